@@ -1,0 +1,84 @@
+//! The one driver that blocks its thread.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Wake;
+use std::time::Duration;
+
+use parking::{Parker, Unparker};
+
+use super::runner::Root;
+use super::{Executor, Status};
+use crate::kernel::fiber::{Builder, Claim, JoinError, Stage};
+
+/// No host waits for these slices. They have a deadline so that the alarm keeps turns fair and timers punctual.
+const SLICE: Duration = Duration::from_millis(10);
+
+/// Runs `root` to its end on a new executor. See [`Executor::block_on`].
+///
+/// ```
+/// let answer = fiberize::block_on(async {
+///     let child = fiberize::spawn(async { 6 * 7 }).await;
+///     child.await.unwrap()
+/// });
+/// assert_eq!(answer, 42);
+/// ```
+#[track_caller]
+pub fn block_on<F: Future>(root: F) -> F::Output {
+    Executor::new().block_on(root)
+}
+
+impl Executor {
+    /// Runs `root` as a fiber until it and its children have finished, sleeping while nothing can run. Other root
+    /// fibers run meanwhile, but are not waited for. `root` may borrow. Not on wasm, where a thread cannot sleep.
+    ///
+    /// # Panics
+    /// With the root's panic, or if the root is cancelled. If a hook panics, the root is cancelled, and that panic
+    /// is passed on once the root's destructors have run.
+    #[track_caller]
+    pub fn block_on<F: Future>(&mut self, root: F) -> F::Output {
+        let kernel = self.runner.kernel.clone();
+        let mut stage = pin!(Stage::Running { future: root });
+        let mut claim = Claim::start(kernel.clone(), None, &mut Builder::new().used_here(), None);
+        let parker = Parker::new();
+        kernel.inbox.set_driver(Some(Arc::new(Sleeper(parker.unparker())).into()));
+
+        let mut hook_panic = None;
+        while !claim.is_finished() || !kernel.state().unobserved.is_empty() {
+            let slice = catch_unwind(AssertUnwindSafe(|| {
+                let (now, root) = (kernel.clock.now(), Root { coroutine: stage.as_mut(), claim: &claim });
+                self.runner.run_slice(now, now.checked_add(SLICE), Some(root))
+            }));
+            match (slice, self.runner.nap) {
+                (Ok(Status::Waiting { .. }), Some(nap)) if !claim.is_finished() => _ = parker.park_timeout(nap),
+                (Ok(Status::Waiting { .. }), None) if !claim.is_finished() => parker.park(),
+                (Ok(_), _) => {}
+                (Err(payload), _) => {
+                    hook_panic.get_or_insert(payload);
+                    claim.cancel();
+                }
+            }
+        }
+        kernel.inbox.set_driver(None);
+
+        if let Some(payload) = hook_panic {
+            resume_unwind(payload);
+        }
+        match claim.spend() {
+            Ok(_) => stage.take_output().expect("a fiber that finished well has left its output"),
+            Err(JoinError::Panicked(panic)) => resume_unwind(panic.into_payload()),
+            Err(error) => {
+                panic!("`block_on` has no result to give: {error}; spawn a fiber that may end so, and join it")
+            }
+        }
+    }
+}
+
+struct Sleeper(Unparker);
+
+impl Wake for Sleeper {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}

@@ -1,0 +1,158 @@
+//! The executor: its public face here, and its loop in `runner` and `turn`.
+
+#[cfg(not(target_family = "wasm"))]
+mod block_on;
+mod builder;
+mod runner;
+mod turn;
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::time::Duration;
+
+#[cfg(not(target_family = "wasm"))]
+pub use block_on::block_on;
+pub use builder::ExecutorBuilder;
+use runner::Runner;
+
+use super::context;
+use super::core::{Kernel, Phase};
+use super::fiber::{JoinHandle, SendSpawner, Spawner, print_failure};
+use crate::platform::Instant;
+
+/// Runs fibers on the calling thread, a slice of time at a time.
+///
+/// ```
+/// use fiberize::{Executor, Status, checkpoint};
+/// use std::time::Duration;
+///
+/// let mut executor = Executor::new();
+/// let mut sum = executor.spawn(async {
+///     let mut sum = 0;
+///     for n in 0..1_000_000u64 {
+///         sum += n;
+///         checkpoint().await;
+///     }
+///     sum
+/// });
+/// while executor.run_for(Duration::from_millis(4)) == Status::OutOfTime {
+///     // Draw a frame, read input.
+/// }
+/// assert_eq!(sum.try_join().unwrap().unwrap(), 499_999_500_000);
+/// ```
+///
+/// Dropping it cancels every fiber and runs their destructors, which is the one call that no deadline bounds.
+pub struct Executor {
+    runner: Runner,
+}
+
+/// Why a slice ended, and so when the host should call again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    /// No fiber exists.
+    Done,
+    /// There is more to run: call again soon. No `on_wake` will say so.
+    OutOfTime,
+    /// Every fiber waits: call again at `next_timer`, or when [`on_wake`](ExecutorBuilder::on_wake) is called.
+    Waiting {
+        /// When the earliest timer is due, by the clock that timers follow.
+        next_timer: Option<Instant>,
+    },
+}
+
+impl Executor {
+    /// An executor with the default options.
+    pub fn new() -> Self {
+        Self::builder().build()
+    }
+
+    /// Options for an executor.
+    pub fn builder() -> ExecutorBuilder {
+        ExecutorBuilder::default()
+    }
+
+    /// Starts a root fiber. It takes its first step in a later slice.
+    #[track_caller]
+    pub fn spawn<F: Future + 'static>(&self, fiber: F) -> JoinHandle<F::Output> {
+        self.spawner().spawn(fiber)
+    }
+
+    /// Starts root fibers from this thread, also while the executor is running.
+    pub fn spawner(&self) -> Spawner {
+        Spawner { kernel: self.runner.kernel.clone() }
+    }
+
+    /// Starts root fibers from any thread.
+    pub fn send_spawner(&self) -> SendSpawner {
+        SendSpawner { inbox: self.runner.kernel.inbox.clone() }
+    }
+
+    /// Runs fibers until `deadline`, or until none can run. It never blocks.
+    ///
+    /// It returns by the deadline plus one step, a step being a fiber's code between two syscalls. It always makes
+    /// progress, even if the deadline has passed.
+    ///
+    /// # Panics
+    /// If a hook or another crate's waker does. The executor stays usable, as after [`Status::OutOfTime`].
+    /// A fiber's panic goes to its handle instead.
+    pub fn run_until(&mut self, deadline: Instant) -> Status {
+        let now = self.runner.kernel.clock.now();
+        self.runner.run_slice(now, Some(deadline), None)
+    }
+
+    /// As [`run_until`](Self::run_until), with a deadline `budget` from now.
+    pub fn run_for(&mut self, budget: Duration) -> Status {
+        let now = self.runner.kernel.clock.now();
+        self.runner.run_slice(now, now.checked_add(budget), None)
+    }
+
+    /// Does the least that is progress: one step of one fiber, or a piece of the executor's own work.
+    pub fn step(&mut self) -> Status {
+        self.run_for(Duration::ZERO)
+    }
+
+    /// How many fibers have not finished. One sent by a [`SendSpawner`] counts from the slice that receives it.
+    pub fn fiber_count(&self) -> usize {
+        self.runner.kernel.state().alive
+    }
+}
+
+impl Default for Executor {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Executor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Executor").field("fiber_count", &self.fiber_count()).finish_non_exhaustive()
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        let kernel = &self.runner.kernel;
+        kernel.inbox.close();
+        kernel.state().close();
+        wind_down(kernel);
+        context::move_out(kernel);
+        // The hook may own a spawner, and so the kernel. It is kept only if a handle may yet need it.
+        let has_unread_failure = kernel.state().records.iter().any(|(_, record)| record.has_failed());
+        if !has_unread_failure && let Ok(mut hook) = kernel.on_failure.try_borrow_mut() {
+            *hook = Box::new(print_failure);
+        }
+    }
+}
+
+/// Finishes the fibers of a closed executor, unless that is already under way.
+pub(super) fn wind_down(kernel: &Rc<Kernel>) {
+    if kernel.phase.get() == Phase::InSlice {
+        return;
+    }
+    let mut runner = Runner::new(kernel.clone());
+    // A hook's panic has been printed already, and must not keep destructors from running.
+    let mut run = AssertUnwindSafe(|| runner.run_slice(kernel.clock.now(), None, None));
+    while !matches!(catch_unwind(AssertUnwindSafe(&mut *run)), Ok(Status::Done)) {}
+    kernel.phase.set(Phase::BetweenSlices);
+}

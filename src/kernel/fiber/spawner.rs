@@ -1,0 +1,69 @@
+use std::fmt;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::{Builder, Child, JoinHandle, SendHandle};
+use crate::kernel::core::Kernel;
+use crate::kernel::executor::wind_down;
+use crate::kernel::remote::Inbox;
+
+/// Starts root fibers from synchronous code on the executor's thread.
+#[derive(Clone)]
+pub struct Spawner {
+    pub(in crate::kernel) kernel: Rc<Kernel>,
+}
+
+impl Spawner {
+    /// Starts a root fiber. If the executor has been dropped, it joins as [`Cancelled`](crate::JoinError::Cancelled).
+    #[track_caller]
+    pub fn spawn<F: Future + 'static>(&self, fiber: F) -> JoinHandle<F::Output> {
+        self.spawn_with(Builder::new(), fiber)
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(super) fn spawn_with<F: Future + 'static>(&self, options: Builder, fiber: F) -> JoinHandle<F::Output> {
+        let mut child = Child::new(options, fiber);
+        child.offspring.start_on(self.kernel.clone(), None);
+        if self.kernel.update(|state| state.is_closed()) {
+            wind_down(&self.kernel);
+        }
+        child.handle()
+    }
+}
+
+impl fmt::Debug for Spawner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Spawner").finish_non_exhaustive()
+    }
+}
+
+/// Starts root fibers from any thread.
+///
+/// ```
+/// use fiberize::Executor;
+///
+/// let mut executor = Executor::new();
+/// let spawner = executor.send_spawner();
+/// let handle = std::thread::spawn(move || spawner.spawn(async || 6 * 7)).join().unwrap();
+/// assert_eq!(executor.block_on(handle).unwrap(), 42);
+/// ```
+#[derive(Clone)]
+pub struct SendSpawner {
+    pub(in crate::kernel) inbox: Arc<Inbox>,
+}
+
+impl SendSpawner {
+    /// Starts a root fiber. `body` is called on the executor's thread, so its future need not be `Send`.
+    /// If the executor has been dropped, the fiber joins as [`Cancelled`](crate::JoinError::Cancelled).
+    #[track_caller]
+    pub fn spawn<T: Send + 'static>(&self, body: impl AsyncFnOnce() -> T + Send + 'static) -> SendHandle<T> {
+        Builder::new().spawn_via(self, body)
+    }
+}
+
+impl fmt::Debug for SendSpawner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SendSpawner").finish_non_exhaustive()
+    }
+}

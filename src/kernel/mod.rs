@@ -1,0 +1,95 @@
+//! The kernel: five syscalls, and the executor that answers them.
+//!
+//! A fiber is an `async` block. Awaiting `run`, `spawn`, `join`, `park` or `unpark` hands a [`Syscall`] to
+//! [`dispatch`], which says whether the fiber goes on at once or is suspended. The rest of this folder serves that:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `executor` | the loop that gives fibers their turns |
+//! | `state` | the fibers' records and every transition between their states; it runs no user code |
+//! | `core` | the state as the executor, handles and futures share it; it acts on what the transitions decide |
+//! | `budget` | when a turn ends, and when a slice does |
+//! | `fiber` | bodies, handles, spawners and errors |
+//! | `segment` | calls too deep for the native stack |
+//! | `remote` | wakers, and the inbox for other threads |
+//! | `context` | which fiber this thread is running |
+//! | `store` | containers that never stall |
+//! | `ext` | the hooks that upper layers use |
+
+mod budget;
+mod context;
+mod core;
+mod executor;
+pub(crate) mod ext;
+mod fiber;
+mod remote;
+pub(crate) mod segment;
+mod state;
+mod store;
+
+use std::task::{Poll, Waker};
+
+pub(crate) use budget::fuel::Toll;
+#[cfg(not(target_family = "wasm"))]
+pub use executor::block_on;
+pub use executor::{Executor, ExecutorBuilder, Status};
+pub use fiber::{
+    Builder, Fiber, FiberId, JoinError, JoinHandle, Panic, Priority, SendHandle, SendSpawner, Spawner, current, parent,
+    reductions, spawner, time_left,
+};
+pub(crate) use fiber::{Child, Joinable, Offspring, ParkTicket};
+use segment::Room;
+pub(crate) use store::Pooled;
+
+/// A request from a fiber. Results go back through the `&mut` that it carries.
+pub(crate) enum Syscall<'a> {
+    /// Call a child. The answer says whether it `fits` in the `room` left on the native stack.
+    Run { room: Room, fits: &'a mut bool },
+    /// Start a fiber.
+    Spawn(&'a mut Offspring),
+    /// Wait until a fiber has finished.
+    Join(&'a dyn Joinable),
+    /// Take the caller's permit, or wait for it.
+    Park(&'a mut ParkTicket),
+    /// Give a fiber its permit.
+    Unpark(&'a Fiber),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub(crate) enum Answer {
+    /// The call has taken effect, with no context switch.
+    Resume,
+    /// The call has had no effect. The waker will be woken, and the caller then makes the call again.
+    Suspend,
+}
+
+impl Answer {
+    /// What the syscall's future returns.
+    #[inline]
+    pub(crate) fn then<T>(self, result: impl FnOnce() -> T) -> Poll<T> {
+        match self {
+            Self::Resume => Poll::Ready(result()),
+            Self::Suspend => Poll::Pending,
+        }
+    }
+}
+
+/// Answers a syscall. It is inlined into each syscall's future, where all but one arm fall away.
+#[inline(always)]
+pub(crate) fn dispatch(call: Syscall<'_>, toll: &mut Toll, waker: &Waker) -> Answer {
+    if !toll.pay(waker) {
+        return Answer::Suspend;
+    }
+    match call {
+        Syscall::Run { room, fits } => *fits = room.is_left(),
+        Syscall::Spawn(child) => child.start(),
+        Syscall::Join(fiber) => return fiber.finished_or_wait(waker),
+        Syscall::Park(ticket) => return ticket.take_permit_or_wait(waker),
+        Syscall::Unpark(fiber) => {
+            context::require_fiber("`unpark` was awaited", "call `Fiber::unpark`, which works anywhere");
+            fiber.unpark();
+        }
+    }
+    Answer::Resume
+}

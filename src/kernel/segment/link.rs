@@ -1,0 +1,80 @@
+//! The caller's end of a segment.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::rc::Rc;
+use std::task::{Poll, Waker};
+
+use futures_lite::FutureExt;
+
+use super::Segments;
+use crate::kernel::budget::fuel;
+use crate::kernel::store::Key;
+
+/// Waits for a segment's result. Dropping it drops the segment, and all that the segment has called.
+pub(crate) struct Link<'env, T> {
+    segments: Rc<Segments<'env>>,
+    key: Key,
+    shared: Rc<Shared<T>>,
+}
+
+struct Shared<T> {
+    result: Cell<Option<std::thread::Result<T>>>,
+    caller: Cell<Option<Waker>>,
+    has_ended: Cell<bool>,
+}
+
+/// Tells the caller that the segment has ended, with a result or by being dropped.
+struct Farewell<T>(Rc<Shared<T>>);
+
+impl<T> Drop for Farewell<T> {
+    fn drop(&mut self) {
+        self.0.has_ended.set(true);
+        self.0.caller.take().into_iter().for_each(Waker::wake);
+    }
+}
+
+impl<'env, T: 'env> Link<'env, T> {
+    /// Makes `child` a segment, which wakes `caller` when it ends.
+    pub(crate) fn new(segments: Rc<Segments<'env>>, child: impl Future<Output = T> + 'env, caller: &Waker) -> Self {
+        let caller = Cell::new(Some(caller.clone()));
+        let shared = Rc::new(Shared { result: Cell::new(None), caller, has_ended: Cell::new(false) });
+        let farewell = Farewell(shared.clone());
+        let key = segments.add(Box::pin(async move {
+            #[expect(clippy::redundant_async_block, reason = "it takes the child's destructor inside the catch")]
+            let result = AssertUnwindSafe(async { child.await }).catch_unwind().await;
+            if result.is_err() {
+                // Unwinding is slow.
+                fuel::spend_by_the_clock();
+            }
+            farewell.0.result.set(Some(result));
+            drop(farewell);
+        }));
+        Self { segments, key, shared }
+    }
+}
+
+impl<T> Link<'_, T> {
+    pub(crate) fn poll(&self, caller: &Waker) -> Poll<T> {
+        if let Some(result) = self.shared.result.take() {
+            return Poll::Ready(result.unwrap_or_else(|payload| resume_unwind(payload)));
+        }
+        assert!(
+            !self.shared.has_ended.get(),
+            "a `run` was polled after it had finished, or after the call that began it had ended; \
+             await it where it was first polled, or `spawn` the work instead"
+        );
+        let known = self.shared.caller.take().filter(|known| known.will_wake(caller));
+        self.shared.caller.set(known.or_else(|| Some(caller.clone())));
+        Poll::Pending
+    }
+}
+
+impl<T> Drop for Link<'_, T> {
+    fn drop(&mut self) {
+        if !self.shared.has_ended.get() {
+            self.shared.caller.take();
+            self.segments.drop_subtree(self.key);
+        }
+    }
+}

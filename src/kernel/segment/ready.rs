@@ -1,0 +1,74 @@
+//! The segments that have been woken, from any thread. One lock guards all of it.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::task::{Wake, Waker};
+
+use crate::kernel::store::{Fifo, Key};
+use crate::platform::Lock;
+
+#[derive(Default)]
+pub(super) struct Ready(Lock<Queue>);
+
+#[derive(Default)]
+struct Queue {
+    woken: Fifo<Arc<SegmentWaker>>,
+    /// Absent while the driver is polling, or has been woken.
+    driver: Option<Waker>,
+}
+
+impl Ready {
+    /// Notes that the driver is polling, and returns how many segments are ready.
+    pub(super) fn begin(&self) -> usize {
+        let mut queue = self.0.lock();
+        let (count, _driver) = (queue.woken.len(), queue.driver.take());
+        drop(queue);
+        count
+    }
+
+    pub(super) fn pop(&self) -> Option<Key> {
+        let mut queue = self.0.lock();
+        let segment = queue.woken.pop()?;
+        segment.is_queued.store(false, Relaxed);
+        Some(segment.key)
+    }
+
+    /// Has `driver` woken when a segment is ready, which may be now.
+    pub(super) fn wait(&self, driver: &Waker) {
+        let mut driver = Some(driver.clone());
+        let mut queue = self.0.lock();
+        if queue.woken.is_empty() {
+            std::mem::swap(&mut queue.driver, &mut driver);
+        } else {
+            drop(queue);
+            driver.into_iter().for_each(Waker::wake);
+        }
+    }
+}
+
+pub(super) struct SegmentWaker {
+    ready: Weak<Ready>,
+    key: Key,
+    /// Touched only under the lock.
+    is_queued: AtomicBool,
+}
+
+impl SegmentWaker {
+    pub(super) fn new(ready: &Arc<Ready>, key: Key) -> Arc<Self> {
+        Arc::new(Self { ready: Arc::downgrade(ready), key, is_queued: AtomicBool::new(false) })
+    }
+}
+
+impl Wake for SegmentWaker {
+    fn wake(self: Arc<Self>) {
+        let Some(ready) = self.ready.upgrade() else { return };
+        let mut queue = ready.0.lock();
+        if !self.is_queued.load(Relaxed) {
+            self.is_queued.store(true, Relaxed);
+            queue.woken.push(self);
+        }
+        let driver = queue.driver.take();
+        drop(queue);
+        driver.into_iter().for_each(Waker::wake);
+    }
+}

@@ -1,0 +1,158 @@
+//! How much native stack the calls in progress have used.
+
+use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
+
+use super::Segments;
+use crate::platform::{DEFAULT_STACK_LIMIT, per_thread};
+
+/// How far from the outermost call a child may begin in place.
+const ROOM_TO_CALL: usize = 16 << 10;
+/// How far it may resume in place. It is less, so that a loop of calls at the limit moves its own frame into a
+/// segment once, instead of making a segment of every call.
+const ROOM_TO_RESUME: usize = ROOM_TO_CALL / 2;
+
+/// A place on the native stack.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Mark(usize);
+
+impl Mark {
+    /// Far from any stack.
+    pub(crate) const NOWHERE: Self = Self(usize::MAX);
+
+    #[inline(always)]
+    pub(crate) fn here() -> Self {
+        let local = std::mem::MaybeUninit::<u8>::uninit();
+        Self(local.as_ptr().addr())
+    }
+}
+
+/// The stretch of native stack in which a child may be polled.
+#[derive(Clone, Copy)]
+pub(crate) struct Room {
+    base: Mark,
+    size: usize,
+}
+
+impl Room {
+    /// For a child that can become a segment, under a driver at `base`.
+    #[inline]
+    pub(crate) fn below(base: Mark, is_resuming: bool) -> Self {
+        Self { base, size: if is_resuming { ROOM_TO_RESUME } else { ROOM_TO_CALL } }
+    }
+
+    #[inline(always)]
+    pub(in crate::kernel) fn is_left(self) -> bool {
+        self.base.0.abs_diff(Mark::here().0) <= self.size
+    }
+}
+
+struct Calls {
+    /// Where the outermost `run` is.
+    driver: Cell<Mark>,
+    /// Its segments, once it has any. It is empty again before the thread exits.
+    segments: ManuallyDrop<RefCell<Option<Rc<Segments<'static>>>>>,
+    /// Where the outermost `run_borrowed` is.
+    borrower: Cell<Mark>,
+    stack_limit: Cell<usize>,
+}
+
+impl Calls {
+    const fn none(stack_limit: usize) -> Self {
+        Self {
+            driver: Cell::new(Mark::NOWHERE),
+            segments: ManuallyDrop::new(RefCell::new(None)),
+            borrower: Cell::new(Mark::NOWHERE),
+            stack_limit: Cell::new(stack_limit),
+        }
+    }
+
+    fn swap(&self, other: &Self) {
+        self.driver.swap(&other.driver);
+        self.segments.swap(&other.segments);
+        self.stack_limit.swap(&other.stack_limit);
+    }
+}
+
+per_thread! {
+    static CALLS: Calls = Calls::none(DEFAULT_STACK_LIMIT);
+}
+
+/// Hides the `run`s in progress from an executor nested in one, until it is dropped.
+/// The stack that `run_borrowed` has used still counts.
+pub(in crate::kernel) struct OuterCalls(Calls);
+
+impl OuterCalls {
+    pub(in crate::kernel) fn set_aside(stack_limit: usize) -> Self {
+        let outer = Calls::none(stack_limit);
+        CALLS.with(|calls| calls.swap(&outer));
+        Self(outer)
+    }
+}
+
+impl Drop for OuterCalls {
+    fn drop(&mut self) {
+        CALLS.with(|calls| calls.swap(&self.0));
+    }
+}
+
+/// Makes a `run` the outermost one, until it is dropped.
+pub(crate) struct Driving<'a> {
+    /// Holds the outer driver's segments meanwhile, and this one's afterwards.
+    segments: &'a mut Option<Rc<Segments<'static>>>,
+    outer: Mark,
+}
+
+impl<'a> Driving<'a> {
+    /// Where the outermost `run` is, or `NOWHERE`.
+    #[inline]
+    pub(crate) fn base() -> Mark {
+        CALLS.with(|calls| calls.driver.get())
+    }
+
+    /// The segments of the outermost `run`. There must be one.
+    pub(crate) fn segments() -> Rc<Segments<'static>> {
+        CALLS.with(|calls| calls.segments.borrow_mut().get_or_insert_default().clone())
+    }
+
+    #[inline]
+    pub(crate) fn begin(segments: &'a mut Option<Rc<Segments<'static>>>) -> Self {
+        CALLS.with(|calls| std::mem::swap(&mut *calls.segments.borrow_mut(), segments));
+        Self { segments, outer: CALLS.with(|calls| calls.driver.replace(Mark::here())) }
+    }
+}
+
+impl Drop for Driving<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        CALLS.with(|calls| {
+            calls.driver.set(self.outer);
+            std::mem::swap(&mut *calls.segments.borrow_mut(), self.segments);
+        });
+    }
+}
+
+/// Counts native stack for `run_borrowed`, from the outermost one, until it is dropped.
+pub(crate) struct Borrowing {
+    outer: Mark,
+}
+
+impl Borrowing {
+    #[inline]
+    pub(crate) fn begin() -> (Self, Room) {
+        CALLS.with(|calls| {
+            let outer = calls.borrower.get();
+            let base = if outer == Mark::NOWHERE { Mark::here() } else { outer };
+            calls.borrower.set(base);
+            (Self { outer }, Room { base, size: calls.stack_limit.get() })
+        })
+    }
+}
+
+impl Drop for Borrowing {
+    #[inline]
+    fn drop(&mut self) {
+        CALLS.with(|calls| calls.borrower.set(self.outer));
+    }
+}

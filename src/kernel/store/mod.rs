@@ -1,0 +1,11 @@
+//! Containers whose every operation takes bounded time, because they grow by pages and never copy themselves whole.
+
+mod fifo;
+mod pool;
+mod table;
+mod tree;
+
+pub(crate) use fifo::Fifo;
+pub(crate) use pool::Pooled;
+pub(crate) use table::{Slot, Table};
+pub(crate) use tree::{Key, Links, Node};

@@ -1,0 +1,46 @@
+//! Cooperative fibers on an executor that returns by a deadline.
+//!
+//! Write a long computation as ordinary `async` code, and give it the time that your event loop can spare:
+//!
+//! ```
+//! use fiberize::{Executor, Status, run};
+//! use std::time::Duration;
+//!
+//! async fn fib(n: u64) -> u64 {
+//!     if n < 2 { n } else { run(fib(n - 1)).await + run(fib(n - 2)).await }
+//! }
+//!
+//! let mut executor = Executor::new();
+//! let mut answer = executor.spawn(fib(25));
+//! while executor.run_for(Duration::from_millis(4)) == Status::OutOfTime {
+//!     // Draw a frame, read input.
+//! }
+//! assert_eq!(answer.try_join().unwrap().unwrap(), 75_025);
+//! ```
+//!
+//! A fiber talks to its [`Executor`] through five syscalls: [`run`], [`spawn`], [`join`], [`park`] and [`unpark`].
+//! Each costs a *reduction*, as does a [`checkpoint`], and is a point where the fiber can be preempted. The code
+//! between two of them is a *step*, and [`Executor::run_until`] returns by its deadline plus one step.
+//! Any other future works in a fiber too.
+
+mod kernel;
+mod platform;
+mod syscall;
+pub mod time;
+
+#[cfg(not(target_family = "wasm"))]
+pub use kernel::block_on;
+pub use kernel::{
+    Builder, Executor, ExecutorBuilder, Fiber, FiberId, JoinError, JoinHandle, Panic, Priority, SendHandle,
+    SendSpawner, Spawner, Status, current, parent, reductions, spawner, time_left,
+};
+pub use platform::{Clock, Instant, ManualClock};
+pub use syscall::{
+    Run, RunBorrowed, Stack, StackRun, TooDeep, checkpoint, join, park, run, run_borrowed, spawn, try_run_borrowed,
+    unpark, with_stack, yield_now,
+};
+
+/// The types of the syscalls' futures, for the rare code that must name one.
+pub mod futures {
+    pub use crate::syscall::{Checkpoint, Park, Spawn, Unpark, YieldNow};
+}

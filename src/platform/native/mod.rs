@@ -1,0 +1,22 @@
+//! Targets with threads and an operating system's clock.
+
+mod alarm;
+
+pub(crate) use std::sync::{Mutex, MutexGuard, atomic};
+pub use std::time::Instant;
+
+pub(crate) use alarm::Alarm;
+
+/// A quarter of the 2 MiB that a spawned thread gets.
+pub(crate) const DEFAULT_STACK_LIMIT: usize = 512 << 10;
+
+pub(super) fn now() -> Instant {
+    Instant::now()
+}
+
+macro_rules! per_thread {
+    ($(#[$doc:meta])* static $name:ident: $type:ty = $value:expr;) => {
+        std::thread_local!($(#[$doc])* static $name: $type = const { $value });
+    };
+}
+pub(crate) use per_thread;

@@ -1,0 +1,52 @@
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use crate::kernel::Toll;
+
+/// Spends a reduction, and suspends only if the fiber's turn or the slice is over. Put one in every long loop.
+///
+/// Outside a fiber it does nothing.
+#[inline]
+pub fn checkpoint() -> Checkpoint {
+    Checkpoint(Toll::default())
+}
+
+/// The future of [`checkpoint`].
+#[derive(Debug)]
+#[must_use = "futures do nothing unless awaited"]
+pub struct Checkpoint(Toll);
+
+impl Future for Checkpoint {
+    type Output = ();
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        if self.0.pay(cx.waker()) { Poll::Ready(()) } else { Poll::Pending }
+    }
+}
+
+/// Ends the fiber's turn, and sends it to the back of the queue. It works on any executor.
+#[inline]
+pub fn yield_now() -> YieldNow {
+    YieldNow { has_yielded: false }
+}
+
+/// The future of [`yield_now`].
+#[derive(Debug)]
+#[must_use = "futures do nothing unless awaited"]
+pub struct YieldNow {
+    has_yielded: bool,
+}
+
+impl Future for YieldNow {
+    type Output = ();
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        if std::mem::replace(&mut self.has_yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+}

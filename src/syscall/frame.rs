@@ -1,0 +1,79 @@
+//! The frame of a child that may become a segment: what `run` and `Stack::run` share.
+
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+
+use pin_project_lite::pin_project;
+
+use crate::kernel::segment::{Link, Mark, Room, Segments};
+use crate::kernel::{Answer, Pooled, Syscall, Toll, dispatch};
+
+pub(super) type BoxedFrame<'env, F> = Pin<Pooled<Frame<'env, F>>>;
+
+pin_project! {
+    /// A child's frame never moves. When the child's place changes, the caller is given a new frame instead.
+    #[project = FrameRef]
+    pub(super) enum Frame<'env, F: Future> {
+        InPlace { toll: Toll, #[pin] child: F },
+        /// The child has become a segment.
+        Away { link: Box<Link<'env, F::Output>> },
+        /// The child is the outermost `run`, and there are segments under it.
+        Outermost { driver: Option<Box<Driver<'env, F>>> },
+    }
+}
+
+pub(super) struct Driver<'env, F: Future> {
+    pub(super) frame: BoxedFrame<'env, F>,
+    pub(super) segments: Closing<'static>,
+    /// A second poll in the same turn would undo a yield.
+    pub(super) was_just_polled: bool,
+}
+
+/// Closes segments when dropped. They hold frames that point back at them, so counting references is not enough.
+pub(super) struct Closing<'env>(pub(super) Rc<Segments<'env>>);
+
+impl Drop for Closing<'_> {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl<'env, F: Future> Frame<'env, F> {
+    #[inline]
+    pub(super) fn boxed(child: F) -> BoxedFrame<'env, F> {
+        Pooled::pin(Self::InPlace { toll: Toll::default(), child })
+    }
+
+    /// Makes the `Run` syscall under a driver at `base`. `None` means that the child cannot be polled in place.
+    #[inline(always)]
+    pub(super) fn call(self: Pin<&mut Self>, base: Mark, cx: &mut Context<'_>) -> Option<Poll<F::Output>> {
+        let FrameRef::InPlace { toll, child } = self.project() else { return None };
+        let (room, mut fits) = (Room::below(base, toll.is_paid()), false);
+        match dispatch(Syscall::Run { room, fits: &mut fits }, toll, cx.waker()) {
+            Answer::Suspend => Some(Poll::Pending),
+            Answer::Resume => fits.then(|| child.poll(cx)),
+        }
+    }
+
+    /// Polls the child wherever it is, with no check of the stack.
+    pub(super) fn resume(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        match self.project() {
+            FrameRef::InPlace { child, .. } => child.poll(cx),
+            FrameRef::Away { link } => link.poll(cx.waker()),
+            FrameRef::Outermost { .. } => unreachable!("`Run` polls a driver itself"),
+        }
+    }
+}
+
+/// Turns a child that is in place into one of `segments`.
+pub(super) fn send_away<'env, F: Future + 'env>(
+    frame: &mut BoxedFrame<'env, F>,
+    segments: Rc<Segments<'env>>,
+    cx: &mut Context<'_>,
+) -> Poll<F::Output> {
+    let mut child = std::mem::replace(frame, Pooled::pin(Frame::Outermost { driver: None }));
+    let child = std::future::poll_fn(move |cx| child.as_mut().resume(cx));
+    frame.set(Frame::Away { link: Box::new(Link::new(segments, child, cx.waker())) });
+    Poll::Pending
+}

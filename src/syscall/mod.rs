@@ -1,0 +1,16 @@
+//! The futures that fibers await. Each of the five syscalls hands its request to `kernel::dispatch`.
+
+mod checkpoint;
+mod frame;
+mod park;
+mod run;
+mod run_borrowed;
+mod spawn;
+mod stack;
+
+pub use checkpoint::{Checkpoint, YieldNow, checkpoint, yield_now};
+pub use park::{Park, Unpark, park, unpark};
+pub use run::{Run, run};
+pub use run_borrowed::{RunBorrowed, TooDeep, run_borrowed, try_run_borrowed};
+pub use spawn::{Spawn, join, spawn};
+pub use stack::{Stack, StackRun, with_stack};

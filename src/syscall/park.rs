@@ -1,0 +1,84 @@
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use crate::kernel::{Fiber, ParkTicket, Syscall, Toll, dispatch};
+
+/// Takes the fiber's one permit, or waits until [`unpark`] gives it. An early `unpark` is therefore never lost.
+///
+/// Anyone may unpark a fiber, so check your condition in a loop, as with [`std::thread::park`]. Dropping the future
+/// unfinished leaves the permit where it is.
+///
+/// ```
+/// use fiberize::{block_on, current, park, spawn, unpark};
+/// use std::{cell::Cell, rc::Rc};
+///
+/// block_on(async {
+///     let (me, is_ready) = (current(), Rc::new(Cell::new(false)));
+///     let flag = is_ready.clone();
+///     let helper = async move {
+///         flag.set(true);
+///         unpark(&me).await;
+///     };
+///     spawn(helper).await.detach();
+///     while !is_ready.get() {
+///         park().await;
+///     }
+/// });
+/// ```
+///
+/// # Panics
+/// When awaited outside a fiber.
+#[inline]
+pub fn park() -> Park {
+    Park { toll: Toll::default(), ticket: ParkTicket::default() }
+}
+
+/// The future of [`park`].
+#[must_use = "futures do nothing unless awaited"]
+pub struct Park {
+    toll: Toll,
+    ticket: ParkTicket,
+}
+
+impl Future for Park {
+    type Output = ();
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let Self { toll, ticket } = &mut *self;
+        dispatch(Syscall::Park(ticket), toll, cx.waker()).then(|| ())
+    }
+}
+
+impl fmt::Debug for Park {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Park").finish_non_exhaustive()
+    }
+}
+
+/// [`Fiber::unpark`] as a syscall: it costs a reduction, and the caller may be preempted first.
+///
+/// # Panics
+/// When awaited outside a fiber.
+#[inline]
+pub fn unpark(fiber: &Fiber) -> Unpark<'_> {
+    Unpark { toll: Toll::default(), fiber }
+}
+
+/// The future of [`unpark`].
+#[derive(Debug)]
+#[must_use = "futures do nothing unless awaited"]
+pub struct Unpark<'a> {
+    toll: Toll,
+    fiber: &'a Fiber,
+}
+
+impl Future for Unpark<'_> {
+    type Output = ();
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        dispatch(Syscall::Unpark(self.fiber), &mut self.toll, cx.waker()).then(|| ())
+    }
+}

@@ -1,0 +1,106 @@
+use std::fmt;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+
+use super::frame::{BoxedFrame, Closing, Driver, Frame, FrameRef, send_away};
+use crate::kernel::Pooled;
+use crate::kernel::segment::{Driving, Mark, Segments};
+
+/// Calls `child` and waits for its result: recursion that can be preempted, to a depth limited only by memory.
+///
+/// The child is part of the calling fiber. Its panic unwinds into the caller, and dropping the future drops it and
+/// all that it has called, innermost first. Outside a fiber it works the same, with no budget.
+///
+/// ```
+/// use fiberize::{block_on, run};
+///
+/// async fn depth(n: u64) -> u64 {
+///     if n == 0 { 0 } else { run(depth(n - 1)).await + 1 }
+/// }
+/// assert_eq!(block_on(depth(1_000_000)), 1_000_000);
+/// ```
+///
+/// A child that lies deep is polled by the outermost `run` rather than through its callers. So once started, it may
+/// advance while its own `Run` is not polled, and outside any wrapper that its caller put around that `Run`.
+///
+/// For a child that borrows, see [`with_stack`](crate::with_stack) and [`run_borrowed`](crate::run_borrowed).
+///
+/// # Panics
+/// With the child's panic. It may also panic if it is moved, once started, out of a call that then ends.
+#[inline]
+pub fn run<F: Future + 'static>(child: F) -> Run<F> {
+    Run(Frame::boxed(child))
+}
+
+/// The future of [`run`].
+// One word wide: anything wider measurably slows every call.
+#[must_use = "futures do nothing unless awaited"]
+pub struct Run<F: Future>(BoxedFrame<'static, F>);
+
+impl<F: Future + 'static> Future for Run<F> {
+    type Output = F::Output;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        match self.0.as_mut().call(Driving::base(), cx) {
+            Some(polled) => polled,
+            None => self.poll_elsewhere(cx),
+        }
+    }
+}
+
+impl<F: Future + 'static> Run<F> {
+    #[inline(never)]
+    fn poll_elsewhere(&mut self, cx: &mut Context<'_>) -> Poll<F::Output> {
+        match self.0.as_mut().project() {
+            FrameRef::InPlace { .. } if Driving::base() == Mark::NOWHERE => self.poll_as_outermost(cx),
+            FrameRef::InPlace { .. } => send_away(&mut self.0, Driving::segments(), cx),
+            FrameRef::Outermost { driver: Some(driver) } => driver.poll(cx),
+            _ => self.0.as_mut().resume(cx),
+        }
+    }
+
+    /// Most outermost calls never have a segment, and need no driver.
+    #[inline]
+    fn poll_as_outermost(&mut self, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let mut made = Made(None);
+        let driving = Driving::begin(&mut made.0);
+        let polled = self.0.as_mut().resume(cx);
+        drop(driving);
+        let Some(segments) = made.0.take_if(|_| polled.is_pending()) else { return polled };
+        let frame = std::mem::replace(&mut self.0, Pooled::pin(Frame::Outermost { driver: None }));
+        let driver = Some(Box::new(Driver { frame, segments: Closing(segments), was_just_polled: true }));
+        self.0.set(Frame::Outermost { driver });
+        self.poll_elsewhere(cx)
+    }
+}
+
+/// The segments made during a poll that may yet return or panic, and so never need them.
+struct Made(Option<Rc<Segments<'static>>>);
+
+impl Drop for Made {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.take().map(Closing);
+    }
+}
+
+impl<F: Future> Driver<'static, F> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let segments = &self.segments.0;
+        segments.enrol();
+        let mut lent = Some(segments.clone());
+        let _driving = Driving::begin(&mut lent);
+        segments.drive(cx, |cx| match std::mem::take(&mut self.was_just_polled) {
+            true => Poll::Pending,
+            false => self.frame.as_mut().resume(cx),
+        })
+    }
+}
+
+impl<F: Future> fmt::Debug for Run<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Run").finish_non_exhaustive()
+    }
+}

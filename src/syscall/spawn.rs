@@ -1,0 +1,67 @@
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use crate::kernel::{Builder, Child, JoinHandle, Syscall, Toll, dispatch};
+
+/// Starts a child of the calling fiber, at the back of the queue. The caller goes on.
+///
+/// The parent finishes only when its children have, and cancelling it cancels them. [`Builder`] has the options.
+/// Dropping the future unfinished starts nothing.
+///
+/// ```
+/// use fiberize::{block_on, join, spawn};
+///
+/// block_on(async {
+///     let child = spawn(async { 6 * 7 }).await;
+///     assert_eq!(join(child).await.unwrap(), 42);
+/// });
+/// ```
+///
+/// # Panics
+/// When awaited outside a fiber.
+#[inline]
+#[track_caller]
+pub fn spawn<F: Future + 'static>(child: F) -> Spawn<F::Output> {
+    Builder::new().spawn(child)
+}
+
+impl Builder {
+    /// The [`spawn`] syscall, with these options.
+    #[inline]
+    #[track_caller]
+    pub fn spawn<F: Future + 'static>(self, child: F) -> Spawn<F::Output> {
+        Spawn { toll: Toll::default(), child: Child::new(self, child) }
+    }
+}
+
+/// The future of [`spawn`].
+#[must_use = "futures do nothing unless awaited"]
+pub struct Spawn<T> {
+    toll: Toll,
+    child: Child<T>,
+}
+
+impl<T> Future for Spawn<T> {
+    type Output = JoinHandle<T>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<JoinHandle<T>> {
+        let Self { toll, child } = &mut *self;
+        dispatch(Syscall::Spawn(&mut child.offspring), toll, cx.waker()).then(|| child.handle())
+    }
+}
+
+impl<T> fmt::Debug for Spawn<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Spawn").finish_non_exhaustive()
+    }
+}
+
+/// Waits until a fiber and all its children have finished, for its result or a [`JoinError`](crate::JoinError).
+///
+/// The handle is itself the future. `(&mut handle).await` is the same syscall, and keeps the handle if it is abandoned.
+#[inline]
+pub fn join<T>(handle: JoinHandle<T>) -> JoinHandle<T> {
+    handle
+}

@@ -1,0 +1,35 @@
+//! Timers. They follow the executor's [timer clock](crate::ExecutorBuilder::timer_clock).
+//!
+//! A span counts from the call that makes the timer, or, if that call is outside a fiber, from the first poll.
+//! One too long for an [`Instant`], such as `Duration::MAX`, never ends. Awaiting a timer costs a reduction, and
+//! panics outside a fiber.
+//!
+//! ```
+//! use fiberize::time::{sleep, timeout};
+//! use std::time::Duration;
+//!
+//! fiberize::block_on(async {
+//!     let slow = sleep(Duration::from_secs(3600));
+//!     assert!(timeout(Duration::from_millis(1), slow).await.is_err());
+//! });
+//! ```
+
+mod interval;
+mod sleep;
+mod timeout;
+
+pub use interval::{Interval, Tick, interval};
+pub use sleep::{Sleep, sleep, sleep_until};
+pub use timeout::{Elapsed, Timeout, timeout};
+
+use crate::Instant;
+use crate::kernel::ext;
+
+/// The time by the clock that the running fiber's timers follow.
+///
+/// # Panics
+/// Outside a fiber.
+#[track_caller]
+pub fn now() -> Instant {
+    ext::require_timer_now("`time::now` was called")
+}
