@@ -6,8 +6,8 @@
 //! | Module | Job |
 //! |---|---|
 //! | `executor` | the loop that gives fibers their turns |
-//! | `state` | the fibers' records and every transition between their states; it runs no user code |
-//! | `core` | the state as the executor, handles and futures share it; it acts on what the transitions decide |
+//! | `state` | the run queue, the timers, and every transition in a fiber's life |
+//! | `record` | what is kept for each fiber |
 //! | `budget` | when a turn ends, and when a slice does |
 //! | `fiber` | bodies, handles, spawners and errors |
 //! | `segment` | calls too deep for the native stack |
@@ -18,10 +18,10 @@
 
 mod budget;
 mod context;
-mod core;
 mod executor;
 pub(crate) mod ext;
 mod fiber;
+mod record;
 mod remote;
 pub(crate) mod segment;
 mod state;
@@ -29,7 +29,7 @@ mod store;
 
 use std::task::{Poll, Waker};
 
-pub(crate) use budget::fuel::Toll;
+pub(crate) use budget::meter::Toll;
 #[cfg(not(target_family = "wasm"))]
 pub use executor::block_on;
 pub use executor::{Executor, ExecutorBuilder, Status};
@@ -37,7 +37,8 @@ pub use fiber::{
     Builder, Fiber, FiberId, JoinError, JoinHandle, Panic, Priority, SendHandle, SendSpawner, Spawner, current, parent,
     reductions, spawner, time_left,
 };
-pub(crate) use fiber::{Child, Joinable, Offspring, ParkTicket};
+pub(crate) use fiber::{Child, ParkTicket};
+use fiber::{Claim, Joinable, Offspring};
 use segment::Room;
 pub(crate) use store::Pooled;
 
@@ -45,8 +46,8 @@ pub(crate) use store::Pooled;
 pub(crate) enum Syscall<'a> {
     /// Call a child. The answer says whether it `fits` in the `room` left on the native stack.
     Run { room: Room, fits: &'a mut bool },
-    /// Start a fiber.
-    Spawn(&'a mut Offspring),
+    /// Start a fiber. The answer is the `claim` on its outcome.
+    Spawn { child: &'a mut Offspring, claim: &'a mut Option<Claim> },
     /// Wait until a fiber has finished.
     Join(&'a dyn Joinable),
     /// Take the caller's permit, or wait for it.
@@ -83,11 +84,11 @@ pub(crate) fn dispatch(call: Syscall<'_>, toll: &mut Toll, waker: &Waker) -> Ans
     }
     match call {
         Syscall::Run { room, fits } => *fits = room.is_left(),
-        Syscall::Spawn(child) => child.start(),
+        Syscall::Spawn { child, claim } => *claim = Some(child.start()),
         Syscall::Join(fiber) => return fiber.finished_or_wait(waker),
         Syscall::Park(ticket) => return ticket.take_permit_or_wait(waker),
         Syscall::Unpark(fiber) => {
-            context::require_fiber("`unpark` was awaited", "call `Fiber::unpark`, which works anywhere");
+            context::in_fiber("`unpark` was awaited", "call `Fiber::unpark`, which works anywhere", |_, _| ());
             fiber.unpark();
         }
     }

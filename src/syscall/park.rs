@@ -44,7 +44,7 @@ pub struct Park {
 impl Future for Park {
     type Output = ();
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let Self { toll, ticket } = &mut *self;
         dispatch(Syscall::Park(ticket), toll, cx.waker()).then(|| ())
@@ -77,7 +77,7 @@ pub struct Unpark<'a> {
 impl Future for Unpark<'_> {
     type Output = ();
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         dispatch(Syscall::Unpark(self.fiber), &mut self.toll, cx.waker()).then(|| ())
     }

@@ -2,7 +2,7 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use crate::kernel::{Builder, Child, JoinHandle, Syscall, Toll, dispatch};
+use crate::kernel::{Builder, Child, JoinHandle, Toll};
 
 /// Starts a child of the calling fiber, at the back of the queue. The caller goes on.
 ///
@@ -45,10 +45,10 @@ pub struct Spawn<T> {
 impl<T> Future for Spawn<T> {
     type Output = JoinHandle<T>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<JoinHandle<T>> {
         let Self { toll, child } = &mut *self;
-        dispatch(Syscall::Spawn(&mut child.offspring), toll, cx.waker()).then(|| child.handle())
+        child.poll_spawn(toll, cx.waker())
     }
 }
 

@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::fuel::NEVER_RINGS;
+use super::meter::NEVER_RINGS;
 use crate::platform::{Alarm, Instant, UNGUARDED_STRIDE};
 
 /// The time between readings that the stride aims for.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking::{Parker, Unparker};
 
-use super::runner::Root;
+use super::turn::Root;
 use super::{Executor, Status};
 use crate::kernel::fiber::{Builder, Claim, JoinError, Stage};
 
@@ -40,14 +40,14 @@ impl Executor {
     pub fn block_on<F: Future>(&mut self, root: F) -> F::Output {
         let kernel = self.runner.kernel.clone();
         let mut stage = pin!(Stage::Running { future: root });
-        let mut claim = Claim::start(kernel.clone(), None, &mut Builder::new().used_here(), None);
+        let claim = Claim::start(&kernel, None, &mut Builder::new().used_here(), None);
         let parker = Parker::new();
         kernel.inbox.set_driver(Some(Arc::new(Sleeper(parker.unparker())).into()));
 
         let mut hook_panic = None;
-        while !claim.is_finished() || !kernel.state().unobserved.is_empty() {
+        while !claim.is_finished() || kernel.has_failures_to_report() {
             let slice = catch_unwind(AssertUnwindSafe(|| {
-                let (now, root) = (kernel.clock.now(), Root { coroutine: stage.as_mut(), claim: &claim });
+                let (now, root) = (kernel.host.clock.now(), Root { coroutine: stage.as_mut(), claim: &claim });
                 self.runner.run_slice(now, now.checked_add(SLICE), Some(root))
             }));
             match (slice, self.runner.nap) {

@@ -17,8 +17,8 @@ pub use builder::ExecutorBuilder;
 use runner::Runner;
 
 use super::context;
-use super::core::{Kernel, Phase};
 use super::fiber::{JoinHandle, SendSpawner, Spawner, print_failure};
+use super::state::{Kernel, Phase};
 use crate::platform::Instant;
 
 /// Runs fibers on the calling thread, a slice of time at a time.
@@ -97,13 +97,13 @@ impl Executor {
     /// If a hook or another crate's waker does. The executor stays usable, as after [`Status::OutOfTime`].
     /// A fiber's panic goes to its handle instead.
     pub fn run_until(&mut self, deadline: Instant) -> Status {
-        let now = self.runner.kernel.clock.now();
+        let now = self.runner.kernel.host.clock.now();
         self.runner.run_slice(now, Some(deadline), None)
     }
 
     /// As [`run_until`](Self::run_until), with a deadline `budget` from now.
     pub fn run_for(&mut self, budget: Duration) -> Status {
-        let now = self.runner.kernel.clock.now();
+        let now = self.runner.kernel.host.clock.now();
         self.runner.run_slice(now, now.checked_add(budget), None)
     }
 
@@ -114,7 +114,7 @@ impl Executor {
 
     /// How many fibers have not finished. One sent by a [`SendSpawner`] counts from the slice that receives it.
     pub fn fiber_count(&self) -> usize {
-        self.runner.kernel.state().alive
+        self.runner.kernel.alive.get()
     }
 }
 
@@ -134,12 +134,12 @@ impl Drop for Executor {
     fn drop(&mut self) {
         let kernel = &self.runner.kernel;
         kernel.inbox.close();
-        kernel.state().close();
+        kernel.close();
         wind_down(kernel);
         context::move_out(kernel);
         // The hook may own a spawner, and so the kernel. It is kept only if a handle may yet need it.
-        let has_unread_failure = kernel.state().records.iter().any(|(_, record)| record.has_failed());
-        if !has_unread_failure && let Ok(mut hook) = kernel.on_failure.try_borrow_mut() {
+        let has_unread_failure = kernel.records.occupied().iter().any(|fiber| fiber.has_failed());
+        if !has_unread_failure && let Ok(mut hook) = kernel.host.on_failure.try_borrow_mut() {
             *hook = Box::new(print_failure);
         }
     }
@@ -147,12 +147,12 @@ impl Drop for Executor {
 
 /// Finishes the fibers of a closed executor, unless that is already under way.
 pub(super) fn wind_down(kernel: &Rc<Kernel>) {
-    if kernel.phase.get() == Phase::InSlice {
+    if kernel.host.phase.get() == Phase::InSlice {
         return;
     }
     let mut runner = Runner::new(kernel.clone());
     // A hook's panic has been printed already, and must not keep destructors from running.
-    let mut run = AssertUnwindSafe(|| runner.run_slice(kernel.clock.now(), None, None));
+    let mut run = AssertUnwindSafe(|| runner.run_slice(kernel.host.clock.now(), None, None));
     while !matches!(catch_unwind(AssertUnwindSafe(&mut *run)), Ok(Status::Done)) {}
-    kernel.phase.set(Phase::BetweenSlices);
+    kernel.host.phase.set(Phase::BetweenSlices);
 }

@@ -1,15 +1,11 @@
-//! A fiber's code with its type erased.
+//! A fiber's code.
 
-use std::any::Any;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
 use super::JoinError;
-use crate::kernel::store::Pooled;
-
-pub(in crate::kernel) type BoxedBody = Pin<Pooled<dyn Body>>;
 
 pub(in crate::kernel) trait Coroutine {
     /// Runs the code. On `Ready`, its output is kept inside.
@@ -21,8 +17,12 @@ pub(in crate::kernel) trait Coroutine {
 
 /// A coroutine that the kernel owns. Its outcome leaves by one of these two ways.
 pub(in crate::kernel) trait Body: Coroutine {
-    /// For a claimed fiber: moves the output into `place`, an `Option` of its type.
-    fn move_output(self: Pin<&mut Self>, _place: &mut dyn Any) {}
+    type Output;
+
+    /// For a claimed fiber: called by its handle.
+    fn output(self: Pin<&mut Self>) -> Option<Self::Output> {
+        None
+    }
 
     /// For a fiber that delivers: called once it has finished.
     fn deliver(self: Pin<&mut Self>, _verdict: Result<(), JoinError>) {}
@@ -39,6 +39,7 @@ pin_project! {
 }
 
 impl<F: Future> Stage<F> {
+    #[inline]
     pub(in crate::kernel) fn take_output(self: Pin<&mut Self>) -> Option<F::Output> {
         match self.project_replace(Self::Empty) {
             OwnedStage::Returned { output } => Some(output),
@@ -48,6 +49,7 @@ impl<F: Future> Stage<F> {
 }
 
 impl<F: Future> Coroutine for Stage<F> {
+    #[inline]
     fn resume(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         if let StageRef::Running { future } = self.as_mut().project() {
             let output = ready!(future.poll(cx));
@@ -61,10 +63,11 @@ impl<F: Future> Coroutine for Stage<F> {
     }
 }
 
-impl<F: Future + 'static> Body for Stage<F> {
-    fn move_output(self: Pin<&mut Self>, place: &mut dyn Any) {
-        if let Some(place) = place.downcast_mut() {
-            *place = self.take_output();
-        }
+impl<F: Future> Body for Stage<F> {
+    type Output = F::Output;
+
+    #[inline]
+    fn output(self: Pin<&mut Self>) -> Option<F::Output> {
+        self.take_output()
     }
 }

@@ -31,15 +31,18 @@ pub enum Priority {
 #[derive(Debug, Clone, Default)]
 #[must_use = "a builder starts nothing until one of its `spawn` methods is called"]
 pub struct Builder {
-    name: Option<Cow<'static, str>>,
+    name: Option<Name>,
     priority: Option<Priority>,
     is_daemon: bool,
     is_root: bool,
 }
 
+/// Boxed, to keep the options of an unnamed fiber small.
+type Name = Box<Cow<'static, str>>;
+
 /// A builder's options, and where it was used.
 pub(in crate::kernel) struct Origin {
-    pub(in crate::kernel) name: Option<Cow<'static, str>>,
+    pub(in crate::kernel) name: Option<Name>,
     pub(in crate::kernel) site: &'static Location<'static>,
     pub(in crate::kernel) priority: Option<Priority>,
     pub(in crate::kernel) is_daemon: bool,
@@ -55,7 +58,7 @@ impl Builder {
 
     /// Names the fiber, for reports and for [`Fiber::name`](crate::Fiber::name).
     pub fn name(self, name: impl Into<Cow<'static, str>>) -> Self {
-        Self { name: Some(name.into()), ..self }
+        Self { name: Some(Box::new(name.into())), ..self }
     }
 
     /// Without this, a child has its parent's priority and a root has `Normal`.

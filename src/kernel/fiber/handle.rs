@@ -37,10 +37,9 @@ impl fmt::Display for FiberId {
 /// assert_eq!(executor.run_for(Duration::from_secs(1)), Status::Done);
 /// ```
 #[derive(Clone)]
-pub struct Fiber(Arc<Identity>);
+pub struct Fiber(Arc<Line>);
 
 pub(in crate::kernel) struct Identity {
-    pub(in crate::kernel) line: Arc<Line>,
     pub(in crate::kernel) id: FiberId,
     pub(in crate::kernel) name: Option<Cow<'static, str>>,
     pub(in crate::kernel) site: &'static Location<'static>,
@@ -48,33 +47,37 @@ pub(in crate::kernel) struct Identity {
 }
 
 impl Fiber {
-    pub(in crate::kernel) fn new(identity: Identity) -> Self {
-        Self(Arc::new(identity))
+    pub(in crate::kernel) fn new(line: Arc<Line>) -> Self {
+        Self(line)
+    }
+
+    fn identity(&self) -> &Identity {
+        self.0.identity.as_ref().expect("a handle's line has an identity")
     }
 
     #[inline]
     pub(in crate::kernel) fn line(&self) -> &Arc<Line> {
-        &self.0.line
+        &self.0
     }
 
     /// The fiber's number.
     pub fn id(&self) -> FiberId {
-        self.0.id
+        self.identity().id
     }
 
     /// The name that [`Builder::name`](crate::Builder::name) gave it.
     pub fn name(&self) -> Option<&str> {
-        self.0.name.as_deref()
+        self.identity().name.as_deref()
     }
 
     /// The priority that it was given or inherited.
     pub fn priority(&self) -> Priority {
-        self.0.priority
+        self.identity().priority
     }
 
     /// The place in the source that spawned it.
     pub fn spawn_site(&self) -> &'static Location<'static> {
-        self.0.site
+        self.identity().site
     }
 
     /// Whether its body and all its children have ended, and their destructors have run.
@@ -89,7 +92,7 @@ impl Fiber {
     }
 
     /// Gives the fiber its permit for [`park`](crate::park), and lifts a hold made by [`Fiber::park`].
-    #[inline]
+    #[inline(always)]
     pub fn unpark(&self) {
         self.line().request(Requests::UNPARK);
     }

@@ -2,15 +2,14 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::marker::PhantomData;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use super::{Body, BoxedBody, Builder, Fiber, JoinError, Origin, Stage};
-use crate::kernel::core::Kernel;
-use crate::kernel::remote::Requests;
-use crate::kernel::state::Flags;
-use crate::kernel::store::{Pooled, Slot};
+use super::{BoxedBody, Builder, Fiber, JoinError, Origin, Stage};
+use crate::kernel::record::{FiberRef, Flags};
+use crate::kernel::state::Kernel;
 use crate::kernel::{Answer, Syscall, Toll, context, dispatch};
 
 pub(super) const RESULT_WAS_TAKEN: &str =
@@ -23,103 +22,99 @@ pub(crate) trait Joinable {
 
 /// A fiber not yet started, whose output is a `T`.
 pub(crate) struct Child<T> {
-    pub(crate) offspring: Offspring,
-    read: Reader<T>,
+    offspring: Offspring,
+    output: PhantomData<fn() -> T>,
 }
 
 /// The part of a [`Child`] that does not depend on its type.
 pub(crate) struct Offspring {
     body: Option<BoxedBody>,
     origin: Origin,
-    claim: Option<Claim>,
 }
-
-/// Made where the body's type is known, so that the handle's type need not be `'static`.
-type Reader<T> = fn(Pin<&mut dyn Body>) -> Option<T>;
 
 impl<T> Child<T> {
     #[inline]
     #[track_caller]
     pub(crate) fn new<F: Future<Output = T> + 'static>(options: Builder, future: F) -> Self {
-        fn read<F: Future + 'static>(body: Pin<&mut dyn Body>) -> Option<F::Output> {
-            let mut output = None;
-            body.move_output(&mut output);
-            output
-        }
-        let body = Some(Pooled::pin_body(Stage::Running { future }));
-        Self { offspring: Offspring { body, origin: options.used_here(), claim: None }, read: read::<F> }
+        let body = Some(BoxedBody::new(Stage::Running { future }));
+        Self { offspring: Offspring { body, origin: options.used_here() }, output: PhantomData }
     }
 
-    /// The handle of a child that has been started.
+    /// Makes the `Spawn` syscall.
+    #[inline(always)]
+    pub(crate) fn poll_spawn(&mut self, toll: &mut Toll, waker: &Waker) -> Poll<JoinHandle<T>> {
+        let mut claim = None;
+        _ = dispatch(Syscall::Spawn { child: &mut self.offspring, claim: &mut claim }, toll, waker);
+        claim.map_or(Poll::Pending, |claim| Poll::Ready(JoinHandle { claim, output: PhantomData }))
+    }
+
     #[inline]
-    pub(crate) fn handle(&mut self) -> JoinHandle<T> {
-        JoinHandle { claim: self.offspring.claim.take().expect("the child has been started"), read: self.read }
+    pub(super) fn start_as_root(mut self, kernel: &Rc<Kernel>) -> JoinHandle<T> {
+        JoinHandle { claim: self.offspring.start_on(kernel, None), output: PhantomData }
     }
 }
 
 impl Offspring {
     /// Starts it under the running fiber.
-    #[inline]
-    pub(in crate::kernel) fn start(&mut self) {
+    #[inline(always)]
+    pub(in crate::kernel) fn start(&mut self) -> Claim {
         let remedy = "call `Executor::spawn` or `Spawner::spawn`, which need no fiber";
-        let (kernel, caller) = context::require_fiber("`spawn` was awaited", remedy);
-        self.start_on(kernel, Some(caller));
+        context::in_fiber(
+            "`spawn` was awaited",
+            remedy,
+            #[inline(always)]
+            |kernel, caller| self.start_on(kernel, Some(caller)),
+        )
     }
 
-    #[inline]
-    pub(super) fn start_on(&mut self, kernel: Rc<Kernel>, caller: Option<Slot>) {
+    #[inline(always)]
+    fn start_on(&mut self, kernel: &Rc<Kernel>, caller: Option<FiberRef>) -> Claim {
         let body = self.body.take().expect("a `spawn` was polled after it had finished; make a new one for each fiber");
-        self.claim = Some(Claim::start(kernel, Some(body), &mut self.origin, caller));
+        Claim::start(kernel, Some(body), &mut self.origin, caller)
     }
 }
 
 /// Keeps a fiber's record, so that its outcome can be read.
-pub(in crate::kernel) struct Claim {
+pub(crate) struct Claim {
     kernel: Rc<Kernel>,
-    slot: Slot,
-    // These two are the handle's. Here they fit in padding.
-    toll: Toll,
-    is_spent: bool,
+    fiber: FiberRef,
 }
 
 impl Claim {
-    #[inline]
+    #[inline(always)]
     pub(in crate::kernel) fn start(
-        kernel: Rc<Kernel>,
+        kernel: &Rc<Kernel>,
         body: Option<BoxedBody>,
         origin: &mut Origin,
-        caller: Option<Slot>,
+        caller: Option<FiberRef>,
     ) -> Self {
-        let slot = kernel.state().spawn(body, origin, caller, Flags::CLAIMED);
-        Self { kernel, slot, toll: Toll::default(), is_spent: false }
+        Self { fiber: kernel.spawn(body, origin, caller, Flags::CLAIMED), kernel: kernel.clone() }
     }
 
     #[inline]
     pub(in crate::kernel) fn is_finished(&self) -> bool {
-        self.kernel.state().records[self.slot].flags.contains(Flags::FINISHED)
+        self.fiber.is(Flags::FINISHED)
     }
 
     pub(in crate::kernel) fn cancel(&self) {
-        if !self.is_finished() {
-            self.kernel.update(|state| state.serve(self.slot, Requests::CANCEL));
-        }
+        self.kernel.cancel(self.fiber);
+        self.kernel.tell_host();
     }
 
     /// The outcome of a finished fiber: its body, with the output inside, or why there is none.
     #[inline]
-    pub(in crate::kernel) fn spend(&mut self) -> Result<Option<BoxedBody>, JoinError> {
-        self.is_spent = true;
-        let record = &mut self.kernel.state().records[self.slot];
-        record.take_verdict().map(|()| record.body.take())
+    pub(in crate::kernel) fn spend(&self) -> Result<Option<BoxedBody>, JoinError> {
+        self.fiber.mark(Flags::RESULT_TAKEN);
+        let body = self.fiber.body.take();
+        self.fiber.take_verdict().map(|()| body)
     }
 
     #[inline(never)]
     fn wait(&self, waker: &Waker) -> Answer {
-        let joiner = context::fiber_woken_by(waker, &self.kernel);
-        assert!(joiner != Some(self.slot), "a fiber cannot join itself; give its handle to another fiber");
-        let is_parent = joiner.is_some() && self.kernel.state().records[self.slot].links.parent == joiner;
-        let other = (!is_parent).then(|| waker.clone());
-        let _replaced = self.kernel.state().set_joiner(self.slot, is_parent, other);
+        let joiner = context::fiber_woken_by(waker);
+        assert!(joiner != Some(self.fiber), "a fiber cannot join itself; give its handle to another fiber");
+        let is_parent = joiner.is_some() && self.fiber.parent() == joiner;
+        self.kernel.set_joiner(self.fiber, is_parent, (!is_parent).then(|| waker.clone()));
         Answer::Suspend
     }
 }
@@ -134,7 +129,7 @@ impl Joinable for Claim {
 impl Drop for Claim {
     #[inline]
     fn drop(&mut self) {
-        let _remains = self.kernel.update(|state| state.give_up_claim(self.slot));
+        self.kernel.give_up_claim(self.fiber);
     }
 }
 
@@ -149,13 +144,13 @@ impl Drop for Claim {
 #[must_use = "join it for its result, or call `detach`"]
 pub struct JoinHandle<T> {
     claim: Claim,
-    read: Reader<T>,
+    output: PhantomData<fn() -> T>,
 }
 
 impl<T> JoinHandle<T> {
     /// A handle that steers the fiber from any thread.
     pub fn fiber(&self) -> Fiber {
-        self.claim.kernel.state().handle(self.claim.slot)
+        self.claim.kernel.handle(self.claim.fiber)
     }
 
     /// As [`Fiber::cancel`].
@@ -173,12 +168,14 @@ impl<T> JoinHandle<T> {
 
     /// The result, once: `None` before the end and after it was taken.
     pub fn try_join(&mut self) -> Option<Result<T, JoinError>> {
-        (!self.claim.is_spent && self.is_finished()).then(|| self.take_result())
+        (!self.claim.fiber.is(Flags::RESULT_TAKEN) && self.is_finished()).then(|| self.take_result())
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_result(&mut self) -> Result<T, JoinError> {
-        let output = self.claim.spend()?.and_then(|mut body| (self.read)(body.as_mut()));
+        // SAFETY: only a `Child<T>` makes a `JoinHandle<T>`, for the claim on its own body, whose output is a `T`.
+        #[allow(unsafe_code)]
+        let output = self.claim.spend()?.and_then(|body| unsafe { body.into_output() });
         Ok(output.expect("a fiber that finished well has left its output"))
     }
 }
@@ -186,12 +183,15 @@ impl<T> JoinHandle<T> {
 impl<T> Future for JoinHandle<T> {
     type Output = Result<T, JoinError>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        assert!(!self.claim.is_spent, "{RESULT_WAS_TAKEN}");
-        let mut toll = std::mem::take(&mut self.claim.toll);
+        let fiber = self.claim.fiber;
+        assert!(!fiber.is(Flags::RESULT_TAKEN), "{RESULT_WAS_TAKEN}");
+        let mut toll = Toll::resumed(fiber.is(Flags::JOIN_IS_PAID));
         let answer = dispatch(Syscall::Join(&self.claim), &mut toll, cx.waker());
-        self.claim.toll = toll;
+        if answer == Answer::Suspend {
+            fiber.mark(Flags::JOIN_IS_PAID);
+        }
         answer.then(|| self.take_result())
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Fiber, Spawner};
-use crate::kernel::context::{START_A_FIBER, require_fiber};
+use crate::kernel::context::{START_A_FIBER, in_fiber};
 
 /// The running fiber, which knows its own id, name and priority.
 ///
@@ -11,8 +11,7 @@ use crate::kernel::context::{START_A_FIBER, require_fiber};
 /// Outside a fiber.
 #[track_caller]
 pub fn current() -> Fiber {
-    let (kernel, fiber) = require_fiber("`current` was called", START_A_FIBER);
-    kernel.state().handle(fiber)
+    in_fiber("`current` was called", START_A_FIBER, |kernel, fiber| kernel.handle(fiber))
 }
 
 /// The running fiber's parent, or `None` for a root.
@@ -21,9 +20,7 @@ pub fn current() -> Fiber {
 /// Outside a fiber.
 #[track_caller]
 pub fn parent() -> Option<Fiber> {
-    let (kernel, fiber) = require_fiber("`parent` was called", START_A_FIBER);
-    let mut state = kernel.state();
-    state.records[fiber].links.parent.map(|parent| state.handle(parent))
+    in_fiber("`parent` was called", START_A_FIBER, |kernel, fiber| fiber.parent().map(|parent| kernel.handle(parent)))
 }
 
 /// How many reductions the running fiber has spent: one for each step, the present one included.
@@ -32,9 +29,9 @@ pub fn parent() -> Option<Fiber> {
 /// Outside a fiber.
 #[track_caller]
 pub fn reductions() -> u64 {
-    let (kernel, fiber) = require_fiber("`reductions` was called", START_A_FIBER);
-    let state = kernel.state();
-    state.records[fiber].reductions + state.budget.spent_in_turn()
+    in_fiber("`reductions` was called", START_A_FIBER, |kernel, fiber| {
+        fiber.reductions.get() + kernel.budget.spent_in_turn()
+    })
 }
 
 /// The time until the deadline of the slice in progress. It reads the clock.
@@ -43,9 +40,10 @@ pub fn reductions() -> u64 {
 /// Outside a fiber.
 #[track_caller]
 pub fn time_left() -> Duration {
-    let (kernel, _) = require_fiber("`time_left` was called", START_A_FIBER);
-    let deadline = kernel.state().budget.deadline();
-    deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(kernel.clock.now()))
+    in_fiber("`time_left` was called", START_A_FIBER, |kernel, _| {
+        let now = kernel.host.clock.now();
+        kernel.budget.deadline().map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(now))
+    })
 }
 
 /// A spawner for the executor of the running fiber.
@@ -54,6 +52,7 @@ pub fn time_left() -> Duration {
 /// Outside a fiber.
 #[track_caller]
 pub fn spawner() -> Spawner {
-    let (kernel, _) = require_fiber("`spawner` was called", "take one from `Executor::spawner`");
-    Spawner { kernel }
+    in_fiber("`spawner` was called", "take one from `Executor::spawner`", |kernel, _| Spawner {
+        kernel: kernel.clone(),
+    })
 }

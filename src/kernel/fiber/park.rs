@@ -5,45 +5,61 @@ use std::task::Waker;
 
 use crate::kernel::Answer;
 use crate::kernel::context::{self, START_A_FIBER};
-use crate::kernel::core::Kernel;
-use crate::kernel::store::{Key, Slot};
+use crate::kernel::record::{FiberRef, Flags, WeakRef};
+use crate::kernel::state::Kernel;
 
 /// One `park`'s place among the wakers that a permit wakes. A fiber's own waker needs none.
 #[derive(Default)]
 pub(crate) struct ParkTicket(Option<Box<Entry>>);
 
 struct Entry {
-    kernel: Rc<Kernel>,
-    fiber: Key,
+    /// It keeps `fiber` readable.
+    _kernel: Rc<Kernel>,
+    fiber: WeakRef,
     ticket: u64,
 }
 
 impl ParkTicket {
-    #[inline]
+    #[inline(always)]
     pub(in crate::kernel) fn take_permit_or_wait(&mut self, waker: &Waker) -> Answer {
-        let (kernel, fiber) = context::require_fiber("`park` was awaited", START_A_FIBER);
-        self.0 = None;
-        let is_own_waker = context::is_own_waker(waker);
-        // Cloning runs foreign code, which must not get between the check for a permit and the wait for one.
-        let foreign = (!is_own_waker).then(|| waker.clone());
-        if kernel.state().take_permit(fiber, is_own_waker) {
-            return Answer::Resume;
+        let Some(fiber) = context::fiber_woken_by(waker).filter(|_| self.0.is_none()) else {
+            return self.take_permit_or_leave_waker(waker);
+        };
+        let answer = take_permit(fiber);
+        if answer == Answer::Suspend {
+            fiber.mark(Flags::PARKED);
         }
-        if let Some(waker) = foreign {
-            self.wait(kernel, fiber, waker);
-        }
-        Answer::Suspend
+        answer
     }
 
-    fn wait(&mut self, kernel: Rc<Kernel>, fiber: Slot, waker: Waker) {
-        let ticket = kernel.state().add_parked(fiber, waker);
-        let fiber = kernel.state().records.key(fiber);
-        self.0 = Some(Box::new(Entry { kernel, fiber, ticket }));
+    #[inline(never)]
+    fn take_permit_or_leave_waker(&mut self, waker: &Waker) -> Answer {
+        // These two run foreign code, which must not get between the check for a permit and the wait for one.
+        self.0 = None;
+        let waker = waker.clone();
+        context::in_fiber("`park` was awaited", START_A_FIBER, |kernel, fiber| {
+            let answer = take_permit(fiber);
+            if answer == Answer::Suspend {
+                let ticket = kernel.add_parked(fiber, waker);
+                self.0 = Some(Box::new(Entry { _kernel: kernel.clone(), fiber: fiber.downgrade(), ticket }));
+            }
+            answer
+        })
     }
 }
 
+#[inline(always)]
+fn take_permit(fiber: FiberRef) -> Answer {
+    if !fiber.is(Flags::HAS_PERMIT) {
+        return Answer::Suspend;
+    }
+    fiber.unmark(Flags::HAS_PERMIT);
+    Answer::Resume
+}
+
 impl Drop for Entry {
+    #[inline(never)]
     fn drop(&mut self) {
-        let _waker = self.kernel.state().remove_parked(self.fiber, self.ticket);
+        let _waker = self.fiber.upgrade().and_then(|fiber| fiber.extra(|extra| extra.parked.remove(&self.ticket)));
     }
 }

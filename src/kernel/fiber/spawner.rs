@@ -3,9 +3,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::{Builder, Child, JoinHandle, SendHandle};
-use crate::kernel::core::Kernel;
 use crate::kernel::executor::wind_down;
 use crate::kernel::remote::Inbox;
+use crate::kernel::state::Kernel;
 
 /// Starts root fibers from synchronous code on the executor's thread.
 #[derive(Clone)]
@@ -23,12 +23,12 @@ impl Spawner {
     #[inline]
     #[track_caller]
     pub(super) fn spawn_with<F: Future + 'static>(&self, options: Builder, fiber: F) -> JoinHandle<F::Output> {
-        let mut child = Child::new(options, fiber);
-        child.offspring.start_on(self.kernel.clone(), None);
-        if self.kernel.update(|state| state.is_closed()) {
+        let handle = Child::new(options, fiber).start_as_root(&self.kernel);
+        self.kernel.tell_host();
+        if self.kernel.is_closed() {
             wind_down(&self.kernel);
         }
-        child.handle()
+        handle
     }
 }
 

@@ -12,7 +12,7 @@ use std::task::{Wake, Waker};
 use concurrent_queue::ConcurrentQueue;
 
 use super::Line;
-use crate::kernel::core::Kernel;
+use crate::kernel::state::Kernel;
 use crate::platform::Lock;
 use crate::platform::atomic::AtomicU8;
 use crate::platform::atomic::Ordering::{Acquire, Relaxed, Release};

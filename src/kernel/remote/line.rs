@@ -4,14 +4,17 @@
 //! it is merged into the line's pending requests, and only the first posts a letter: so however often a fiber is
 //! woken, it holds one place in the inbox.
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
 use super::{Inbox, Letter};
 use crate::kernel::context;
-use crate::kernel::store::Slot;
+use crate::kernel::fiber::Identity;
+use crate::kernel::record::{FiberRef, Flags, SharedRef};
+use crate::kernel::state::Kernel;
+use crate::platform::atomic::AtomicU8;
 use crate::platform::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::platform::atomic::{AtomicU8, AtomicU32};
 
 bitflags::bitflags! {
     /// What may be asked of a fiber.
@@ -43,41 +46,61 @@ impl Requests {
 
 pub(in crate::kernel) struct Line {
     pub(in crate::kernel) inbox: Arc<Inbox>,
-    /// The fiber's slot, or zero once it has finished. Only the executor's thread writes it.
-    slot: AtomicU32,
+    /// Empty once the fiber has finished, and in a spare bell.
+    fiber: SharedRef,
     pending: AtomicU8,
+    /// Present in the line of a `Fiber`.
+    pub(in crate::kernel) identity: Option<Box<Identity>>,
 }
 
 impl Line {
-    pub(in crate::kernel) fn new(inbox: Arc<Inbox>, slot: Option<Slot>) -> Arc<Self> {
-        Arc::new(Self { inbox, slot: AtomicU32::new(slot.map_or(0, Slot::to_bits)), pending: AtomicU8::new(0) })
-    }
-
-    /// For the executor's thread.
-    #[inline]
-    pub(in crate::kernel) fn slot(&self) -> Option<Slot> {
-        Slot::from_bits(self.slot.load(Relaxed))
+    /// `fiber` belongs to the kernel that reads `inbox`.
+    pub(in crate::kernel) fn new(
+        inbox: Arc<Inbox>,
+        fiber: Option<FiberRef>,
+        identity: Option<Box<Identity>>,
+    ) -> Arc<Self> {
+        Arc::new(Self { inbox, fiber: SharedRef::new(fiber), pending: AtomicU8::new(0), identity })
     }
 
     pub(in crate::kernel) fn hang_up(&self) {
-        self.slot.store(0, Release);
+        self.fiber.set(None);
     }
 
     /// After `true`, all that the fiber did is visible.
     pub(in crate::kernel) fn is_hung_up(&self) -> bool {
-        self.slot.load(Acquire) == 0
+        self.fiber.is_empty()
     }
 
     #[inline(always)]
     pub(in crate::kernel) fn request(self: &Arc<Self>, requests: Requests) {
-        let Some(kernel) = context::owner_of(&self.inbox) else { return self.post(requests) };
+        let served = context::with_kernel(
+            #[inline(always)]
+            |kernel| {
+                let is_plain = Arc::ptr_eq(&kernel.inbox, &self.inbox) && self.pending.load(Relaxed) == 0;
+                let fiber = if is_plain { kernel.records.resolve(&self.fiber) } else { None };
+                fiber.map(|fiber| kernel.serve(fiber, requests))
+            },
+        );
+        if served.flatten().is_none() {
+            self.request_from_afar(requests);
+        }
+    }
+
+    #[inline(never)]
+    fn request_from_afar(self: &Arc<Self>, requests: Requests) {
+        let Some(kernel) = context::resident(&self.inbox) else { return self.post(requests) };
         // What another thread asked earlier must not take effect later.
-        if self.pending.load(Relaxed) != 0 {
-            kernel.serve_pending(self);
+        if self.pending.load(Relaxed) != 0 && !self.is_hung_up() {
+            self.serve_pending(&kernel);
         }
-        if let Some(slot) = self.slot() {
-            kernel.update(|state| state.serve(slot, requests));
+        match kernel.records.resolve(&self.fiber) {
+            Some(fiber) => kernel.serve(fiber, requests),
+            // It may be the spare bell, rung from a nested executor. It has its fiber by the time the letter is read.
+            None if kernel.running.get().is_some() && self.identity.is_none() => self.post(requests),
+            None => {}
         }
+        kernel.tell_host();
     }
 
     fn post(self: &Arc<Self>, requests: Requests) {
@@ -88,8 +111,13 @@ impl Line {
         }
     }
 
-    pub(in crate::kernel) fn take_pending(&self) -> Requests {
-        Requests::from_bits_retain(self.pending.swap(0, Acquire))
+    /// `kernel` reads this line's inbox.
+    pub(in crate::kernel) fn serve_pending(&self, kernel: &Kernel) {
+        assert!(Arc::ptr_eq(&kernel.inbox, &self.inbox));
+        let requests = Requests::from_bits_retain(self.pending.swap(0, Acquire));
+        if let Some(fiber) = kernel.records.resolve(&self.fiber) {
+            kernel.serve(fiber, requests);
+        }
     }
 }
 
@@ -100,21 +128,14 @@ impl Wake for Line {
 
     fn wake_by_ref(self: &Arc<Self>) {
         if !context::note_self_wake(Arc::as_ptr(self).cast()) {
-            self.wake_from_outside();
+            self.request(Requests::WAKE);
         }
-    }
-}
-
-impl Line {
-    #[inline(never)]
-    fn wake_from_outside(self: &Arc<Self>) {
-        self.request(Requests::WAKE);
     }
 }
 
 /// A fiber's waker.
 ///
-/// Most fibers never clone theirs, so the executor has one spare bell that it points at each fiber in turn. A fiber
+/// Most fibers never clone theirs, so the executor has one spare bell that it lends to each fiber in turn. A fiber
 /// that does clone it keeps it, and the executor makes a new spare.
 pub(in crate::kernel) struct Bell {
     pub(in crate::kernel) line: Arc<Line>,
@@ -122,19 +143,21 @@ pub(in crate::kernel) struct Bell {
 }
 
 impl Bell {
-    pub(in crate::kernel) fn new(inbox: Arc<Inbox>) -> Self {
-        let line = Line::new(inbox, None);
+    pub(in crate::kernel) fn spare(inbox: Arc<Inbox>) -> Self {
+        let line = Line::new(inbox, None, None);
         Self { waker: line.clone().into(), line }
-    }
-
-    #[inline]
-    pub(in crate::kernel) fn point_at(&self, slot: Slot) {
-        self.line.slot.store(slot.to_bits(), Relaxed);
     }
 
     /// Whether a clone of the waker, or a letter from one, is about. A clone made during a poll is seen after it.
     #[inline]
     pub(in crate::kernel) fn is_shared(&self) -> bool {
         Arc::strong_count(&self.line) > 2
+    }
+
+    /// `fiber` belongs to the kernel that reads this bell's inbox.
+    pub(in crate::kernel) fn give_to(self, fiber: FiberRef) {
+        self.line.fiber.set(Some(fiber));
+        fiber.extra(|extra| extra.bell = Some(Rc::new(self)));
+        fiber.mark(Flags::HAS_BELL);
     }
 }

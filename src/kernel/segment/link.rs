@@ -7,9 +7,8 @@ use std::task::{Poll, Waker};
 
 use futures_lite::FutureExt;
 
-use super::Segments;
-use crate::kernel::budget::fuel;
-use crate::kernel::store::Key;
+use super::{Key, Segments};
+use crate::kernel::budget::meter;
 
 /// Waits for a segment's result. Dropping it drops the segment, and all that the segment has called.
 pub(crate) struct Link<'env, T> {
@@ -45,7 +44,7 @@ impl<'env, T: 'env> Link<'env, T> {
             let result = AssertUnwindSafe(async { child.await }).catch_unwind().await;
             if result.is_err() {
                 // Unwinding is slow.
-                fuel::spend_by_the_clock();
+                meter::spend_by_the_clock();
             }
             farewell.0.result.set(Some(result));
             drop(farewell);

@@ -12,6 +12,7 @@ mod link;
 mod ready;
 mod room;
 mod teardown;
+mod tree;
 
 use std::cell::{Cell, RefCell};
 use std::pin::Pin;
@@ -22,17 +23,17 @@ pub(crate) use link::Link;
 use ready::{Ready, SegmentWaker};
 pub(super) use room::OuterCalls;
 pub(crate) use room::{Borrowing, Driving, Mark, Room};
+use tree::{Key, Tree};
 
-use super::budget::fuel;
-use super::store::{Key, Links, Node, Slot, Table};
+use super::budget::meter;
+use super::fiber::FiberId;
+use super::store::Slot;
 
 /// The segments under one outermost call. They may borrow for `'env`.
 pub(crate) struct Segments<'env> {
-    /// Each segment is a child of the one in which it was called. The root stands for the outermost call.
-    tree: RefCell<Table<Segment<'env>>>,
-    root: Slot,
+    tree: RefCell<Tree<Work<'env>>>,
+    root: Key,
     running: Cell<Slot>,
-    last_serial: Cell<u64>,
     ready: Arc<Ready>,
     /// Calls and returns between segments since the driver last looked. Each earns a poll in the same turn.
     handovers: Cell<usize>,
@@ -40,16 +41,9 @@ pub(crate) struct Segments<'env> {
     abandoned: RefCell<Vec<Key>>,
     /// How far a cancel has got.
     cursor: Cell<Option<Key>>,
-    /// The fiber that polled it last, as the kernel's address and the fiber's serial.
-    owner: Cell<Option<(usize, u64)>>,
+    /// The fiber that polled it last.
+    owner: Cell<Option<FiberId>>,
     is_closed: Cell<bool>,
-}
-
-struct Segment<'env> {
-    serial: u64,
-    links: Links,
-    /// Absent while it is polled.
-    work: Option<Work<'env>>,
 }
 
 struct Work<'env> {
@@ -57,25 +51,13 @@ struct Work<'env> {
     waker: Waker,
 }
 
-impl Node for Segment<'_> {
-    fn serial(&self) -> u64 {
-        self.serial
-    }
-
-    fn links(&mut self) -> &mut Links {
-        &mut self.links
-    }
-}
-
 impl Default for Segments<'_> {
     fn default() -> Self {
-        let mut tree = Table::default();
-        let root = tree.insert_with(|slot| Segment { serial: 0, links: Links::alone(slot), work: None });
+        let (tree, root) = Tree::new();
         Self {
             tree: RefCell::new(tree),
             root,
-            running: Cell::new(root),
-            last_serial: Cell::new(0),
+            running: Cell::new(root.slot),
             ready: Arc::default(),
             handovers: Cell::new(0),
             abandoned: RefCell::default(),
@@ -89,14 +71,10 @@ impl Default for Segments<'_> {
 impl<'env> Segments<'env> {
     /// Adds a segment under the running one, ready for its first poll.
     fn add(&self, future: Pin<Box<dyn Future<Output = ()> + 'env>>) -> Key {
-        let serial = self.last_serial.get() + 1;
-        self.last_serial.set(serial);
         let mut tree = self.tree.borrow_mut();
-        let slot = tree.insert_with(|slot| Segment { serial, links: Links::alone(slot), work: None });
-        tree.adopt(self.running.get(), slot);
-        let key = Key { slot, serial };
+        let key = tree.add_under(self.running.get());
         let waker = SegmentWaker::new(&self.ready, key);
-        tree[slot].work = Some(Work { future, waker: waker.clone().into() });
+        *tree.work(key.slot) = Some(Work { future, waker: waker.clone().into() });
         drop(tree);
         self.handovers.set(self.handovers.get() + 1);
         waker.wake();
@@ -128,7 +106,7 @@ impl<'env> Segments<'env> {
             let Some(key) = self.ready.pop() else { break };
             returned_to_root |= self.poll_segment(key);
             polls_left = polls_left - 1 + self.handovers.take();
-            if !fuel::spend() {
+            if !meter::spend() {
                 (polls_left, returned_to_root) = (0, false);
             }
         }
@@ -141,33 +119,22 @@ impl<'env> Segments<'env> {
     /// Returns true if it has returned to the outermost call.
     fn poll_segment(&self, key: Key) -> bool {
         let Some(slot) = self.tree.borrow().find(key) else { return false };
-        let Some(mut work) = self.tree.borrow_mut()[slot].work.take() else { return false };
+        let Some(mut work) = self.tree.borrow_mut().work(slot).take() else { return false };
         self.running.set(slot);
         // It cannot unwind: a segment keeps its child's panic for the caller.
         let polled = work.future.as_mut().poll(&mut Context::from_waker(&work.waker));
-        self.running.set(self.root);
+        self.running.set(self.root.slot);
         let caller = match polled {
             Poll::Pending => {
-                self.tree.borrow_mut()[slot].work = Some(work);
+                *self.tree.borrow_mut().work(slot) = Some(work);
                 None
             }
-            Poll::Ready(()) => self.retire(slot),
+            Poll::Ready(()) => {
+                self.handovers.set(self.handovers.get() + 1);
+                Some(self.tree.borrow_mut().remove(slot).0.slot)
+            }
         };
         self.drop_abandoned();
-        caller == Some(self.root)
-    }
-
-    /// Removes a segment that has returned, and gives its parent.
-    fn retire(&self, slot: Slot) -> Option<Slot> {
-        let mut tree = self.tree.borrow_mut();
-        let parent = tree.disown(slot)?;
-        // A call that it began may have been moved out of it, for one as its result.
-        while let Some(child) = tree[slot].links.oldest_child {
-            tree.disown(child);
-            tree.adopt(parent, child);
-        }
-        tree.remove(slot);
-        self.handovers.set(self.handovers.get() + 1);
-        Some(parent)
+        caller == Some(self.root.slot)
     }
 }

@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 
-use crate::kernel::store::{Fifo, Key};
+use super::Key;
+use crate::kernel::store::Fifo;
 use crate::platform::Lock;
 
 #[derive(Default)]

@@ -1,15 +1,12 @@
 //! Dropping segments in a loop, innermost first.
-//!
-//! Of two siblings the older goes first: a call that becomes a segment late may hold one that did so earlier.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::{Rc, Weak};
 
-use super::{Segments, Work};
+use super::{Key, Segments, Work};
 use crate::kernel::context;
-use crate::kernel::core::Kernel;
-use crate::kernel::state::PIECE;
-use crate::kernel::store::{Key, Slot};
+use crate::kernel::record::FiberRef;
+use crate::kernel::state::{Kernel, PIECE};
 
 enum Move<'env> {
     /// It went further in.
@@ -27,15 +24,16 @@ impl<'env> Segments<'env> {
         let mut tree = self.tree.borrow_mut();
         let Some(mut at) = tree.find(top).and(tree.find(*cursor).or(Some(top.slot))) else { return Move::Done };
         for _ in 0..PIECE {
-            if let Some(child) = tree[at].links.oldest_child {
+            if let Some(child) = tree.oldest_child(at) {
                 at = child;
-            } else if at == self.root {
+            } else if at == self.root.slot {
                 return Move::Done;
             } else if at == self.running.get() {
                 return Move::Blocked;
             } else {
-                *cursor = tree.disown(at).map_or(top, |parent| tree.key(parent));
-                return Move::Removed(tree.remove(at).work);
+                let (parent, work) = tree.remove(at);
+                *cursor = parent;
+                return Move::Removed(work);
             }
         }
         *cursor = tree.key(at);
@@ -69,7 +67,7 @@ impl<'env> Segments<'env> {
     /// Drops every segment, as the outermost call ends.
     pub(crate) fn close(&self) {
         self.is_closed.set(true);
-        self.drop_subtree(self.root_key());
+        self.drop_subtree(self.root);
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -78,53 +76,46 @@ impl<'env> Segments<'env> {
 
     /// One bounded piece of dropping every segment.
     pub(in crate::kernel) fn drop_innermost(&self) {
-        let mut cursor = self.cursor.get().unwrap_or(self.root_key());
-        let _removed = self.next_move(self.root_key(), &mut cursor);
+        let mut cursor = self.cursor.get().unwrap_or(self.root);
+        let _removed = self.next_move(self.root, &mut cursor);
         self.cursor.set(Some(cursor));
-    }
-
-    fn root_key(&self) -> Key {
-        Key { slot: self.root, serial: 0 }
     }
 }
 
 impl Segments<'static> {
     /// Lets the running fiber, if it is cancelled, drop these segments piece by piece.
     pub(crate) fn enrol(self: &Rc<Self>) {
-        let running = context::running();
-        let owner = running.as_ref().map(|(kernel, fiber)| kernel.owner_tag(*fiber));
-        if self.owner.replace(owner) != owner
-            && let Some((kernel, fiber)) = running
-        {
-            let mut state = kernel.state();
-            let enrolled = &mut state.records[fiber].extra().segments;
-            if enrolled.len() == enrolled.capacity() {
-                enrolled.retain(|segments| segments.strong_count() > 0);
-                enrolled.reserve(enrolled.len());
+        let owner = context::with_running(|kernel, fiber| {
+            let id = kernel.id_of(fiber);
+            if self.owner.get() != Some(id) {
+                fiber.extra(|extra| push_pruning(&mut extra.segments, Rc::downgrade(self)));
             }
-            enrolled.push(Rc::downgrade(self));
-        }
-    }
-
-    fn can_be_dropped_by(&self, owner: (usize, u64)) -> bool {
-        let has_any = self.tree.borrow()[self.root].links.oldest_child.is_some();
-        has_any && self.owner.get() == Some(owner) && self.running.get() == self.root
-    }
-}
-
-impl Kernel {
-    fn owner_tag(&self, fiber: Slot) -> (usize, u64) {
-        (std::ptr::from_ref(self).addr(), self.state().records[fiber].serial)
+            id
+        });
+        self.owner.set(owner);
     }
 
     /// Segments of `fiber` that have yet to be dropped.
-    pub(in crate::kernel) fn deep_calls_of(&self, fiber: Slot) -> Option<Rc<Segments<'static>>> {
-        loop {
-            let last = self.state().records[fiber].extra.as_ref()?.segments.last().map(Weak::upgrade)?;
-            match last.filter(|segments| segments.can_be_dropped_by(self.owner_tag(fiber))) {
-                None => _ = self.state().records[fiber].extra().segments.pop(),
-                found => return found,
+    pub(in crate::kernel) fn left_of(kernel: &Kernel, fiber: FiberRef) -> Option<Rc<Self>> {
+        let is_left = |this: &Rc<Self>| {
+            let has_any = this.tree.borrow().oldest_child(this.root.slot).is_some();
+            has_any && this.owner.get() == Some(kernel.id_of(fiber)) && this.running.get() == this.root.slot
+        };
+        fiber.peek_extra(|extra| {
+            loop {
+                match extra.segments.last()?.upgrade().filter(is_left) {
+                    None => _ = extra.segments.pop(),
+                    found => return found,
+                }
             }
-        }
+        })
     }
+}
+
+fn push_pruning<T>(list: &mut Vec<Weak<T>>, item: Weak<T>) {
+    if list.len() == list.capacity() {
+        list.retain(|item| item.strong_count() > 0);
+        list.reserve(list.len());
+    }
+    list.push(item);
 }

@@ -2,108 +2,88 @@
 
 use std::task::Waker;
 
-use super::{Chore, Flags, State};
+use super::{Chore, Kernel};
+use crate::kernel::record::{FiberRef, Flags};
 use crate::kernel::remote::Requests;
-use crate::kernel::store::{Key, Slot};
 
-impl State {
+impl Kernel {
     /// Carries out requests on an unfinished fiber.
     #[inline(always)]
-    pub(in crate::kernel) fn serve(&mut self, slot: Slot, requests: Requests) {
+    pub(in crate::kernel) fn serve(&self, fiber: FiberRef, requests: Requests) {
         if requests.intersects(Requests::HOLD | Requests::RELEASE) {
-            self.set_hold(slot, Flags::HELD, requests.contains(Requests::HOLD));
+            self.set_hold(fiber, Flags::HELD, requests.contains(Requests::HOLD));
         }
         if requests.intersects(Requests::PAUSE | Requests::RESUME) {
-            self.set_hold(slot, Flags::PAUSED, requests.contains(Requests::PAUSE));
+            self.set_hold(fiber, Flags::PAUSED, requests.contains(Requests::PAUSE));
         }
         if requests.contains(Requests::GIVE_PERMIT) {
-            self.give_permit(slot);
+            self.give_permit(fiber);
         }
         if requests.contains(Requests::WAKE) {
-            self.wake(slot);
+            self.wake(fiber);
         }
         if requests.contains(Requests::CANCEL) {
-            self.cancel(slot);
+            self.cancel(fiber);
         }
     }
 
-    pub(in crate::kernel) fn cancel(&mut self, slot: Slot) {
-        let flags = self.records[slot].flags;
-        if !flags.contains(Flags::FINISHED) {
-            self.change_flags(slot, flags | Flags::CANCELLED);
+    pub(in crate::kernel) fn cancel(&self, fiber: FiberRef) {
+        if !fiber.is(Flags::FINISHED) {
+            self.change_flags(fiber, fiber.flags.get() | Flags::CANCELLED);
         }
     }
 
     #[inline]
-    fn set_hold(&mut self, slot: Slot, hold: Flags, on: bool) {
-        let flags = self.records[slot].flags;
-        if flags.contains(hold) != on {
-            self.change_flags(slot, flags ^ hold);
+    fn set_hold(&self, fiber: FiberRef, hold: Flags, on: bool) {
+        if fiber.is(hold) != on {
+            self.change_flags(fiber, fiber.flags.get() ^ hold);
         }
     }
 
     /// Changes whether a fiber is cancelled or on hold, and draws every consequence.
-    pub(super) fn change_flags(&mut self, slot: Slot, flags: Flags) {
-        let record = &mut self.records[slot];
-        let before = std::mem::replace(&mut record.flags, flags);
+    #[inline(never)]
+    pub(super) fn change_flags(&self, fiber: FiberRef, flags: Flags) {
+        let before = fiber.flags.replace(flags);
         if before == flags {
             return;
         }
-        let has_children = record.has_children();
-        if has_children && Flags::empty().inheriting_from(before) != Flags::empty().inheriting_from(flags) {
-            self.pass_down(slot);
+        if fiber.has_children() && Flags::empty().inheriting_from(before) != Flags::empty().inheriting_from(flags) {
+            self.pass_down(fiber);
         }
-        if self.running == Some(slot) {
+        if self.running.get() == Some(fiber) {
             self.budget.cut_turn();
         }
-        let is_owed_a_turn = if flags.intersects(Flags::ENDING) {
-            !has_children
-        } else {
-            flags.contains(Flags::WOKEN) && !flags.intersects(Flags::ON_HOLD)
+        let is_owed_a_turn = match fiber.is(Flags::ENDING) {
+            true => !fiber.has_children(),
+            false => fiber.is(Flags::WOKEN) && !fiber.is(Flags::ON_HOLD),
         };
         if is_owed_a_turn {
-            self.schedule(slot);
+            self.schedule(fiber);
         }
     }
 
-    #[inline]
-    fn give_permit(&mut self, slot: Slot) {
-        let record = &mut self.records[slot];
-        let was_parked = record.flags.contains(Flags::PARKED);
-        record.flags = record.flags.difference(Flags::PARKED).union(Flags::HAS_PERMIT);
-        if let Some(extra) = &mut record.extra
-            && !extra.parked.is_empty()
-        {
-            let wakers = std::mem::take(&mut extra.parked).into_values();
-            self.add_chore(Chore::Wake(wakers));
+    #[inline(always)]
+    fn give_permit(&self, fiber: FiberRef) {
+        let before = fiber.flags.get();
+        fiber.flags.set(before.difference(Flags::PARKED | Flags::PARKED_ELSEWHERE) | Flags::HAS_PERMIT);
+        if before.contains(Flags::PARKED) {
+            self.wake(fiber);
         }
-        if was_parked {
-            self.wake(slot);
+        if before.contains(Flags::PARKED_ELSEWHERE) {
+            self.wake_all_parked(fiber);
         }
     }
 
-    /// Takes the permit. If there is none and `else_wait` is set, the next one wakes the fiber.
-    #[inline]
-    pub(in crate::kernel) fn take_permit(&mut self, slot: Slot, else_wait: bool) -> bool {
-        let flags = &mut self.records[slot].flags;
-        let had_permit = flags.contains(Flags::HAS_PERMIT);
-        flags.remove(Flags::HAS_PERMIT);
-        if else_wait && !had_permit {
-            flags.insert(Flags::PARKED);
-        }
-        had_permit
+    #[inline(never)]
+    fn wake_all_parked(&self, fiber: FiberRef) {
+        self.add_chore(Chore::Wake(fiber.extra(|extra| std::mem::take(&mut extra.parked)).into_values()));
     }
 
     /// Has the next permit wake `waker`. Returns the ticket to withdraw it by.
-    pub(in crate::kernel) fn add_parked(&mut self, slot: Slot, waker: Waker) -> u64 {
-        self.last_ticket += 1;
-        self.records[slot].extra().parked.insert(self.last_ticket, waker);
-        self.last_ticket
-    }
-
-    #[must_use]
-    pub(in crate::kernel) fn remove_parked(&mut self, fiber: Key, ticket: u64) -> Option<Waker> {
-        let slot = self.records.find(fiber)?;
-        self.records[slot].extra().parked.remove(&ticket)
+    pub(in crate::kernel) fn add_parked(&self, fiber: FiberRef, waker: Waker) -> u64 {
+        self.last_ticket.update(|ticket| ticket + 1);
+        fiber.extra(|extra| extra.parked.insert(self.last_ticket.get(), waker));
+        fiber.mark(Flags::PARKED_ELSEWHERE);
+        self.last_ticket.get()
     }
 }

@@ -3,9 +3,7 @@
 mod fifo;
 mod pool;
 mod table;
-mod tree;
 
 pub(crate) use fifo::Fifo;
 pub(crate) use pool::Pooled;
 pub(crate) use table::{Slot, Table};
-pub(crate) use tree::{Key, Links, Node};

@@ -30,18 +30,19 @@ thread_local! {
     static SWEEPER: Sweeper = Sweeper::open_lists();
 }
 
-#[inline]
+#[inline(always)]
 fn class_of(layout: Layout) -> Option<usize> {
     let class = layout.size().saturating_sub(1) / GRAIN;
     (class < CLASSES && layout.align() <= GRAIN).then_some(class)
 }
 
+#[inline]
 fn layout_of(class: usize) -> Layout {
     Layout::from_size_align((class + 1) * GRAIN, GRAIN).expect("a small size and a power of two")
 }
 
 /// A block that fits `layout`.
-#[inline]
+#[inline(always)]
 pub(super) fn take(layout: Layout) -> NonNull<u8> {
     match class_of(layout) {
         Some(class) => pop(class).unwrap_or_else(|| allocate(class)),
@@ -49,7 +50,7 @@ pub(super) fn take(layout: Layout) -> NonNull<u8> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn pop(class: usize) -> Next {
     LISTS.with(|lists| {
         let list = &lists[class];
@@ -61,8 +62,9 @@ fn pop(class: usize) -> Next {
     })
 }
 
+/// It cannot unwind, so the value to be boxed needs no clean-up meanwhile and is built straight in its block.
 #[cold]
-fn allocate(class: usize) -> NonNull<u8> {
+extern "C" fn allocate(class: usize) -> NonNull<u8> {
     // This fails only while the thread exits, when the lists are rightly closed.
     _ = SWEEPER.try_with(|_| ());
     allocator::take(layout_of(class))
@@ -70,7 +72,7 @@ fn allocate(class: usize) -> NonNull<u8> {
 
 /// # Safety
 /// `block` came from `take(layout)`, on any thread, and is not used again.
-#[inline]
+#[inline(always)]
 pub(super) unsafe fn give_back(block: NonNull<u8>, layout: Layout) {
     let Some(class) = class_of(layout) else {
         // SAFETY: `take` passed this layout on to the allocator.

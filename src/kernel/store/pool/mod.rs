@@ -14,78 +14,80 @@ mod blocks;
 
 use std::alloc::Layout;
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::pin::Pin;
 use std::ptr::NonNull;
 
-use crate::kernel::fiber::Body;
-
-pub(crate) struct Pooled<T: ?Sized>(NonNull<T>, PhantomData<T>);
+pub(crate) struct Pooled<T>(NonNull<T>, PhantomData<T>);
 
 // SAFETY: rule OWNED, as for `Box`. A block is plain heap memory, which any thread's lists may take back.
-unsafe impl<T: ?Sized + Send> Send for Pooled<T> {}
+unsafe impl<T: Send> Send for Pooled<T> {}
 // SAFETY: rule OWNED; a shared `Pooled` gives out nothing but `&T`.
-unsafe impl<T: ?Sized + Sync> Sync for Pooled<T> {}
+unsafe impl<T: Sync> Sync for Pooled<T> {}
 
-impl<T: ?Sized> Unpin for Pooled<T> {}
+impl<T> Unpin for Pooled<T> {}
 
 impl<T> Pooled<T> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pin(value: T) -> Pin<Self> {
-        // SAFETY: `place` sets up rules OWNED and LAYOUT, and `Drop` keeps rule PINNED.
-        unsafe { Pin::new_unchecked(Self(place(value), PhantomData)) }
+        let block = blocks::take(Layout::new::<T>()).cast();
+        // SAFETY: the block is ours and fits a `T`, which sets up rules OWNED and LAYOUT. `Drop` keeps rule PINNED.
+        unsafe {
+            block.write(value);
+            Pin::new_unchecked(Self(block, PhantomData))
+        }
+    }
+
+    /// Gives up ownership, which only `from_raw` may take back.
+    #[inline(always)]
+    pub(in crate::kernel) fn into_raw(this: Pin<Self>) -> NonNull<T> {
+        // SAFETY: the value stays where it is; the pointer can only be pinned again.
+        ManuallyDrop::new(unsafe { Pin::into_inner_unchecked(this) }).0
+    }
+
+    /// # Safety
+    /// `raw` came from `into_raw`, and is not used again.
+    #[inline(always)]
+    pub(in crate::kernel) unsafe fn from_raw(raw: NonNull<T>) -> Pin<Self> {
+        // SAFETY: it was pinned and owned before `into_raw`.
+        unsafe { Pin::new_unchecked(Self(raw, PhantomData)) }
     }
 }
 
-impl Pooled<dyn Body> {
-    #[inline]
-    pub(crate) fn pin_body(body: impl Body + 'static) -> Pin<Self> {
-        // SAFETY: as in `pin`; the trait object has the layout of `body`.
-        unsafe { Pin::new_unchecked(Self(place(body), PhantomData)) }
-    }
-}
-
-#[inline]
-fn place<T>(value: T) -> NonNull<T> {
-    let block = blocks::take(Layout::new::<T>()).cast();
-    // SAFETY: the block is ours alone, and fits a `T`.
-    unsafe { block.write(value) };
-    block
-}
-
-impl<T: ?Sized> Deref for Pooled<T> {
+impl<T> Deref for Pooled<T> {
     type Target = T;
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &T {
         // SAFETY: rule OWNED.
         unsafe { self.0.as_ref() }
     }
 }
 
-impl<T: ?Sized> DerefMut for Pooled<T> {
-    #[inline]
+impl<T> DerefMut for Pooled<T> {
+    #[inline(always)]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: rule OWNED.
         unsafe { self.0.as_mut() }
     }
 }
 
-impl<T: ?Sized> Drop for Pooled<T> {
-    #[inline]
+impl<T> Drop for Pooled<T> {
+    #[inline(always)]
     fn drop(&mut self) {
         /// Frees the block even if the value's destructor panics.
         struct Block(NonNull<u8>, Layout);
 
         impl Drop for Block {
-            #[inline]
+            #[inline(always)]
             fn drop(&mut self) {
                 // SAFETY: rule LAYOUT, and the value is gone.
                 unsafe { blocks::give_back(self.0, self.1) }
             }
         }
 
-        let _block = Block(self.0.cast(), Layout::for_value::<T>(self));
+        let _block = Block(self.0.cast(), Layout::new::<T>());
         // SAFETY: rule OWNED, and this is the value's last use.
         unsafe { self.0.drop_in_place() }
     }

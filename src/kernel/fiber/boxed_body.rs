@@ -1,0 +1,116 @@
+//! A body with its type erased, behind one word.
+//!
+//! `Box<dyn Body>` would add a word to every record, and another to every handle to say what type its output has.
+//!
+//! 1. TYPED: the pointer is a `Pooled<Block<B>>` given up by `into_raw`, and the block begins with the table for `B`.
+//! 2. ONCE: a function that takes the block back, by `from_raw`, is reached only by giving up the `BoxedBody`.
+#![allow(unsafe_code)]
+
+use std::mem::ManuallyDrop;
+use std::pin::Pin;
+use std::ptr::NonNull;
+use std::task::{Context, Poll};
+
+use super::{Body, Coroutine, JoinError};
+use crate::kernel::store::Pooled;
+
+pub(in crate::kernel) struct BoxedBody(Erased);
+
+type Erased = NonNull<&'static Methods>;
+
+#[repr(C)]
+struct Block<B> {
+    methods: &'static Methods,
+    body: B,
+}
+
+/// Each needs rule TYPED, and the last three rule ONCE.
+struct Methods {
+    resume: unsafe fn(Erased, &mut Context<'_>) -> Poll<()>,
+    clear: unsafe fn(Erased),
+    /// Its second argument points to a `None` of the type `Option<B::Output>`.
+    into_output: unsafe fn(Erased, NonNull<()>),
+    deliver: unsafe fn(Erased, Result<(), JoinError>),
+    drop: unsafe fn(Erased),
+}
+
+impl<B: Body> Block<B> {
+    // SAFETY: in each, the caller vouches for what `Methods` asks. `own` comes first, so that a panic frees the block.
+    const METHODS: Methods = unsafe {
+        Methods {
+            resume: |block, cx| Self::body(block).resume(cx),
+            clear: |block| Self::body(block).clear(),
+            into_output: |block, place| {
+                let _block = Self::own(block);
+                place.cast().write(Self::body(block).output());
+            },
+            deliver: |block, verdict| {
+                let _block = Self::own(block);
+                Self::body(block).deliver(verdict);
+            },
+            drop: |block| drop(Self::own(block)),
+        }
+    };
+
+    #[inline(always)]
+    unsafe fn body<'a>(block: Erased) -> Pin<&'a mut B> {
+        // SAFETY: rule TYPED. The block is pinned, its body is never moved out, and the caller has it to itself.
+        unsafe { Pin::new_unchecked(&mut (*block.cast::<Self>().as_ptr()).body) }
+    }
+
+    #[inline(always)]
+    unsafe fn own(block: Erased) -> Pin<Pooled<Self>> {
+        // SAFETY: rules TYPED and ONCE.
+        unsafe { Pooled::from_raw(block.cast()) }
+    }
+}
+
+impl BoxedBody {
+    #[inline(always)]
+    pub(in crate::kernel) fn new<B: Body + 'static>(body: B) -> Self {
+        Self(Pooled::into_raw(Pooled::pin(Block { methods: &Block::<B>::METHODS, body })).cast())
+    }
+
+    #[inline(always)]
+    fn methods(&self) -> &'static Methods {
+        // SAFETY: rule TYPED.
+        unsafe { self.0.read() }
+    }
+
+    /// # Safety
+    /// `T` is the body's `Output`, or a supertype of it.
+    #[inline(always)]
+    pub(super) unsafe fn into_output<T>(self) -> Option<T> {
+        let (this, mut output) = (ManuallyDrop::new(self), None);
+        // SAFETY: rules TYPED and ONCE, and the caller vouches for the type.
+        unsafe { (this.methods().into_output)(this.0, NonNull::from(&mut output).cast()) };
+        output
+    }
+
+    pub(in crate::kernel) fn deliver(self, verdict: Result<(), JoinError>) {
+        let this = ManuallyDrop::new(self);
+        // SAFETY: rules TYPED and ONCE.
+        unsafe { (this.methods().deliver)(this.0, verdict) }
+    }
+}
+
+impl Coroutine for BoxedBody {
+    #[inline(always)]
+    fn resume(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        // SAFETY: rule TYPED.
+        unsafe { (self.methods().resume)(self.0, cx) }
+    }
+
+    fn clear(self: Pin<&mut Self>) {
+        // SAFETY: rule TYPED.
+        unsafe { (self.methods().clear)(self.0) }
+    }
+}
+
+impl Drop for BoxedBody {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: rules TYPED and ONCE.
+        unsafe { (self.methods().drop)(self.0) }
+    }
+}
