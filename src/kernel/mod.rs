@@ -87,10 +87,7 @@ pub(crate) fn dispatch(call: Syscall<'_>, toll: &mut Toll, waker: &Waker) -> Ans
         Syscall::Spawn { child, claim } => *claim = Some(child.start()),
         Syscall::Join(fiber) => return fiber.finished_or_wait(waker),
         Syscall::Park(ticket) => return ticket.take_permit_or_wait(waker),
-        Syscall::Unpark(fiber) => {
-            context::in_fiber("`unpark` was awaited", "call `Fiber::unpark`, which works anywhere", |_, _| ());
-            fiber.unpark();
-        }
+        Syscall::Unpark(fiber) => fiber.unpark_from_fiber(),
     }
     Answer::Resume
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 use super::{Instant, target};
 
 /// The most steps between two clock readings when no alarm guards the deadline.
-pub(crate) const UNGUARDED_STRIDE: u32 = 32;
+const UNGUARDED_STRIDE: u32 = 32;
 
 /// A source of time, for an executor's [deadlines](crate::ExecutorBuilder::clock) or only its
 /// [timers](crate::ExecutorBuilder::timer_clock).

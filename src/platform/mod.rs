@@ -8,7 +8,7 @@ mod manual_clock;
 mod target;
 
 pub use clock::Clock;
-pub(crate) use clock::{SystemClock, UNGUARDED_STRIDE};
+pub(crate) use clock::SystemClock;
 pub use manual_clock::ManualClock;
 pub use target::Instant;
 pub(crate) use target::{Alarm, DEFAULT_STACK_LIMIT, atomic, per_thread};

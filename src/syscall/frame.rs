@@ -49,8 +49,13 @@ impl<'env, F: Future> Frame<'env, F> {
     #[inline(always)]
     pub(super) fn call(self: Pin<&mut Self>, base: Mark, cx: &mut Context<'_>) -> Option<Poll<F::Output>> {
         let FrameRef::InPlace { toll, child } = self.project() else { return None };
-        let (room, mut fits) = (Room::below(base, toll.is_paid()), false);
-        match dispatch(Syscall::Run { room, fits: &mut fits }, toll, cx.waker()) {
+        let mut fits = false;
+        // Two calls, so that each is compiled for a room of constant size.
+        let answer = match toll.is_paid() {
+            false => dispatch(Syscall::Run { room: Room::to_call(base), fits: &mut fits }, toll, cx.waker()),
+            true => dispatch(Syscall::Run { room: Room::to_resume(base), fits: &mut fits }, toll, cx.waker()),
+        };
+        match answer {
             Answer::Suspend => Some(Poll::Pending),
             Answer::Resume => fits.then(|| child.poll(cx)),
         }

@@ -51,6 +51,7 @@ impl<F: Future + 'static> Future for Run<F> {
 }
 
 impl<F: Future + 'static> Run<F> {
+    #[cold]
     #[inline(never)]
     fn poll_elsewhere(&mut self, cx: &mut Context<'_>) -> Poll<F::Output> {
         match self.0.as_mut().project() {

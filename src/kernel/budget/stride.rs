@@ -6,12 +6,11 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::meter::NEVER_RINGS;
-use crate::platform::{Alarm, Instant, UNGUARDED_STRIDE};
+use crate::platform::{Alarm, Instant};
 
 /// The time between readings that the stride aims for.
 pub(super) const READING_GAP: Duration = Duration::from_micros(20);
-const GUARDED_STRIDE: u32 = 1024;
+const GUARDED_STRIDE: u32 = 4096;
 /// The alarm's thread wakes late, and ringing early costs only some extra readings.
 const ALARM_LEAD: Duration = Duration::from_micros(200);
 /// Arming takes a system call, so a slice first makes this many cheap steps with a reading after each.
@@ -41,6 +40,7 @@ impl Stride {
     }
 
     pub(super) fn alarm_flag(&self) -> &'static AtomicBool {
+        static NEVER_RINGS: AtomicBool = AtomicBool::new(false);
         self.alarm.as_ref().map_or(&NEVER_RINGS, Alarm::flag)
     }
 
@@ -79,10 +79,7 @@ impl Stride {
                 self.guard = Guard::Armed;
                 GUARDED_STRIDE
             }
-            Guard::Unarmed { .. } => {
-                self.alarm = None;
-                UNGUARDED_STRIDE
-            }
+            Guard::Unarmed { .. } => self.limit_without_alarm,
         }
     }
 }

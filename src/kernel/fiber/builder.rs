@@ -6,6 +6,8 @@ use super::{JoinHandle, SendHandle, SendSpawner, Spawner};
 /// A fiber's claim on a busy executor. The three share its time 16:4:1, so none starves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 #[non_exhaustive]
+// As a byte among other options, it stalls a wider load in every `spawn`.
+#[repr(u32)]
 pub enum Priority {
     /// Runs next when it is woken, unless `High` fibers have just had more than their share.
     High,

@@ -1,5 +1,6 @@
 //! The waiting side of `park`.
 
+use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::task::Waker;
 
@@ -9,8 +10,9 @@ use crate::kernel::record::{FiberRef, Flags, WeakRef};
 use crate::kernel::state::Kernel;
 
 /// One `park`'s place among the wakers that a permit wakes. A fiber's own waker needs none.
+// `drop` does all the dropping, so that the compiler finds it small enough to inline.
 #[derive(Default)]
-pub(crate) struct ParkTicket(Option<Box<Entry>>);
+pub(crate) struct ParkTicket(ManuallyDrop<Option<Box<Entry>>>);
 
 struct Entry {
     /// It keeps `fiber` readable.
@@ -22,44 +24,50 @@ struct Entry {
 impl ParkTicket {
     #[inline(always)]
     pub(in crate::kernel) fn take_permit_or_wait(&mut self, waker: &Waker) -> Answer {
-        let Some(fiber) = context::fiber_woken_by(waker).filter(|_| self.0.is_none()) else {
-            return self.take_permit_or_leave_waker(waker);
-        };
-        let answer = take_permit(fiber);
-        if answer == Answer::Suspend {
-            fiber.mark(Flags::PARKED);
+        match context::fiber_woken_by(waker) {
+            Some(fiber) => take_permit(fiber, Flags::PARKED),
+            None => self.take_permit_or_leave_waker(waker),
         }
-        answer
     }
 
-    #[inline(never)]
+    #[cold]
     fn take_permit_or_leave_waker(&mut self, waker: &Waker) -> Answer {
         // These two run foreign code, which must not get between the check for a permit and the wait for one.
-        self.0 = None;
+        self.withdraw();
         let waker = waker.clone();
         context::in_fiber("`park` was awaited", START_A_FIBER, |kernel, fiber| {
-            let answer = take_permit(fiber);
+            let answer = take_permit(fiber, Flags::PARKED_ELSEWHERE);
             if answer == Answer::Suspend {
                 let ticket = kernel.add_parked(fiber, waker);
-                self.0 = Some(Box::new(Entry { _kernel: kernel.clone(), fiber: fiber.downgrade(), ticket }));
+                *self.0 = Some(Box::new(Entry { _kernel: kernel.clone(), fiber: fiber.downgrade(), ticket }));
             }
             answer
         })
     }
+
+    #[cold]
+    fn withdraw(&mut self) {
+        let Some(entry) = self.0.take() else { return };
+        let _waker = entry.fiber.upgrade().and_then(|fiber| fiber.extra(|extra| extra.parked.remove(&entry.ticket)));
+    }
 }
 
 #[inline(always)]
-fn take_permit(fiber: FiberRef) -> Answer {
-    if !fiber.is(Flags::HAS_PERMIT) {
+fn take_permit(fiber: FiberRef, else_mark: Flags) -> Answer {
+    let flags = fiber.flags.get();
+    if !flags.contains(Flags::HAS_PERMIT) {
+        fiber.flags.set(flags | else_mark);
         return Answer::Suspend;
     }
-    fiber.unmark(Flags::HAS_PERMIT);
+    fiber.flags.set(flags - Flags::HAS_PERMIT);
     Answer::Resume
 }
 
-impl Drop for Entry {
-    #[inline(never)]
+impl Drop for ParkTicket {
+    #[inline(always)]
     fn drop(&mut self) {
-        let _waker = self.fiber.upgrade().and_then(|fiber| fiber.extra(|extra| extra.parked.remove(&self.ticket)));
+        if self.0.is_some() {
+            self.withdraw();
+        }
     }
 }

@@ -1,3 +1,5 @@
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 bitflags::bitflags! {
     /// The state of a fiber.
     #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,5 +53,27 @@ impl Flags {
             self.insert(Self::CANCELLED);
         }
         self
+    }
+}
+
+/// A `Cell<Flags>` that is always read and written whole.
+///
+/// No other thread sees it. Given a `Cell`, the compiler sets a flag with a one-byte store, and the next four-byte
+/// load stalls on that store for as long as the rest of a context switch takes.
+pub(in crate::kernel) struct FlagsCell(AtomicU32);
+
+impl FlagsCell {
+    pub(super) fn new(flags: Flags) -> Self {
+        Self(AtomicU32::new(flags.bits()))
+    }
+
+    #[inline]
+    pub(in crate::kernel) fn get(&self) -> Flags {
+        Flags::from_bits_retain(self.0.load(Relaxed))
+    }
+
+    #[inline]
+    pub(in crate::kernel) fn set(&self, flags: Flags) {
+        self.0.store(flags.bits(), Relaxed);
     }
 }

@@ -18,7 +18,7 @@ use crate::platform::atomic::Ordering::{Acquire, Relaxed, Release};
 
 bitflags::bitflags! {
     /// What may be asked of a fiber.
-    #[derive(Clone, Copy)]
+    #[derive(Clone, Copy, PartialEq)]
     pub(in crate::kernel) struct Requests: u8 {
         const WAKE = 1;
         const GIVE_PERMIT = 1 << 1;
@@ -72,35 +72,44 @@ impl Line {
         self.fiber.is_empty()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(in crate::kernel) fn request(self: &Arc<Self>, requests: Requests) {
-        let served = context::with_kernel(
-            #[inline(always)]
-            |kernel| {
-                let is_plain = Arc::ptr_eq(&kernel.inbox, &self.inbox) && self.pending.load(Relaxed) == 0;
-                let fiber = if is_plain { kernel.records.resolve(&self.fiber) } else { None };
-                fiber.map(|fiber| kernel.serve(fiber, requests))
-            },
-        );
-        if served.flatten().is_none() {
+        if context::with_kernel(|kernel| self.request_from(kernel, requests)).is_none() {
             self.request_from_afar(requests);
         }
     }
 
-    #[inline(never)]
+    /// As `request`, during a slice of `kernel`.
+    #[inline(always)]
+    pub(in crate::kernel) fn request_from(self: &Arc<Self>, kernel: &Kernel, requests: Requests) {
+        if Arc::ptr_eq(&kernel.inbox, &self.inbox)
+            && self.pending.load(Relaxed) == 0
+            && let Some(fiber) = kernel.records.resolve(&self.fiber)
+        {
+            kernel.serve(fiber, requests);
+        } else {
+            self.request_from_afar(requests);
+        }
+    }
+
+    #[cold]
     fn request_from_afar(self: &Arc<Self>, requests: Requests) {
         let Some(kernel) = context::resident(&self.inbox) else { return self.post(requests) };
         // What another thread asked earlier must not take effect later.
         if self.pending.load(Relaxed) != 0 && !self.is_hung_up() {
             self.serve_pending(&kernel);
         }
-        match kernel.records.resolve(&self.fiber) {
-            Some(fiber) => kernel.serve(fiber, requests),
-            // It may be the spare bell, rung from a nested executor. It has its fiber by the time the letter is read.
-            None if kernel.running.get().is_some() && self.identity.is_none() => self.post(requests),
-            None => {}
+        // The spare bell, which has no fiber of its own, can be rung from a nested executor.
+        let borrower = || kernel.running.get().filter(|_| kernel.running_waker.get() == Arc::as_ptr(self).cast());
+        if let Some(fiber) = kernel.records.resolve(&self.fiber).or_else(borrower) {
+            kernel.serve(fiber, requests);
         }
         kernel.tell_host();
+    }
+
+    #[inline(never)]
+    fn wake_other(self: &Arc<Self>) {
+        self.request(Requests::WAKE);
     }
 
     fn post(self: &Arc<Self>, requests: Requests) {
@@ -127,8 +136,9 @@ impl Wake for Line {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        if !context::note_self_wake(Arc::as_ptr(self).cast()) {
-            self.request(Requests::WAKE);
+        match context::fiber_with_waker(Arc::as_ptr(self).cast()) {
+            Some(running) => running.mark(Flags::WOKEN),
+            None => self.wake_other(),
         }
     }
 }

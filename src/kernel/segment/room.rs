@@ -18,7 +18,7 @@ const ROOM_TO_RESUME: usize = ROOM_TO_CALL / 2;
 pub(crate) struct Mark(usize);
 
 impl Mark {
-    /// Far from any stack.
+    /// Above any stack, so that there is no room below it.
     pub(crate) const NOWHERE: Self = Self(usize::MAX);
 
     #[inline(always)]
@@ -36,15 +36,22 @@ pub(crate) struct Room {
 }
 
 impl Room {
-    /// For a child that can become a segment, under a driver at `base`.
+    /// For the first poll of a child that can become a segment, under a driver at `base`.
     #[inline]
-    pub(crate) fn below(base: Mark, is_resuming: bool) -> Self {
-        Self { base, size: if is_resuming { ROOM_TO_RESUME } else { ROOM_TO_CALL } }
+    pub(crate) fn to_call(base: Mark) -> Self {
+        Self { base, size: ROOM_TO_CALL }
+    }
+
+    /// For its later polls.
+    #[inline]
+    pub(crate) fn to_resume(base: Mark) -> Self {
+        Self { base, size: ROOM_TO_RESUME }
     }
 
     #[inline(always)]
     pub(in crate::kernel) fn is_left(self) -> bool {
-        self.base.0.abs_diff(Mark::here().0) <= self.size
+        // Stacks grow downwards on every target that Rust supports.
+        Mark::here().0.wrapping_add(self.size) > self.base.0
     }
 }
 
@@ -145,7 +152,7 @@ impl Borrowing {
             let outer = calls.borrower.get();
             let base = if outer == Mark::NOWHERE { Mark::here() } else { outer };
             calls.borrower.set(base);
-            (Self { outer }, Room { base, size: calls.stack_limit.get() })
+            (Self { outer }, Room { base, size: calls.stack_limit.get().min((usize::MAX - base.0) / 2) })
         })
     }
 }

@@ -7,9 +7,23 @@ use crate::kernel::record::{FiberRef, Flags};
 use crate::kernel::remote::Requests;
 
 impl Kernel {
-    /// Carries out requests on an unfinished fiber.
+    /// Carries out requests on an unfinished fiber. The two that are hot have paths of their own.
     #[inline(always)]
     pub(in crate::kernel) fn serve(&self, fiber: FiberRef, requests: Requests) {
+        let flags = fiber.flags.get();
+        let in_the_way = Flags::SCHEDULED | Flags::ON_HOLD | Flags::PARKED_ELSEWHERE;
+        if requests == Requests::UNPARK && flags & (Flags::PARKED | in_the_way) == Flags::PARKED {
+            fiber.flags.set((flags - Flags::PARKED) | Flags::HAS_PERMIT | Flags::SCHEDULED);
+            self.enqueue(fiber);
+        } else if requests == Requests::WAKE {
+            self.wake(fiber);
+        } else {
+            self.serve_in_general(fiber, requests);
+        }
+    }
+
+    #[inline(never)]
+    fn serve_in_general(&self, fiber: FiberRef, requests: Requests) {
         if requests.intersects(Requests::HOLD | Requests::RELEASE) {
             self.set_hold(fiber, Flags::HELD, requests.contains(Requests::HOLD));
         }
@@ -33,7 +47,6 @@ impl Kernel {
         }
     }
 
-    #[inline]
     fn set_hold(&self, fiber: FiberRef, hold: Flags, on: bool) {
         if fiber.is(hold) != on {
             self.change_flags(fiber, fiber.flags.get() ^ hold);
@@ -43,10 +56,11 @@ impl Kernel {
     /// Changes whether a fiber is cancelled or on hold, and draws every consequence.
     #[inline(never)]
     pub(super) fn change_flags(&self, fiber: FiberRef, flags: Flags) {
-        let before = fiber.flags.replace(flags);
+        let before = fiber.flags.get();
         if before == flags {
             return;
         }
+        fiber.flags.set(flags);
         if fiber.has_children() && Flags::empty().inheriting_from(before) != Flags::empty().inheriting_from(flags) {
             self.pass_down(fiber);
         }
@@ -62,28 +76,21 @@ impl Kernel {
         }
     }
 
-    #[inline(always)]
     fn give_permit(&self, fiber: FiberRef) {
         let before = fiber.flags.get();
-        fiber.flags.set(before.difference(Flags::PARKED | Flags::PARKED_ELSEWHERE) | Flags::HAS_PERMIT);
+        fiber.flags.set((before - Flags::PARKED - Flags::PARKED_ELSEWHERE) | Flags::HAS_PERMIT);
         if before.contains(Flags::PARKED) {
             self.wake(fiber);
         }
         if before.contains(Flags::PARKED_ELSEWHERE) {
-            self.wake_all_parked(fiber);
+            self.add_chore(Chore::Wake(fiber.extra(|extra| std::mem::take(&mut extra.parked)).into_values()));
         }
-    }
-
-    #[inline(never)]
-    fn wake_all_parked(&self, fiber: FiberRef) {
-        self.add_chore(Chore::Wake(fiber.extra(|extra| std::mem::take(&mut extra.parked)).into_values()));
     }
 
     /// Has the next permit wake `waker`. Returns the ticket to withdraw it by.
     pub(in crate::kernel) fn add_parked(&self, fiber: FiberRef, waker: Waker) -> u64 {
         self.last_ticket.update(|ticket| ticket + 1);
         fiber.extra(|extra| extra.parked.insert(self.last_ticket.get(), waker));
-        fiber.mark(Flags::PARKED_ELSEWHERE);
         self.last_ticket.get()
     }
 }
