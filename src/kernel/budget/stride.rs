@@ -65,12 +65,10 @@ impl Stride {
 
     fn limit(&mut self, now: Instant, deadline: Option<Instant>) -> u32 {
         let (Some(alarm), Some(deadline)) = (&self.alarm, deadline) else { return self.limit_without_alarm };
-        // The clock may well show this before the alarm's thread has woken.
-        if deadline.saturating_duration_since(now) <= ALARM_LEAD || alarm.flag().load(Relaxed) {
-            return 1;
-        }
         match &mut self.guard {
+            Guard::Armed if alarm.flag().load(Relaxed) => 1,
             Guard::Armed => GUARDED_STRIDE,
+            Guard::Unarmed { .. } if deadline.saturating_duration_since(now) <= ALARM_LEAD => 1,
             Guard::Unarmed { cheap_steps } if *cheap_steps < STEPS_BEFORE_ARMING => {
                 *cheap_steps += 1;
                 1

@@ -1,13 +1,14 @@
 //! Blocks kept for reuse, in one list per thread and size class.
 //!
 //! 4. CLASS: every block of a class is allocated with that class's layout, so any of them serves for any other.
-//! 5. LISTED: a listed block belongs to its list, and its first word points to the next.
+//! 5. LISTED: a listed block belongs to its list, and it begins with a `Listed`.
 
 #[path = "allocator.rs"]
 mod allocator;
 
 use std::alloc::Layout;
 use std::cell::Cell;
+use std::hint::cold_path;
 use std::ptr::NonNull;
 
 /// The step between classes, and their alignment.
@@ -16,23 +17,32 @@ const CLASSES: usize = 128;
 /// With 128 classes, a thread keeps at most 16 MiB, and far less unless it uses them all.
 const BYTES_KEPT_PER_CLASS: usize = 128 << 10;
 
-type Next = Option<NonNull<u8>>;
+type Next = Option<NonNull<Listed>>;
+
+/// The start of a listed block.
+#[derive(Clone, Copy)]
+struct Listed {
+    next: Next,
+    /// How many more blocks the list may keep while this one is first. A count in the list itself would make each
+    /// call wait for the last one's update.
+    room: usize,
+}
 
 struct List {
     first: Cell<Next>,
-    /// How many more blocks it may keep. Zero until `SWEEPER` stands ready to free them, and again after it has.
-    room: Cell<usize>,
+    /// How many blocks it may keep. Zero until `SWEEPER` stands ready to free them, and again after it has.
+    capacity: Cell<usize>,
 }
 
 thread_local! {
     // It has no destructor of its own, so that reaching it needs no check.
-    static LISTS: [List; CLASSES] = const { [const { List { first: Cell::new(None), room: Cell::new(0) } }; CLASSES] };
+    static LISTS: [List; CLASSES] = const { [const { List { first: Cell::new(None), capacity: Cell::new(0) } }; CLASSES] };
     static SWEEPER: Sweeper = Sweeper::open_lists();
 }
 
 #[inline(always)]
 fn class_of(layout: Layout) -> Option<usize> {
-    let class = layout.size().saturating_sub(1) / GRAIN;
+    let class = (layout.size().max(size_of::<Listed>()) - 1) / GRAIN;
     (class < CLASSES && layout.align() <= GRAIN).then_some(class)
 }
 
@@ -51,14 +61,13 @@ pub(super) fn take(layout: Layout) -> NonNull<u8> {
 }
 
 #[inline(always)]
-fn pop(class: usize) -> Next {
+fn pop(class: usize) -> Option<NonNull<u8>> {
     LISTS.with(|lists| {
         let list = &lists[class];
         let block = list.first.get()?;
         // SAFETY: rule LISTED.
-        list.first.set(unsafe { block.cast::<Next>().read() });
-        list.room.set(list.room.get() + 1);
-        Some(block)
+        list.first.set(unsafe { block.as_ref().next });
+        Some(block.cast())
     })
 }
 
@@ -80,15 +89,17 @@ pub(super) unsafe fn give_back(block: NonNull<u8>, layout: Layout) {
     };
     LISTS.with(|lists| {
         let list = &lists[class];
-        match list.room.get().checked_sub(1) {
-            Some(room) => {
-                // SAFETY: the block is ours, and every class has the size and alignment of a pointer.
-                unsafe { block.cast::<Next>().write(list.first.replace(Some(block))) };
-                list.room.set(room);
-            }
+        let next = list.first.get();
+        // SAFETY: rule LISTED.
+        let room = next.map_or(list.capacity.get(), |first| unsafe { first.as_ref().room });
+        if room == 0 {
+            cold_path();
             // SAFETY: rule CLASS.
-            None => unsafe { allocator::give_back(block, layout_of(class)) },
+            return unsafe { allocator::give_back(block, layout_of(class)) };
         }
+        // SAFETY: the block is ours, and every class in use has the size and alignment of a `Listed`.
+        unsafe { block.cast().write(Listed { next, room: room - 1 }) };
+        list.first.set(Some(block.cast()));
     });
 }
 
@@ -98,7 +109,7 @@ struct Sweeper;
 impl Sweeper {
     fn open_lists() -> Self {
         for class in 0..CLASSES {
-            LISTS.with(|lists| lists[class].room.set(BYTES_KEPT_PER_CLASS / layout_of(class).size()));
+            LISTS.with(|lists| lists[class].capacity.set(BYTES_KEPT_PER_CLASS / layout_of(class).size()));
         }
         Self
     }
@@ -111,7 +122,7 @@ impl Drop for Sweeper {
                 // SAFETY: rules LISTED and CLASS.
                 unsafe { allocator::give_back(block, layout_of(class)) }
             }
-            LISTS.with(|lists| lists[class].room.set(0));
+            LISTS.with(|lists| lists[class].capacity.set(0));
         }
     }
 }

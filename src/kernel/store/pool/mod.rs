@@ -77,17 +77,17 @@ impl<T> Drop for Pooled<T> {
     #[inline(always)]
     fn drop(&mut self) {
         /// Frees the block even if the value's destructor panics.
-        struct Block(NonNull<u8>, Layout);
+        struct Block<T>(NonNull<T>);
 
-        impl Drop for Block {
+        impl<T> Drop for Block<T> {
             #[inline(always)]
             fn drop(&mut self) {
                 // SAFETY: rule LAYOUT, and the value is gone.
-                unsafe { blocks::give_back(self.0, self.1) }
+                unsafe { blocks::give_back(self.0.cast(), Layout::new::<T>()) }
             }
         }
 
-        let _block = Block(self.0.cast(), Layout::new::<T>());
+        let _block = Block(self.0);
         // SAFETY: rule OWNED, and this is the value's last use.
         unsafe { self.0.drop_in_place() }
     }
