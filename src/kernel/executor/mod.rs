@@ -114,7 +114,7 @@ impl Executor {
 
     /// How many fibers have not finished. One sent by a [`SendSpawner`] counts from the slice that receives it.
     pub fn fiber_count(&self) -> usize {
-        self.runner.kernel.alive.get()
+        self.runner.kernel.alive()
     }
 }
 
@@ -138,7 +138,7 @@ impl Drop for Executor {
         wind_down(kernel);
         context::move_out(kernel);
         // The hook may own a spawner, and so the kernel. It is kept only if a handle may yet need it.
-        let has_unread_failure = kernel.records.occupied().iter().any(|fiber| fiber.has_failed());
+        let has_unread_failure = kernel.records.all().iter().any(|fiber| fiber.has_failed());
         if !has_unread_failure && let Ok(mut hook) = kernel.host.on_failure.try_borrow_mut() {
             *hook = Box::new(print_failure);
         }

@@ -6,8 +6,6 @@ use super::{JoinHandle, SendHandle, SendSpawner, Spawner};
 /// A fiber's claim on a busy executor. The three share its time 16:4:1, so none starves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 #[non_exhaustive]
-// As a byte among other options, it stalls a wider load in every `spawn`.
-#[repr(u32)]
 pub enum Priority {
     /// Runs next when it is woken, unless `High` fibers have just had more than their share.
     High,
@@ -32,23 +30,21 @@ pub enum Priority {
 /// ```
 #[derive(Debug, Clone, Default)]
 #[must_use = "a builder starts nothing until one of its `spawn` methods is called"]
-pub struct Builder {
-    name: Option<Name>,
-    priority: Option<Priority>,
-    is_daemon: bool,
-    is_root: bool,
-}
+pub struct Builder(Option<Box<Options>>);
 
-/// Boxed, to keep the options of an unnamed fiber small.
-type Name = Box<Cow<'static, str>>;
-
-/// A builder's options, and where it was used.
-pub(in crate::kernel) struct Origin {
-    pub(in crate::kernel) name: Option<Name>,
-    pub(in crate::kernel) site: &'static Location<'static>,
+/// Boxed, so that a plain `spawn` has one word to carry and one test to make.
+#[derive(Debug, Clone, Default)]
+pub(in crate::kernel) struct Options {
+    pub(in crate::kernel) name: Option<Cow<'static, str>>,
     pub(in crate::kernel) priority: Option<Priority>,
     pub(in crate::kernel) is_daemon: bool,
     pub(in crate::kernel) is_root: bool,
+}
+
+/// A builder's options, and where it was used.
+pub(in crate::kernel) struct Origin {
+    pub(in crate::kernel) options: Option<Box<Options>>,
+    pub(in crate::kernel) site: &'static Location<'static>,
 }
 
 impl Builder {
@@ -60,23 +56,23 @@ impl Builder {
 
     /// Names the fiber, for reports and for [`Fiber::name`](crate::Fiber::name).
     pub fn name(self, name: impl Into<Cow<'static, str>>) -> Self {
-        Self { name: Some(Box::new(name.into())), ..self }
+        self.with(|options| options.name = Some(name.into()))
     }
 
     /// Without this, a child has its parent's priority and a root has `Normal`.
     pub fn priority(self, priority: Priority) -> Self {
-        Self { priority: Some(priority), ..self }
+        self.with(|options| options.priority = Some(priority))
     }
 
     /// The fiber is cancelled when its parent's body ends, where an ordinary child is waited for.
     /// A root has no parent, so this means nothing for one.
     pub fn daemon(self) -> Self {
-        Self { is_daemon: true, ..self }
+        self.with(|options| options.is_daemon = true)
     }
 
     /// The fiber is no child of the one that spawns it, and may outlive it.
     pub fn root(self) -> Self {
-        Self { is_root: true, ..self }
+        self.with(|options| options.is_root = true)
     }
 
     /// Starts a root fiber, as [`Spawner::spawn`] does.
@@ -98,7 +94,11 @@ impl Builder {
     #[inline]
     #[track_caller]
     pub(in crate::kernel) fn used_here(self) -> Origin {
-        let Self { name, priority, is_daemon, is_root } = self;
-        Origin { name, site: Location::caller(), priority, is_daemon, is_root }
+        Origin { options: self.0, site: Location::caller() }
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
+        change(self.0.get_or_insert_default());
+        self
     }
 }

@@ -104,9 +104,10 @@ impl Claim {
     /// The outcome of a finished fiber: its body, with the output inside, or why there is none.
     #[inline]
     pub(in crate::kernel) fn spend(&self) -> Result<Option<BoxedBody>, JoinError> {
-        self.fiber.mark(Flags::RESULT_TAKEN);
-        let body = self.fiber.body.take();
-        self.fiber.take_verdict().map(|()| body)
+        let (fiber, verdict) = (self.fiber, self.fiber.take_verdict());
+        fiber.mark(Flags::RESULT_TAKEN);
+        let body = fiber.body.take();
+        verdict.map(|()| body)
     }
 
     #[inline(never)]
