@@ -30,6 +30,7 @@ mod store;
 use std::task::{Poll, Waker};
 
 pub(crate) use budget::meter::Toll;
+use context::{START_A_FIBER, caller};
 #[cfg(not(target_family = "wasm"))]
 pub use executor::block_on;
 pub use executor::{Executor, ExecutorBuilder, Status};
@@ -39,6 +40,7 @@ pub use fiber::{
 };
 pub(crate) use fiber::{Child, ParkTicket};
 use fiber::{Claim, Joinable, Offspring};
+use remote::Requests;
 use segment::Room;
 pub(crate) use store::Pooled;
 
@@ -76,18 +78,35 @@ impl Answer {
     }
 }
 
+const SPAWN_WITHOUT_A_FIBER: &str = "call `Executor::spawn` or `Spawner::spawn`, which need no fiber";
+const UNPARK_WITHOUT_A_FIBER: &str = "call `Fiber::unpark`, which works anywhere";
+
 /// Answers a syscall. It is inlined into each syscall's future, where all but one arm fall away.
 #[inline(always)]
 pub(crate) fn dispatch(call: Syscall<'_>, toll: &mut Toll, waker: &Waker) -> Answer {
-    if !toll.pay(waker) {
-        return Answer::Suspend;
-    }
-    match call {
-        Syscall::Run { room, fits } => *fits = room.is_left(),
-        Syscall::Spawn { child, claim } => *claim = Some(child.start()),
-        Syscall::Join(fiber) => return fiber.finished_or_wait(waker),
-        Syscall::Park(ticket) => return ticket.take_permit_or_wait(waker),
-        Syscall::Unpark(fiber) => fiber.unpark_from_fiber(),
-    }
-    Answer::Resume
+    context::with_any_kernel(
+        #[inline(always)]
+        |kernel| {
+            if !toll.pay_to(kernel, waker) {
+                return Answer::Suspend;
+            }
+            match call {
+                Syscall::Run { room, fits } => *fits = room.is_left(),
+                Syscall::Spawn { child, claim } => {
+                    let (kernel, parent) = caller(kernel, "`spawn` was awaited", SPAWN_WITHOUT_A_FIBER);
+                    *claim = Some(child.start_on(kernel, Some(parent)));
+                }
+                Syscall::Join(fiber) => return fiber.finished_or_wait(waker),
+                Syscall::Park(ticket) => {
+                    let (kernel, fiber) = caller(kernel, "`park` was awaited", START_A_FIBER);
+                    return ticket.take_permit_or_wait(kernel, fiber, waker);
+                }
+                Syscall::Unpark(fiber) => {
+                    let (kernel, _) = caller(kernel, "`unpark` was awaited", UNPARK_WITHOUT_A_FIBER);
+                    fiber.line().request_from(kernel, Requests::UNPARK);
+                }
+            }
+            Answer::Resume
+        },
+    )
 }

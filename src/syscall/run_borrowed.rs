@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use crate::kernel::segment::Borrowing;
-use crate::kernel::{Pooled, Syscall, Toll, dispatch};
+use crate::kernel::{Syscall, Toll, dispatch};
 
 /// As [`run`](crate::run), for a child that may borrow anything, `&mut self` included. The price is that calls nest
 /// on the native stack, so depth is limited, and a resume passes through every level.
@@ -29,7 +29,7 @@ use crate::kernel::{Pooled, Syscall, Toll, dispatch};
 /// [stack limit](crate::ExecutorBuilder::stack_limit). [`try_run_borrowed`] returns that as an error.
 #[inline]
 pub fn run_borrowed<F: Future>(child: F) -> RunBorrowed<F> {
-    RunBorrowed { child: Pooled::pin(child), toll: Toll::default(), has_started: false }
+    RunBorrowed { child: Box::pin(child), toll: Toll::default(), has_started: false }
 }
 
 /// As [`run_borrowed`], for recursion as deep as untrusted input makes it.
@@ -44,7 +44,8 @@ pub fn try_run_borrowed<F: Future>(child: F) -> impl Future<Output = Result<F::O
 /// The future of [`run_borrowed`].
 #[must_use = "futures do nothing unless awaited"]
 pub struct RunBorrowed<F> {
-    child: Pin<Pooled<F>>,
+    /// Not from the pool, whose blocks cannot change threads.
+    child: Pin<Box<F>>,
     toll: Toll,
     has_started: bool,
 }

@@ -5,7 +5,6 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::Priority;
-use crate::kernel::context;
 use crate::kernel::remote::{Line, Requests};
 
 /// A fiber's number, unique in the process. It prints as the executor's number, a dot, and the fiber's own.
@@ -95,17 +94,6 @@ impl Fiber {
     /// Gives the fiber its permit for [`park`](crate::park), and lifts a hold made by [`Fiber::park`].
     pub fn unpark(&self) {
         self.line().request(Requests::UNPARK);
-    }
-
-    #[inline(always)]
-    pub(in crate::kernel) fn unpark_from_fiber(&self) {
-        let remedy = "call `Fiber::unpark`, which works anywhere";
-        context::in_fiber(
-            "`unpark` was awaited",
-            remedy,
-            #[inline(always)]
-            |kernel, _| self.line().request_from(kernel, Requests::UNPARK),
-        );
     }
 
     /// Holds the fiber and all its descendants until [`resume`](Self::resume). Wakes that arrive meanwhile are kept.

@@ -55,20 +55,8 @@ impl<T> Child<T> {
 }
 
 impl Offspring {
-    /// Starts it under the running fiber.
     #[inline(always)]
-    pub(in crate::kernel) fn start(&mut self) -> Claim {
-        let remedy = "call `Executor::spawn` or `Spawner::spawn`, which need no fiber";
-        context::in_fiber(
-            "`spawn` was awaited",
-            remedy,
-            #[inline(always)]
-            |kernel, caller| self.start_on(kernel, Some(caller)),
-        )
-    }
-
-    #[inline(always)]
-    fn start_on(&mut self, kernel: &Rc<Kernel>, caller: Option<FiberRef>) -> Claim {
+    pub(in crate::kernel) fn start_on(&mut self, kernel: &Rc<Kernel>, caller: Option<FiberRef>) -> Claim {
         let body = self.body.take().expect("a `spawn` was polled after it had finished; make a new one for each fiber");
         Claim::start(kernel, Some(body), &mut self.origin, caller)
     }

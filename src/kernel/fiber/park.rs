@@ -5,7 +5,6 @@ use std::rc::Rc;
 use std::task::Waker;
 
 use crate::kernel::Answer;
-use crate::kernel::context::{self, START_A_FIBER};
 use crate::kernel::record::{FiberRef, Flags, WeakRef};
 use crate::kernel::state::Kernel;
 
@@ -23,26 +22,30 @@ struct Entry {
 
 impl ParkTicket {
     #[inline(always)]
-    pub(in crate::kernel) fn take_permit_or_wait(&mut self, waker: &Waker) -> Answer {
-        match context::fiber_woken_by(waker) {
-            Some(fiber) => take_permit(fiber, Flags::PARKED),
-            None => self.take_permit_or_leave_waker(waker),
+    pub(in crate::kernel) fn take_permit_or_wait(
+        &mut self,
+        kernel: &Rc<Kernel>,
+        fiber: FiberRef,
+        waker: &Waker,
+    ) -> Answer {
+        if kernel.running_waker.get() == waker.data() {
+            take_permit(fiber, Flags::PARKED)
+        } else {
+            self.take_permit_or_leave_waker(Rc::clone(kernel), fiber, waker)
         }
     }
 
     #[cold]
-    fn take_permit_or_leave_waker(&mut self, waker: &Waker) -> Answer {
+    fn take_permit_or_leave_waker(&mut self, kernel: Rc<Kernel>, fiber: FiberRef, waker: &Waker) -> Answer {
         // These two run foreign code, which must not get between the check for a permit and the wait for one.
         self.withdraw();
         let waker = waker.clone();
-        context::in_fiber("`park` was awaited", START_A_FIBER, |kernel, fiber| {
-            let answer = take_permit(fiber, Flags::PARKED_ELSEWHERE);
-            if answer == Answer::Suspend {
-                let ticket = kernel.add_parked(fiber, waker);
-                *self.0 = Some(Box::new(Entry { _kernel: kernel.clone(), fiber: fiber.downgrade(), ticket }));
-            }
-            answer
-        })
+        let answer = take_permit(fiber, Flags::PARKED_ELSEWHERE);
+        if answer == Answer::Suspend {
+            let ticket = kernel.add_parked(fiber, waker);
+            *self.0 = Some(Box::new(Entry { _kernel: kernel, fiber: fiber.downgrade(), ticket }));
+        }
+        answer
     }
 
     #[cold]

@@ -1,15 +1,16 @@
-//! A box whose memory comes from the thread's free lists.
+//! A box whose memory comes from the thread's own pool.
 //!
 //! It is what makes `run` and `spawn` cheaper than `Box::pin`; `docs/performance.md` has the measurement.
 //!
 //! 1. OWNED: a `Pooled` alone points to its block, which holds a valid value until the `Pooled` is dropped.
-//! 2. LAYOUT: the block came from `blocks::take` with the layout of that value, and goes back with the same.
+//! 2. LAYOUT: the block came from `blocks::take` with the layout of that value, and goes back with the same. A
+//!    `Pooled` is not `Send`, so that happens on the same thread.
 //! 3. PINNED: a `Pooled` exists only inside a `Pin`, and its value is dropped in place before the block is reused.
 #![allow(unsafe_code)]
 
 // A sanitizer cannot see a use after free in a block that is kept for reuse.
 #[cfg_attr(any(loom, fiberize_no_pool), path = "allocator.rs")]
-#[cfg_attr(not(any(loom, fiberize_no_pool)), path = "free_lists.rs")]
+#[cfg_attr(not(any(loom, fiberize_no_pool)), path = "chunks.rs")]
 mod blocks;
 
 use std::alloc::Layout;
@@ -20,11 +21,6 @@ use std::pin::Pin;
 use std::ptr::NonNull;
 
 pub(crate) struct Pooled<T>(NonNull<T>, PhantomData<T>);
-
-// SAFETY: rule OWNED, as for `Box`. A block is plain heap memory, which any thread's lists may take back.
-unsafe impl<T: Send> Send for Pooled<T> {}
-// SAFETY: rule OWNED; a shared `Pooled` gives out nothing but `&T`.
-unsafe impl<T: Sync> Sync for Pooled<T> {}
 
 impl<T> Unpin for Pooled<T> {}
 
