@@ -18,6 +18,7 @@ impl Kernel {
         } else if requests == Requests::WAKE {
             self.wake(fiber);
         } else {
+            std::hint::cold_path();
             self.serve_in_general(fiber, requests);
         }
     }
