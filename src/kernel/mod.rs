@@ -84,29 +84,31 @@ const UNPARK_WITHOUT_A_FIBER: &str = "call `Fiber::unpark`, which works anywhere
 /// Answers a syscall. It is inlined into each syscall's future, where all but one arm fall away.
 #[inline(always)]
 pub(crate) fn dispatch(call: Syscall<'_>, toll: &mut Toll, waker: &Waker) -> Answer {
+    if !toll.pay(waker) {
+        return Answer::Suspend;
+    }
     context::with_any_kernel(
         #[inline(always)]
-        |kernel| {
-            if !toll.pay_to(kernel, waker) {
-                return Answer::Suspend;
+        |kernel| match call {
+            Syscall::Run { room, fits } => {
+                *fits = room.is_left();
+                Answer::Resume
             }
-            match call {
-                Syscall::Run { room, fits } => *fits = room.is_left(),
-                Syscall::Spawn { child, claim } => {
-                    let (kernel, parent) = caller(kernel, "`spawn` was awaited", SPAWN_WITHOUT_A_FIBER);
-                    *claim = Some(child.start_on(kernel, Some(parent)));
-                }
-                Syscall::Join(fiber) => return fiber.finished_or_wait(waker),
-                Syscall::Park(ticket) => {
-                    let (kernel, fiber) = caller(kernel, "`park` was awaited", START_A_FIBER);
-                    return ticket.take_permit_or_wait(kernel, fiber, waker);
-                }
-                Syscall::Unpark(fiber) => {
-                    let (kernel, _) = caller(kernel, "`unpark` was awaited", UNPARK_WITHOUT_A_FIBER);
-                    fiber.line().request_from(kernel, Requests::UNPARK);
-                }
+            Syscall::Spawn { child, claim } => {
+                let (kernel, parent) = caller(kernel, "`spawn` was awaited", SPAWN_WITHOUT_A_FIBER);
+                *claim = Some(child.start_on(kernel, Some(parent)));
+                Answer::Resume
             }
-            Answer::Resume
+            Syscall::Join(fiber) => fiber.finished_or_wait(waker),
+            Syscall::Park(ticket) => {
+                let (kernel, fiber) = caller(kernel, "`park` was awaited", START_A_FIBER);
+                ticket.take_permit_or_wait(kernel, fiber, waker)
+            }
+            Syscall::Unpark(fiber) => {
+                let (kernel, _) = caller(kernel, "`unpark` was awaited", UNPARK_WITHOUT_A_FIBER);
+                fiber.line().request_from(kernel, Requests::UNPARK);
+                Answer::Resume
+            }
         },
     )
 }

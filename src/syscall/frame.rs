@@ -1,5 +1,6 @@
 //! The frame of a child that may become a segment: what `run` and `Stack::run` share.
 
+use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
@@ -17,9 +18,30 @@ pin_project! {
     pub(super) enum Frame<'env, F: Future> {
         InPlace { toll: Toll, #[pin] child: F },
         /// The child has become a segment.
-        Away { link: Box<Link<'env, F::Output>> },
+        Away { link: Aside<Link<'env, F::Output>> },
         /// The child is the outermost `run`, and there are segments under it.
-        Outermost { driver: Option<Box<Driver<'env, F>>> },
+        Outermost { driver: Option<Aside<Driver<'env, F>>> },
+    }
+}
+
+/// A box for what few frames hold. Its destructor stays out of line, which keeps every frame's own small.
+pub(super) struct Aside<T>(ManuallyDrop<Option<Box<T>>>);
+
+impl<T> Aside<T> {
+    pub(super) fn new(value: T) -> Self {
+        Self(ManuallyDrop::new(Some(Box::new(value))))
+    }
+
+    pub(super) fn get(&mut self) -> &mut T {
+        self.0.as_mut().expect("it is emptied only when dropped")
+    }
+}
+
+impl<T> Drop for Aside<T> {
+    #[cold]
+    #[inline(never)]
+    fn drop(&mut self) {
+        self.0.take();
     }
 }
 
@@ -65,7 +87,7 @@ impl<'env, F: Future> Frame<'env, F> {
     pub(super) fn resume(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         match self.project() {
             FrameRef::InPlace { child, .. } => child.poll(cx),
-            FrameRef::Away { link } => link.poll(cx.waker()),
+            FrameRef::Away { link } => link.get().poll(cx.waker()),
             FrameRef::Outermost { .. } => unreachable!("`Run` polls a driver itself"),
         }
     }
@@ -79,6 +101,6 @@ pub(super) fn send_away<'env, F: Future + 'env>(
 ) -> Poll<F::Output> {
     let mut child = std::mem::replace(frame, Pooled::pin(Frame::Outermost { driver: None }));
     let child = std::future::poll_fn(move |cx| child.as_mut().resume(cx));
-    frame.set(Frame::Away { link: Box::new(Link::new(segments, child, cx.waker())) });
+    frame.set(Frame::Away { link: Aside::new(Link::new(segments, child, cx.waker())) });
     Poll::Pending
 }

@@ -3,7 +3,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use super::frame::{BoxedFrame, Closing, Driver, Frame, FrameRef, send_away};
+use super::frame::{Aside, BoxedFrame, Closing, Driver, Frame, FrameRef, send_away};
 use crate::kernel::Pooled;
 use crate::kernel::segment::{Driving, Mark, Segments};
 
@@ -57,7 +57,7 @@ impl<F: Future + 'static> Run<F> {
         match self.0.as_mut().project() {
             FrameRef::InPlace { .. } if Driving::base() == Mark::NOWHERE => self.poll_as_outermost(cx),
             FrameRef::InPlace { .. } => send_away(&mut self.0, Driving::segments(), cx),
-            FrameRef::Outermost { driver: Some(driver) } => driver.poll(cx),
+            FrameRef::Outermost { driver: Some(driver) } => driver.get().poll(cx),
             _ => self.0.as_mut().resume(cx),
         }
     }
@@ -71,7 +71,7 @@ impl<F: Future + 'static> Run<F> {
         drop(driving);
         let Some(segments) = made.0.take_if(|_| polled.is_pending()) else { return polled };
         let frame = std::mem::replace(&mut self.0, Pooled::pin(Frame::Outermost { driver: None }));
-        let driver = Some(Box::new(Driver { frame, segments: Closing(segments), was_just_polled: true }));
+        let driver = Some(Aside::new(Driver { frame, segments: Closing(segments), was_just_polled: true }));
         self.0.set(Frame::Outermost { driver });
         self.poll_elsewhere(cx)
     }

@@ -1,5 +1,6 @@
 //! What can be done to a fiber from outside: wake, unpark, hold, pause and cancel.
 
+use std::hint::cold_path;
 use std::task::Waker;
 
 use super::{Chore, Kernel};
@@ -18,7 +19,7 @@ impl Kernel {
         } else if requests == Requests::WAKE {
             self.wake(fiber);
         } else {
-            std::hint::cold_path();
+            cold_path();
             self.serve_in_general(fiber, requests);
         }
     }

@@ -90,7 +90,10 @@ pub(super) unsafe fn give_back(block: NonNull<u8>, layout: Layout) {
         let Some(class) = class_of(layout) else { return allocator::give_back(block, layout) };
         BY_SIZE.with(|classes| match &classes[class] {
             class if chunk_of(block) == class.current.get() => block.cast().write(class.free.replace(Some(block))),
-            class => class.give_back_to_its_chunk(block),
+            class => {
+                std::hint::cold_path();
+                class.give_back_to_its_chunk(block);
+            }
         });
     }
 }
