@@ -100,8 +100,9 @@ impl Claim {
 
     #[inline(never)]
     fn wait(&self, waker: &Waker) -> Answer {
+        let is_own = context::with_running(|_, running| running == self.fiber) == Some(true);
+        assert!(!is_own, "a fiber cannot join itself; give its handle to another fiber");
         let joiner = context::fiber_woken_by(waker);
-        assert!(joiner != Some(self.fiber), "a fiber cannot join itself; give its handle to another fiber");
         let is_parent = joiner.is_some() && self.fiber.parent() == joiner;
         self.kernel.set_joiner(self.fiber, is_parent, (!is_parent).then(|| waker.clone()));
         Answer::Suspend

@@ -74,6 +74,11 @@ impl<T> Drop for Link<'_, T> {
         if !self.shared.has_ended.get() {
             self.shared.caller.take();
             self.segments.drop_subtree(self.key);
+        } else if let Some(Err(payload)) = self.shared.result.take()
+            && !std::thread::panicking()
+        {
+            // In place, the child's panic would have reached the caller by now.
+            resume_unwind(payload);
         }
     }
 }

@@ -1,0 +1,26 @@
+//! The kernel, its syscalls and timers, through the public API.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod budget;
+mod deadline;
+mod executor;
+mod holds;
+mod park;
+mod run;
+mod spawn;
+mod stack;
+mod time;
+mod tree;
+
+/// What needs threads or unwinding.
+#[cfg(not(target_family = "wasm"))]
+mod native {
+    mod block_on;
+    mod failure;
+    mod million;
+    mod misuse;
+    mod random_programs;
+    mod threads;
+}
