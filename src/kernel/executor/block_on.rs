@@ -10,7 +10,8 @@ use parking::{Parker, Unparker};
 
 use super::turn::Root;
 use super::{Executor, Status};
-use crate::kernel::fiber::{Builder, Claim, JoinError, Stage};
+use crate::kernel::fiber::{Body, Builder, Claim, JoinError, Stage};
+use crate::platform::park_for;
 
 /// No host waits for these slices. They have a deadline so that the alarm keeps turns fair and timers punctual.
 const SLICE: Duration = Duration::from_millis(10);
@@ -51,7 +52,7 @@ impl Executor {
                 self.runner.run_slice(now, now.checked_add(SLICE), Some(root))
             }));
             match (slice, self.runner.nap) {
-                (Ok(Status::Waiting { .. }), Some(nap)) if !claim.is_finished() => _ = parker.park_timeout(nap),
+                (Ok(Status::Waiting { .. }), Some(nap)) if !claim.is_finished() => park_for(&parker, nap),
                 (Ok(Status::Waiting { .. }), None) if !claim.is_finished() => parker.park(),
                 (Ok(_), _) => {}
                 (Err(payload), _) => {
@@ -66,7 +67,7 @@ impl Executor {
             resume_unwind(payload);
         }
         match claim.spend() {
-            Ok(_) => stage.take_output().expect("a fiber that finished well has left its output"),
+            Ok(_) => stage.output(),
             Err(JoinError::Panicked(panic)) => resume_unwind(panic.into_payload()),
             Err(error) => {
                 panic!("`block_on` has no result to give: {error}; spawn a fiber that may end so, and join it")

@@ -20,8 +20,8 @@ pub(in crate::kernel) trait Body: Coroutine {
     type Output;
 
     /// For a claimed fiber: called by its handle.
-    fn output(self: Pin<&mut Self>) -> Option<Self::Output> {
-        None
+    fn output(self: Pin<&mut Self>) -> Self::Output {
+        unreachable!("a fiber that delivers has no claim on it")
     }
 
     /// For a fiber that delivers: called once it has finished.
@@ -35,16 +35,6 @@ pin_project! {
         Running { #[pin] future: F },
         Returned { output: F::Output },
         Empty,
-    }
-}
-
-impl<F: Future> Stage<F> {
-    #[inline]
-    pub(in crate::kernel) fn take_output(self: Pin<&mut Self>) -> Option<F::Output> {
-        match self.project_replace(Self::Empty) {
-            OwnedStage::Returned { output } => Some(output),
-            OwnedStage::Running { .. } | OwnedStage::Empty => None,
-        }
     }
 }
 
@@ -67,7 +57,10 @@ impl<F: Future> Body for Stage<F> {
     type Output = F::Output;
 
     #[inline]
-    fn output(self: Pin<&mut Self>) -> Option<F::Output> {
-        self.take_output()
+    fn output(self: Pin<&mut Self>) -> F::Output {
+        match self.project_replace(Self::Empty) {
+            OwnedStage::Returned { output } => output,
+            OwnedStage::Running { .. } | OwnedStage::Empty => unreachable!("a fiber that finished well has an output"),
+        }
     }
 }

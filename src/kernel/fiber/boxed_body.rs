@@ -6,7 +6,7 @@
 //! 2. ONCE: a function that takes the block back, by `from_raw`, is reached only by giving up the `BoxedBody`.
 #![allow(unsafe_code)]
 
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::{Context, Poll};
@@ -28,21 +28,21 @@ struct Block<B> {
 struct Methods {
     resume: unsafe fn(Erased, &mut Context<'_>) -> Poll<()>,
     clear: unsafe fn(Erased),
-    /// Its second argument points to a `None` of the type `Option<B::Output>`.
+    /// Its second argument points to room for a `B::Output`, which it fills unless it panics.
     into_output: unsafe fn(Erased, NonNull<()>),
     deliver: unsafe fn(Erased, Result<(), JoinError>),
     drop: unsafe fn(Erased),
 }
 
 impl<B: Body> Block<B> {
-    // SAFETY: in each, the caller vouches for what `Methods` asks. `own` comes first, so that a panic frees the block.
+    // SAFETY: in each, the caller vouches for what `Methods` asks.
     const METHODS: Methods = unsafe {
         Methods {
             resume: |block, cx| Self::body(block).resume(cx),
             clear: |block| Self::body(block).clear(),
             into_output: |block, place| {
-                let _block = Self::own(block);
                 place.cast().write(Self::body(block).output());
+                drop(Self::own(block));
             },
             deliver: |block, verdict| {
                 let _block = Self::own(block);
@@ -80,11 +80,13 @@ impl BoxedBody {
     /// # Safety
     /// `T` is the body's `Output`, or a supertype of it.
     #[inline(always)]
-    pub(super) unsafe fn into_output<T>(self) -> Option<T> {
-        let (this, mut output) = (ManuallyDrop::new(self), None);
+    pub(super) unsafe fn into_output<T>(self) -> T {
+        let (this, mut output) = (ManuallyDrop::new(self), MaybeUninit::<T>::uninit());
         // SAFETY: rules TYPED and ONCE, and the caller vouches for the type.
-        unsafe { (this.methods().into_output)(this.0, NonNull::from(&mut output).cast()) };
-        output
+        unsafe {
+            (this.methods().into_output)(this.0, NonNull::from(&mut output).cast());
+            output.assume_init()
+        }
     }
 
     pub(in crate::kernel) fn deliver(self, verdict: Result<(), JoinError>) {

@@ -84,6 +84,10 @@ impl Claim {
         self.fiber.is(Flags::FINISHED)
     }
 
+    pub(in crate::kernel) fn is_on(&self, fiber: FiberRef) -> bool {
+        self.fiber == fiber
+    }
+
     pub(in crate::kernel) fn cancel(&self) {
         self.kernel.cancel(self.fiber);
         self.kernel.tell_host();
@@ -92,10 +96,19 @@ impl Claim {
     /// The outcome of a finished fiber: its body, with the output inside, or why there is none.
     #[inline]
     pub(in crate::kernel) fn spend(&self) -> Result<Option<BoxedBody>, JoinError> {
-        let (fiber, verdict) = (self.fiber, self.fiber.take_verdict());
-        fiber.mark(Flags::RESULT_TAKEN);
-        let body = fiber.body.take();
-        verdict.map(|()| body)
+        let (fiber, flags) = (self.fiber, self.fiber.flags.get());
+        fiber.flags.set(flags | Flags::RESULT_TAKEN);
+        if flags.intersects(Flags::RESULT_TAKEN | Flags::CANCELLED) {
+            return Err(self.spend_in_vain(flags));
+        }
+        Ok(fiber.body.take())
+    }
+
+    #[cold]
+    fn spend_in_vain(&self, flags: Flags) -> JoinError {
+        assert!(!flags.contains(Flags::RESULT_TAKEN), "{RESULT_WAS_TAKEN}");
+        self.fiber.body.take();
+        self.fiber.take_error()
     }
 
     #[inline(never)]
@@ -163,10 +176,10 @@ impl<T> JoinHandle<T> {
 
     #[inline(always)]
     fn take_result(&mut self) -> Result<T, JoinError> {
+        let body = self.claim.spend()?.expect("only the root of `block_on` has no body");
         // SAFETY: only a `Child<T>` makes a `JoinHandle<T>`, for the claim on its own body, whose output is a `T`.
         #[allow(unsafe_code)]
-        let output = self.claim.spend()?.and_then(|body| unsafe { body.into_output() });
-        Ok(output.expect("a fiber that finished well has left its output"))
+        Ok(unsafe { body.into_output() })
     }
 }
 
@@ -176,7 +189,6 @@ impl<T> Future for JoinHandle<T> {
     #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let fiber = self.claim.fiber;
-        assert!(!fiber.is(Flags::RESULT_TAKEN), "{RESULT_WAS_TAKEN}");
         let mut toll = Toll::resumed(fiber.is(Flags::JOIN_IS_PAID));
         let answer = dispatch(Syscall::Join(&self.claim), &mut toll, cx.waker());
         if answer == Answer::Suspend {

@@ -4,6 +4,7 @@
 mod alarm;
 
 use std::sync::LazyLock;
+use std::time::Duration;
 pub use std::time::Instant;
 
 pub(crate) use alarm::Alarm;
@@ -15,6 +16,11 @@ pub(crate) const DEFAULT_STACK_LIMIT: usize = 16 << 10;
 pub(super) fn now() -> Instant {
     static FROZEN: LazyLock<Instant> = LazyLock::new(Instant::now);
     *FROZEN
+}
+
+/// No time passes, so only a wake can end it.
+pub(crate) fn park_for(parker: &parking::Parker, _span: Duration) {
+    parker.park();
 }
 
 macro_rules! per_thread {

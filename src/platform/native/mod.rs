@@ -3,6 +3,7 @@
 mod alarm;
 
 pub(crate) use std::sync::{Mutex, MutexGuard, atomic};
+use std::time::Duration;
 pub use std::time::Instant;
 
 pub(crate) use alarm::Alarm;
@@ -12,6 +13,10 @@ pub(crate) const DEFAULT_STACK_LIMIT: usize = 512 << 10;
 
 pub(super) fn now() -> Instant {
     Instant::now()
+}
+
+pub(crate) fn park_for(parker: &parking::Parker, span: Duration) {
+    parker.park_timeout(span);
 }
 
 macro_rules! per_thread {

@@ -1,0 +1,31 @@
+//! What is timed on fiberize, both by the criterion benches and beside the peers.
+//!
+//! Each workload does a stated number of operations, checks its result, and returns how long they took.
+
+pub mod kernel;
+
+use std::time::{Duration, Instant};
+
+use fiberize::{Executor, Status};
+
+pub struct Workload {
+    pub name: &'static str,
+    pub operations: u64,
+    pub run: fn() -> Duration,
+}
+
+/// Runs `root` as a host would, in slices of 4 ms, so that keeping the deadline is part of every cost.
+pub fn in_slices<T: 'static>(root: impl Future<Output = T> + 'static) -> T {
+    let mut executor = Executor::new();
+    let mut handle = executor.spawn(root);
+    while !handle.is_finished() {
+        assert!(executor.run_for(Duration::from_millis(4)) == Status::OutOfTime || handle.is_finished());
+    }
+    handle.try_join().unwrap().unwrap()
+}
+
+pub async fn timed(work: impl Future<Output = ()>) -> Duration {
+    let began = Instant::now();
+    work.await;
+    began.elapsed()
+}
