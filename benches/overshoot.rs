@@ -14,7 +14,9 @@ use fiberize::{Clock, Executor, Status, checkpoint, park, run, spawn};
 const BUDGET: Duration = Duration::from_millis(2);
 const MILLION: usize = 1_000_000;
 
-const LOADS: &[(&str, fn(&mut Host))] = &[
+type Load = fn(&mut Host);
+
+const LOADS: &[(&str, Load)] = &[
     ("even steps of 10 µs", even_steps),
     ("cheap steps, then 100 µs", cheap_then_dear),
     ("fire timers", fire_timers),
@@ -22,7 +24,8 @@ const LOADS: &[(&str, fn(&mut Host))] = &[
     ("grow and cancel children", cancel_children),
     ("call and return frames", |host| frames(host, |fiber| fiber.unpark())),
     ("cancel frames", |host| frames(host, |fiber| fiber.cancel())),
-    ("drain the inbox", drain_inbox),
+    ("unparks in the inbox", remote_unparks),
+    ("spawns in the inbox", remote_spawns),
 ];
 
 fn spin(span: Duration) {
@@ -86,7 +89,14 @@ fn frames(host: &mut Host, end: fn(fiberize::Fiber)) {
     }
 }
 
-fn drain_inbox(host: &mut Host) {
+fn remote_unparks(host: &mut Host) {
+    let fibers: Vec<_> = (0..MILLION).map(|_| host.executor.spawn(park()).fiber()).collect();
+    host.settle();
+    std::thread::scope(|scope| _ = scope.spawn(|| fibers.iter().for_each(fiberize::Fiber::unpark)));
+    host.settle();
+}
+
+fn remote_spawns(host: &mut Host) {
     let spawner = host.executor.send_spawner();
     std::thread::spawn(move || (0..MILLION).for_each(|_| spawner.spawn(async || ()).detach())).join().unwrap();
     host.settle();
@@ -133,12 +143,13 @@ impl Clock for AtEveryStep {
 }
 
 /// Returns the most CPU time that a call took, and the table's cells.
-fn measure(load: fn(&mut Host), executor: Executor) -> (Duration, String) {
+fn measure(load: Load, executor: Executor) -> (Duration, String) {
     let mut host = Host { executor, overshoots: Vec::new(), most_cpu: Duration::ZERO };
     load(&mut host);
     assert_eq!(host.executor.fiber_count(), 0);
     host.overshoots.sort();
-    let [p50, p99, max] = [50, 99, 100].map(|rank| host.overshoots[(host.overshoots.len() - 1) * rank / 100].as_micros());
+    let [p50, p99, max] =
+        [50, 99, 100].map(|rank| host.overshoots[(host.overshoots.len() - 1) * rank / 100].as_micros());
     (host.most_cpu, format!("{p50} / {p99} / {max} | {:.2}", host.most_cpu.as_secs_f64() * 1000.0))
 }
 

@@ -44,3 +44,8 @@ pub use syscall::{
 pub mod futures {
     pub use crate::syscall::{Checkpoint, Park, Spawn, Unpark, YieldNow};
 }
+
+/// The manual's code is tested with the rest.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Manual;

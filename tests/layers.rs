@@ -24,7 +24,10 @@ fn violations(file: &Path, source: &str) -> Vec<String> {
     let row = row_of(folder).unwrap_or_else(|| panic!("`{folder}` is in no row"));
     let code: String = source.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
     let words = |text: &str| -> Vec<String> {
-        text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).map(String::from).collect()
+        text.split(|c: char| !c.is_alphanumeric() && c != '_')
+            .filter(|word| !word.is_empty())
+            .map(String::from)
+            .collect()
     };
     let is_allowed = |path: &[String]| match (row_of(&path[0]), path[0].as_str()) {
         (_, own) if own == folder => true,

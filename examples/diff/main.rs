@@ -99,7 +99,8 @@ mod tests {
     use super::*;
 
     fn patch(old: &str, new: &str) -> String {
-        let [old, new] = [("a b", old), ("new", new)].map(|(name, text)| File { name: name.into(), bytes: text.into() });
+        let [old, new] =
+            [("a b", old), ("new", new)].map(|(name, text)| File { name: name.into(), bytes: text.into() });
         String::from_utf8(fiberize::block_on(diff(&old, &new, &Cell::new(0.0)))).unwrap()
     }
 
@@ -122,7 +123,8 @@ mod tests {
                 longest[i + 1][j + 1] = matched.max(longest[i][j + 1]).max(longest[i + 1][j]);
             }
             let text = |lines: &[u8]| lines.iter().map(|line| format!("{line}\n")).collect::<String>();
-            let edits = patch(&text(&old), &text(&new)).lines().skip(2).filter(|line| line.starts_with(['-', '+'])).count();
+            let edits =
+                patch(&text(&old), &text(&new)).lines().skip(2).filter(|line| line.starts_with(['-', '+'])).count();
             assert_eq!(edits, old.len() + new.len() - 2 * longest[old.len()][new.len()]);
         }
     }

@@ -69,7 +69,8 @@ async fn write(patch: &mut Vec<u8>, sign: u8, lines: &[&[u8]]) {
 fn quoted(name: &OsStr) -> String {
     let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\"\\".contains(byte);
     let bytes = name.as_encoded_bytes();
-    let escape = |&byte| if is_plain(&byte) || byte == b' ' { char::from(byte).into() } else { format!("\\{byte:03o}") };
+    let escape =
+        |&byte| if is_plain(&byte) || byte == b' ' { char::from(byte).into() } else { format!("\\{byte:03o}") };
     let escaped: String = bytes.iter().map(escape).collect();
     if bytes.iter().all(is_plain) { escaped } else { format!("\"{escaped}\"") }
 }

@@ -11,7 +11,7 @@ pub use clock::Clock;
 pub(crate) use clock::SystemClock;
 pub use manual_clock::ManualClock;
 pub use target::Instant;
-pub(crate) use target::{Alarm, DEFAULT_STACK_LIMIT, atomic, park_for, per_thread};
+pub(crate) use target::{Alarm, DEFAULT_STACK_LIMIT, Queue, atomic, park_for, per_thread};
 
 /// A mutex that ignores poison: no lock in this crate guards an update that a panic can leave half done.
 #[derive(Debug, Default)]

@@ -223,7 +223,9 @@ fn handles_have_the_traits_and_sizes_that_are_promised() {
 
     shared::<(Fiber, FiberId, SendSpawner, SendHandle<std::cell::Cell<u8>>, ManualClock, Panic)>();
     shared::<(Builder, Priority, Status)>();
-    (error::<JoinError>(), error::<TooDeep>(), error::<fiberize::time::Elapsed>());
+    error::<JoinError>();
+    error::<TooDeep>();
+    error::<fiberize::time::Elapsed>();
     send((checkpoint(), yield_now()));
     assert_eq!(size_of::<Run<std::future::Ready<[u64; 9]>>>(), size_of::<usize>());
     assert_eq!(size_of::<JoinHandle<[u64; 9]>>(), 2 * size_of::<usize>());

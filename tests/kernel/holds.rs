@@ -103,7 +103,8 @@ fn holds_keep_the_wakes_that_arrive_meanwhile() {
     held.fiber().unpark();
     paused.fiber().resume();
     assert_eq!(rig.settle(), Status::Done);
-    (result(&mut held), result(&mut paused));
+    result(&mut held);
+    result(&mut paused);
 }
 
 #[test]

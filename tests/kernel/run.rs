@@ -81,7 +81,10 @@ fn dropping_a_run_drops_its_chain_innermost_first_within_the_step() {
         let log = Log::default();
         finish(under(depth, async move {
             let me = current();
-            let mut chain = run(guarded(DEEP, log.clone(), async move { hold(me.unpark()).await }));
+            let mut chain = run(guarded(DEEP, log.clone(), async move {
+                me.unpark();
+                hold(()).await
+            }));
             or(&mut chain, park()).await;
             assert_eq!(log.take(), "");
             drop(chain);
@@ -104,7 +107,7 @@ fn a_cancel_drops_the_chain_innermost_first() {
 #[test]
 fn a_deep_run_may_be_dropped_by_its_own_child() {
     let (mut rig, log) = (Rig::new(), Log::default());
-    let slot: Rc<RefCell<Option<Pin<Box<dyn Future<Output = ()>>>>>> = Rc::default();
+    let slot = Rc::new(RefCell::new(None::<Pin<Box<dyn Future<Output = ()>>>>));
     let child = with!(slot, log =>
         let text = String::from("the child's frame is intact");
         slot.take();

@@ -47,7 +47,7 @@ fn two_spawns_and_two_joins_in_one_poll_each_get_their_own_answer() {
 #[test]
 fn an_abandoned_join_keeps_the_handle_and_its_result() {
     finish(async {
-        let mut child = spawn(async { (sleep(ms(10)).await, 7).1 }).await;
+        let mut child = spawn(after(sleep(ms(10)), 7)).await;
         assert!(timeout(ms(1), &mut child).await.is_err());
         let sibling = spawn(child).await;
         assert_eq!(sibling.await.unwrap().unwrap(), 7);

@@ -8,7 +8,10 @@ use crate::support::{IDLE, Log, Rig, Shelf, Tally, finish, hold, ms, result, tes
 fn a_fiber_finishes_when_its_body_and_all_its_children_have() {
     let (mut rig, grandchild) = (Rig::new(), Shelf::new());
     let child = with!(grandchild => grandchild.put(spawn(park()).await.fiber()));
-    let mut parent = rig.spawn(async { (spawn(child).await.detach(), 7).1 });
+    let mut parent = rig.spawn(async {
+        spawn(child).await.detach();
+        7
+    });
     assert_eq!((rig.settle(), rig.fiber_count(), parent.is_finished()), (IDLE, 3, false));
     grandchild.take().unpark();
     assert_eq!((rig.settle(), result(&mut parent)), (Status::Done, 7));
@@ -79,7 +82,7 @@ fn cancelling_a_fiber_whose_body_has_returned_cancels_its_children_and_drops_its
 #[test]
 fn cancelling_a_child_leaves_its_parent_and_siblings() {
     let survivor = finish(async {
-        let sibling = spawn(async { (yield_now().await, 7).1 }).await;
+        let sibling = spawn(after(yield_now(), 7)).await;
         spawn(hold(())).await.cancel();
         sibling.await.unwrap()
     });

@@ -267,6 +267,11 @@ macro_rules! with {
 }
 pub(crate) use with;
 
+pub async fn after<T>(wait: impl Future, value: T) -> T {
+    wait.await;
+    value
+}
+
 /// Never ends, and keeps `value` until it is dropped.
 pub async fn hold<T>(value: T) {
     let _held = value;

@@ -76,7 +76,8 @@ impl Peer for Compio {
     const NAME: &str = "compio";
 
     fn block_on<T>(main: impl AsyncFnOnce(&Self) -> T) -> T {
-        let config = compio_executor::ExecutorConfig { local_queue_size: 1024, max_interval: 1024, ..Default::default() };
+        let config =
+            compio_executor::ExecutorConfig { local_queue_size: 1024, max_interval: 1024, ..Default::default() };
         let this = Self(compio_executor::Executor::with_config(config));
         let mut main = pin!(main(&this));
         loop {

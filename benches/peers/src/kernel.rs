@@ -26,7 +26,8 @@ pub fn cases() -> Vec<Case> {
         contest(WORKLOADS, "timeout", &[("tokio", timeouts)]),
     ];
     let idlers = [(US, idle_fibers as fn() -> f64)].into_iter().chain(on_each!(idle_tasks));
-    let memory = idlers.map(|(contender, cost)| Case { workload: "idle fiber, bytes", contender, cost: Box::new(cost) });
+    let memory =
+        idlers.map(|(contender, cost)| Case { workload: "idle fiber, bytes", contender, cost: Box::new(cost) });
     contests.into_iter().flatten().chain(memory).collect()
 }
 
@@ -108,7 +109,9 @@ fn reblessive_fib() -> Duration {
     async fn fib(stk: &mut Stk, n: u64) -> u64 {
         if n <= 2 { 1 } else { stk.run(|stk| fib(stk, n - 1)).await + stk.run(|stk| fib(stk, n - 2)).await }
     }
-    block_on(timed(async { assert_eq!(Stack::new().enter(|stk| fib(stk, black_box(30))).finish_async().await, FIB_30) }))
+    block_on(timed(async {
+        assert_eq!(Stack::new().enter(|stk| fib(stk, black_box(30))).finish_async().await, FIB_30)
+    }))
 }
 
 fn reblessive_deep() -> Duration {

@@ -9,13 +9,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
-use concurrent_queue::ConcurrentQueue;
-
 use super::Line;
 use crate::kernel::state::Kernel;
-use crate::platform::Lock;
 use crate::platform::atomic::AtomicU8;
 use crate::platform::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::platform::{Lock, Queue};
 
 const AWAKE: u8 = 0;
 const MAIL: u8 = 1;
@@ -32,7 +30,7 @@ pub(in crate::kernel) enum Letter {
 }
 
 pub(in crate::kernel) struct Inbox {
-    letters: ConcurrentQueue<Letter>,
+    letters: Queue<Letter>,
     state: AtomicU8,
     on_wake: Option<WakeHook>,
     /// Wakes the driver that is running the executor, such as `block_on`.
@@ -43,7 +41,7 @@ pub(in crate::kernel) struct Inbox {
 
 impl Inbox {
     pub(in crate::kernel) fn new(on_wake: Option<WakeHook>, home: usize) -> Self {
-        let (letters, state) = (ConcurrentQueue::unbounded(), AtomicU8::new(ASLEEP));
+        let (letters, state) = (Queue::unbounded(), AtomicU8::new(ASLEEP));
         Self { letters, state, on_wake, driver: Lock::new(None), home }
     }
 

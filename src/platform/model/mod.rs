@@ -3,11 +3,14 @@
 #[path = "../no_alarm.rs"]
 mod alarm;
 
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
 use std::sync::LazyLock;
 use std::time::Duration;
 pub use std::time::Instant;
 
 pub(crate) use alarm::Alarm;
+use concurrent_queue::ConcurrentQueue;
 pub(crate) use loom::sync::{Mutex, MutexGuard, atomic};
 
 /// Loom's threads have small stacks.
@@ -21,6 +24,23 @@ pub(super) fn now() -> Instant {
 /// No time passes, so only a wake can end it.
 pub(crate) fn park_for(parker: &parking::Parker, _span: Duration) {
     parker.park();
+}
+
+/// Never dropped. It lives in std's `Arc`, which wakers need and loom cannot see, so its drop would look like a race.
+pub(crate) struct Queue<T>(ManuallyDrop<ConcurrentQueue<T>>);
+
+impl<T> Queue<T> {
+    pub(crate) fn unbounded() -> Self {
+        Self(ManuallyDrop::new(ConcurrentQueue::unbounded()))
+    }
+}
+
+impl<T> Deref for Queue<T> {
+    type Target = ConcurrentQueue<T>;
+
+    fn deref(&self) -> &ConcurrentQueue<T> {
+        &self.0
+    }
 }
 
 macro_rules! per_thread {

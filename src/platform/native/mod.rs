@@ -7,6 +7,7 @@ use std::time::Duration;
 pub use std::time::Instant;
 
 pub(crate) use alarm::Alarm;
+pub(crate) use concurrent_queue::ConcurrentQueue as Queue;
 
 /// A quarter of the 2 MiB that a spawned thread gets.
 pub(crate) const DEFAULT_STACK_LIMIT: usize = 512 << 10;

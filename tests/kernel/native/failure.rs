@@ -71,7 +71,7 @@ fn a_panic_that_is_cancelled_on_its_way_up_is_not_lost() {
 fn an_unwatched_panic_reaches_the_hook_once_and_the_others_go_on() {
     let mut rig = Rig::new();
     named("unwatched").spawn_on(&rig.spawner(), boom()).detach();
-    assert_eq!(rig.finish(async { (yield_now().await, 7).1 }), 7);
+    assert_eq!(rig.finish(after(yield_now(), 7)), 7);
     assert_eq!(rig.failures.take(), "unwatched: the fiber panicked: boom");
 }
 
@@ -152,7 +152,10 @@ fn a_panic_in_on_failure_reaches_the_host_and_loses_no_later_failure() {
     let log = Log::default();
     let seen = log.clone();
     let mut rig = Rig::with(|builder, _| {
-        builder.on_failure(move |fiber, _| (seen.push(fiber.name().unwrap()), panic!("hook")).1)
+        builder.on_failure(move |fiber, _| {
+            seen.push(fiber.name().unwrap());
+            panic!("hook")
+        })
     });
     ["a", "b"].into_iter().for_each(|name| named(name).spawn_on(&rig.spawner(), boom()).detach());
     let mut bystander = rig.spawn(ready(7));

@@ -18,7 +18,10 @@ const ONE_PIECE: Duration = us(300);
 /// Counts an item, and charges the clock for it.
 fn item_of_work(rig: &Rig, done: &Tally) -> impl Fn() + Clone + Send + Sync + use<> {
     let (clock, done) = (rig.clock.clone(), done.clone());
-    move || (clock.advance(us(1)), done.add()).1
+    move || {
+        clock.advance(us(1));
+        done.add();
+    }
 }
 
 async fn chain(depth: usize, on_exit: impl Fn() + Clone + 'static, bottom: fn()) -> usize {
@@ -75,7 +78,7 @@ fn depth_one_million_is_dropped_with_the_executor() {
 #[test]
 fn with_stack_goes_a_million_deep_and_is_dropped_there() {
     async fn down<'a>(stack: Stack<'a>, rest: &'a [u8]) -> usize {
-        let [_, rest @ ..] = rest else { return (park().await, 0).1 };
+        let [_, rest @ ..] = rest else { return after(park(), 0).await };
         stack.run(down(stack.clone(), rest)).await + 1
     }
     on_a_small_stack(|| {

@@ -126,7 +126,7 @@ fn a_started_spawn_makes_a_child_of_the_fiber_that_completes_it() {
 fn a_started_join_moves_to_a_nested_executor_and_back() {
     let mut rig = Rig::new();
     let mut answer = rig.spawn(async {
-        let mut child = spawn(async { (yield_now().await, 7).1 }).await;
+        let mut child = spawn(after(yield_now(), 7)).await;
         assert!(poll_once(&mut child).await.is_pending());
         let child = Rig::new().finish(async { poll_once(&mut child).await.is_pending().then_some(child) });
         child.unwrap().await.unwrap()

@@ -56,7 +56,8 @@ fn a_wake_from_another_thread_during_the_fibers_first_poll_is_not_lost() {
 
 #[test]
 fn requests_from_another_thread_take_effect_in_their_order() {
-    let orders: [(&[fn(&Fiber)], bool); 5] = [
+    type Request = fn(&Fiber);
+    let orders: [(&[Request], bool); 5] = [
         (&[Fiber::pause, Fiber::resume], true),
         (&[Fiber::resume, Fiber::pause], false),
         (&[Fiber::park, Fiber::unpark], true),
@@ -107,7 +108,10 @@ fn a_send_handle_cancels_before_or_after_the_start() {
     for starts in [false, true] {
         let (mut rig, log) = (Rig::new(), Tally::default());
         let started = log.clone();
-        let mut handle = rig.send_spawner().spawn(async move || hold(started.add()).await);
+        let mut handle = rig.send_spawner().spawn(async move || {
+            started.add();
+            hold(()).await
+        });
         if starts {
             rig.settle();
         }

@@ -194,3 +194,37 @@ impl Drop for Sweeper {
         BY_SIZE.with(|classes| classes.iter().for_each(Class::retire_current));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn blocks_never_overlap_and_every_chunk_but_the_current_goes_back() {
+        let (mut random, layout) = (fastrand::Rng::with_seed(1), Layout::new::<[u64; 9]>());
+        let (mut in_use, mut addresses) = (Vec::new(), HashSet::new());
+        let mut churn = |share_of_takes: u8, in_use: &mut Vec<NonNull<u8>>| {
+            if random.u8(..4) < share_of_takes {
+                in_use.push(take(layout));
+                assert!(addresses.insert(in_use[in_use.len() - 1]));
+            } else if !in_use.is_empty() {
+                let block = in_use.swap_remove(random.usize(..in_use.len()));
+                addresses.remove(&block);
+                // SAFETY: it came from `take`, and has left `in_use`.
+                unsafe { give_back(block, layout) }
+            }
+        };
+        for share_of_takes in [3, 1, 3, 2] {
+            (0..10_000).for_each(|_| churn(share_of_takes, &mut in_use));
+        }
+        in_use.sort();
+        assert!(in_use.windows(2).all(|pair| pair[0].addr().get() + layout.size() <= pair[1].addr().get()));
+        assert!(in_use.iter().map(|&block| chunk_of(block)).collect::<HashSet<_>>().len() > 5);
+        while !in_use.is_empty() {
+            churn(0, &mut in_use);
+        }
+        assert!(BY_SIZE.with(|classes| classes[class_of(layout).unwrap()].open.get().is_null()));
+    }
+}
