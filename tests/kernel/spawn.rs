@@ -6,7 +6,7 @@ use fiberize::time::{sleep, timeout};
 use fiberize::{Status, join, park, spawn, yield_now};
 use futures_lite::future::zip;
 
-use crate::support::{DEEP, IDLE, Log, Rig, Tally, finish, hold, ms, poll_with, result, test, under, with};
+use crate::support::{DEEP, IDLE, Log, Rig, Tally, after, finish, hold, ms, poll_with, result, test, under, with};
 
 #[test]
 fn the_parent_goes_on_and_children_start_in_order() {

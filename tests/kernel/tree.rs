@@ -2,7 +2,7 @@
 
 use fiberize::{Builder, JoinError, Status, checkpoint, current, parent, park, spawn, yield_now};
 
-use crate::support::{IDLE, Log, Rig, Shelf, Tally, finish, hold, ms, result, test, us, was_cancelled, with};
+use crate::support::{IDLE, Log, Rig, Shelf, Tally, after, finish, hold, ms, result, test, us, was_cancelled, with};
 
 #[test]
 fn a_fiber_finishes_when_its_body_and_all_its_children_have() {

@@ -15,6 +15,8 @@ use workloads::Workload;
 
 const US: &str = "fiberize";
 
+type Contender = (&'static str, fn() -> Duration);
+
 struct Case {
     workload: &'static str,
     contender: &'static str,
@@ -23,9 +25,9 @@ struct Case {
 }
 
 /// One of our workloads, followed by the peers' forms of it.
-fn contest(ours: &'static [Workload], name: &str, peers: &[(&'static str, fn() -> Duration)]) -> Vec<Case> {
+fn contest(ours: &'static [Workload], name: &str, peers: &[Contender]) -> Vec<Case> {
     let workload = ours.iter().find(|workload| workload.name == name).unwrap();
-    let case = |&(contender, run): &(_, fn() -> Duration)| {
+    let case = |&(contender, run): &Contender| {
         let cost = move || (0..3).map(|_| run()).min().unwrap().as_nanos() as f64 / workload.operations as f64;
         Case { workload: workload.name, contender, cost: Box::new(cost) }
     };

@@ -9,8 +9,8 @@ use fiberize::{Builder, Executor, JoinError, Status, park, run_borrowed, spawn, 
 use futures_lite::FutureExt;
 
 use crate::support::{
-    DEEP, IDLE, Log, Rig, Shelf, Tally, assert_mentions, finish, hold, ms, on_drop, panic_in, panic_of, poll_with,
-    result, under, waker_fn, with,
+    DEEP, IDLE, Log, Rig, Shelf, Tally, after, assert_mentions, finish, hold, ms, on_drop, panic_in, panic_of,
+    poll_with, result, under, waker_fn, with,
 };
 
 async fn boom() {

@@ -8,8 +8,8 @@ use fiberize::time::sleep;
 use fiberize::{JoinHandle, Stack, Status, checkpoint, park, run, spawn, with_stack};
 
 use crate::support::{
-    IDLE, MILLION, Rig, Tally, hold, ms, on_a_small_stack, on_another_thread, on_drop, panic_in, poll_with, result, us,
-    waker_fn, was_cancelled,
+    IDLE, MILLION, Rig, Tally, after, hold, ms, on_a_small_stack, on_another_thread, on_drop, panic_in, poll_with,
+    result, us, waker_fn, was_cancelled,
 };
 
 /// The most items that may be done past a deadline.

@@ -11,8 +11,8 @@ use fiberize::{
 };
 
 use crate::support::{
-    DEEP, IDLE, Rig, Shelf, assert_mentions, finish, ms, outside, panic_in, panic_of, poll_once, poll_with, result,
-    under, with,
+    DEEP, IDLE, Rig, Shelf, after, assert_mentions, finish, ms, outside, panic_in, panic_of, poll_once, poll_with,
+    result, under, with,
 };
 
 #[test]
