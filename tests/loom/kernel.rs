@@ -88,6 +88,23 @@ fn an_unpark_that_merges_with_an_earlier_one_still_publishes() {
 }
 
 #[test]
+fn an_unpark_that_a_local_request_picks_up_still_publishes() {
+    model(|| {
+        block_on(async {
+            let (me, data) = (current(), Data::default());
+            let (remote, written) = (me.clone(), data.clone());
+            spawn(move || {
+                written.write(1);
+                remote.unpark();
+            });
+            me.resume();
+            park().await;
+            assert_eq!(data.read(), 1);
+        });
+    });
+}
+
+#[test]
 fn two_senders_lose_no_letter_and_call_on_wake_once_per_sleep() {
     model(|| {
         let wakes = Count::default();
