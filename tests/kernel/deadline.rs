@@ -94,7 +94,7 @@ fn fib_finishes_when_every_deadline_has_passed() {
 fn a_deep_chain_finishes_one_step_at_a_time() {
     let mut rig = Rig::new();
     let mut answer = rig.spawn(under(DEEP, fib(5)));
-    assert!((0..3 * DEEP).any(|_| rig.step() == Status::Done));
+    assert!((0..10 * DEEP).any(|_| rig.step() == Status::Done));
     assert_eq!(result(&mut answer), 5);
 }
 

@@ -200,3 +200,24 @@ fn large_empty_and_over_aligned_frames_work() {
         assert_eq!((run(aligned).await, run(large).await, run(ready(())).await), ((0, 7), 5000, ()));
     });
 }
+
+#[test]
+fn a_child_that_drops_its_own_run_keeps_its_deep_calls_until_its_poll_returns() {
+    let (mut rig, log) = (Rig::new(), Log::default());
+    let slot = Rc::new(RefCell::new(None::<Pin<Box<dyn Future<Output = ()>>>>));
+    let child = with!(slot, log =>
+        let me = current();
+        let mut call = run(under(DEEP, with!(log => let _guard = log.guard("dropped"); me.unpark(); hold(()).await)));
+        or(&mut call, park()).await;
+        slot.take();
+        log.push("let go");
+        call.await;
+    );
+    slot.replace(Some(Box::pin(run(under(DEEP, child)))));
+    rig.spawn(run(std::future::poll_fn(move |cx| {
+        slot.borrow_mut().as_mut().map_or(().into(), |call| call.as_mut().poll(cx))
+    })))
+    .detach();
+    rig.settle();
+    assert_eq!((log.take(), rig.failures.take()), ("let go, dropped".into(), String::new()));
+}

@@ -154,3 +154,14 @@ fn advancing_a_manual_clock_to_a_timer_calls_on_wake() {
     rig.clock.advance(ms(1));
     assert_eq!(rig.wakes.get(), 1);
 }
+
+#[test]
+fn a_clock_that_outlives_its_executor_calls_no_hook() {
+    let mut rig = Rig::new();
+    rig.spawn(sleep(ms(1))).detach();
+    rig.settle();
+    drop(rig.executor);
+    rig.wakes.take();
+    rig.clock.advance(ms(1));
+    assert_eq!(rig.wakes.get(), 0);
+}

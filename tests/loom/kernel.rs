@@ -92,11 +92,15 @@ fn an_unpark_that_a_local_request_picks_up_still_publishes() {
     model(|| {
         block_on(async {
             let (me, data) = (current(), Data::default());
-            let (remote, written) = (me.clone(), data.clone());
+            let (remote, written, has_unparked) = (me.clone(), data.clone(), Data::default());
+            let flag = has_unparked.clone();
             spawn(move || {
                 written.write(1);
                 remote.unpark();
+                flag.write(1);
             });
+            // A read that orders nothing, but has loom try the other thread first.
+            has_unparked.read();
             me.resume();
             park().await;
             assert_eq!(data.read(), 1);

@@ -14,6 +14,8 @@ pub(super) const READING_GAP: Duration = Duration::from_micros(20);
 const GUARDED_STRIDE: u32 = 4096;
 /// The alarm's thread wakes late, and ringing early costs only some extra readings.
 const ALARM_LEAD: Duration = Duration::from_micros(100);
+/// A distant deadline is guarded in stages, so that a turn also ends soon after its steps turn dear.
+const ALARM_HORIZON: Duration = Duration::from_millis(5);
 /// Arming takes a system call, so a slice first makes this many cheap steps with a reading after each.
 const STEPS_BEFORE_ARMING: u32 = 32;
 
@@ -56,13 +58,37 @@ impl Stride {
 
     fn limit(&mut self, now: Instant, deadline: Option<Instant>) -> u32 {
         let (Some(meter), Some(deadline)) = (&self.guarded, deadline) else { return self.limit_without_alarm };
+        if meter.alarm_rang() && deadline.saturating_duration_since(now) > ALARM_LEAD {
+            meter.forget_alarm();
+            self.alarm = None;
+        }
         if self.alarm.is_none() {
             self.cheap_steps = self.cheap_steps.saturating_add(1);
             if self.cheap_steps <= STEPS_BEFORE_ARMING || deadline.saturating_duration_since(now) <= ALARM_LEAD {
                 return 1;
             }
-            self.alarm = Alarm::set(deadline - ALARM_LEAD, meter.clone().into());
+            self.alarm = Alarm::set((deadline - ALARM_LEAD).min(now + ALARM_HORIZON), meter.clone().into());
         }
         if self.alarm.is_some() { GUARDED_STRIDE } else { self.limit_without_alarm }
+    }
+}
+
+#[cfg(all(test, not(target_family = "wasm")))]
+mod tests {
+    use std::task::Wake;
+
+    use super::*;
+
+    #[test]
+    fn the_alarm_is_set_again_until_the_deadline_is_near() {
+        // So far off that only the test rings the alarm.
+        let (meter, now) = (Arc::new(Meter::new()), Instant::now() + Duration::from_secs(3600));
+        let mut stride = Stride::new(Some(meter.clone()), 32);
+        for (time_left, expected) in [(Duration::from_secs(1), GUARDED_STRIDE), (ALARM_LEAD, 1)] {
+            meter.clone().wake();
+            assert_eq!(stride.steps(), 1);
+            (0..100).for_each(|_| stride.adapt(1, Duration::from_nanos(1), now, Some(now + time_left)));
+            assert_eq!(stride.steps(), expected);
+        }
     }
 }

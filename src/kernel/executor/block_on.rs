@@ -57,13 +57,13 @@ impl Executor {
                 (Ok(_), _) => {}
                 (Err(payload), _) => {
                     hook_panic.get_or_insert(payload);
-                    claim.cancel();
+                    claim.cancel_quietly();
                 }
             }
         }
-        kernel.inbox.set_driver(None);
+        let dismissal = catch_unwind(AssertUnwindSafe(|| kernel.dismiss_driver()));
 
-        if let Some(payload) = hook_panic {
+        if let Some(payload) = hook_panic.or(dismissal.err()) {
             resume_unwind(payload);
         }
         match claim.spend() {

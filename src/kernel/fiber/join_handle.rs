@@ -88,9 +88,9 @@ impl Claim {
         self.fiber == fiber
     }
 
-    pub(in crate::kernel) fn cancel(&self) {
+    /// It calls no hook.
+    pub(in crate::kernel) fn cancel_quietly(&self) {
         self.kernel.cancel(self.fiber);
-        self.kernel.tell_host();
     }
 
     /// The outcome of a finished fiber: its body, with the output inside, or why there is none.
@@ -158,7 +158,8 @@ impl<T> JoinHandle<T> {
 
     /// As [`Fiber::cancel`].
     pub fn cancel(&self) {
-        self.claim.cancel();
+        self.claim.cancel_quietly();
+        self.claim.kernel.tell_host();
     }
 
     /// Gives up the handle, as dropping it does. The fiber runs on, still its parent's child.

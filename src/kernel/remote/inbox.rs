@@ -52,11 +52,15 @@ impl Inbox {
     }
 
     pub(in crate::kernel) fn rouse(&self) {
-        if self.state.swap(MAIL, Release) == ASLEEP {
+        if self.state.swap(MAIL, Release) == ASLEEP && !self.letters.is_closed() {
             let driver = self.driver.lock().clone();
             driver.into_iter().for_each(Waker::wake);
-            self.on_wake.iter().for_each(|hook| hook());
+            self.call_on_wake();
         }
+    }
+
+    pub(in crate::kernel) fn call_on_wake(&self) {
+        self.on_wake.iter().for_each(|hook| hook());
     }
 
     pub(in crate::kernel) fn set_driver(&self, driver: Option<Waker>) {

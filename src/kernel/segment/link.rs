@@ -36,6 +36,7 @@ impl<T> Drop for Farewell<T> {
 impl<'env, T: 'env> Link<'env, T> {
     /// Makes `child` a segment, which wakes `caller` when it ends.
     pub(crate) fn new(segments: Rc<Segments<'env>>, child: impl Future<Output = T> + 'env, caller: &Waker) -> Self {
+        segments.refuse_to_wait_above_the_driver();
         let caller = Cell::new(Some(caller.clone()));
         let shared = Rc::new(Shared { result: Cell::new(None), caller, has_ended: Cell::new(false) });
         let farewell = Farewell(shared.clone());
@@ -63,6 +64,7 @@ impl<T> Link<'_, T> {
             "a `run` was polled after it had finished, or after the call that began it had ended; \
              await it where it was first polled, or `spawn` the work instead"
         );
+        self.segments.refuse_to_wait_above_the_driver();
         let known = self.shared.caller.take().filter(|known| known.will_wake(caller));
         self.shared.caller.set(known.or_else(|| Some(caller.clone())));
         Poll::Pending

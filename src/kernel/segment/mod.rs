@@ -16,6 +16,7 @@ mod tree;
 
 use std::cell::{Cell, RefCell};
 use std::pin::Pin;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
@@ -26,6 +27,7 @@ pub(crate) use room::{Borrowing, Driving, Mark, Room};
 use tree::{Key, Tree};
 
 use super::budget::meter;
+use super::context;
 use super::fiber::FiberId;
 use super::store::Slot;
 
@@ -43,12 +45,26 @@ pub(crate) struct Segments<'env> {
     cursor: Cell<Option<Key>>,
     /// The fiber that polled it last.
     owner: Cell<Option<FiberId>>,
+    /// While the driver is being polled: the executor under which that happens, if any.
+    driven_under: Cell<Option<Option<u64>>>,
     is_closed: Cell<bool>,
 }
 
 struct Work<'env> {
     future: Pin<Box<dyn Future<Output = ()> + 'env>>,
     waker: Waker,
+}
+
+struct Driven<'a, 'env>(&'a Segments<'env>);
+
+impl Drop for Driven<'_, '_> {
+    fn drop(&mut self) {
+        self.0.driven_under.set(None);
+    }
+}
+
+fn running_executor() -> Option<u64> {
+    context::with_kernel(|kernel| kernel.number)
 }
 
 impl Default for Segments<'_> {
@@ -63,12 +79,18 @@ impl Default for Segments<'_> {
             abandoned: RefCell::default(),
             cursor: Cell::new(None),
             owner: Cell::new(None),
+            driven_under: Cell::new(None),
             is_closed: Cell::new(false),
         }
     }
 }
 
 impl<'env> Segments<'env> {
+    /// For an outermost call that comes to need segments during its poll.
+    fn being_driven() -> Rc<Self> {
+        Rc::new(Self { driven_under: Cell::new(Some(running_executor())), ..Self::default() })
+    }
+
     /// Adds a segment under the running one, ready for its first poll.
     fn add(&self, future: Pin<Box<dyn Future<Output = ()> + 'env>>) -> Key {
         let mut tree = self.tree.borrow_mut();
@@ -87,12 +109,23 @@ impl<'env> Segments<'env> {
         cx: &mut Context<'_>,
         mut outermost: impl FnMut(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
+        self.driven_under.set(Some(running_executor()));
+        let _driven = Driven(self);
         loop {
             let polled = outermost(cx);
             if polled.is_ready() || !self.poll_ready(cx.waker()) {
                 return polled;
             }
         }
+    }
+
+    /// A caller that is about to wait for a segment must not itself be what keeps the driver from polling it.
+    fn refuse_to_wait_above_the_driver(&self) {
+        assert!(
+            self.driven_under.get().is_none_or(|executor| executor == running_executor()),
+            "a deep call was awaited in an executor nested inside the call that drives it; \
+             begin the `run` or `with_stack` inside the nested executor"
+        );
     }
 
     /// Polls the segments that are ready. Returns true if one has returned to the outermost call, and the turn goes

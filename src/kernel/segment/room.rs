@@ -120,7 +120,7 @@ impl<'a> Driving<'a> {
 
     /// The segments of the outermost `run`. There must be one.
     pub(crate) fn segments() -> Rc<Segments<'static>> {
-        CALLS.with(|calls| calls.segments.borrow_mut().get_or_insert_default().clone())
+        CALLS.with(|calls| calls.segments.borrow_mut().get_or_insert_with(Segments::being_driven).clone())
     }
 
     #[inline]

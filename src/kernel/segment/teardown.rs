@@ -12,8 +12,6 @@ enum Move<'env> {
     /// It went further in.
     Descended,
     Removed(Option<Work<'env>>),
-    /// It reached the segment that is being polled.
-    Blocked,
     Done,
 }
 
@@ -28,8 +26,6 @@ impl<'env> Segments<'env> {
                 at = child;
             } else if at == self.root.slot {
                 return Move::Done;
-            } else if at == self.running.get() {
-                return Move::Blocked;
             } else {
                 let (parent, work) = tree.remove(at);
                 *cursor = parent;
@@ -40,8 +36,11 @@ impl<'env> Segments<'env> {
         Move::Descended
     }
 
-    /// Drops `top` and all under it. If that includes the running segment, the rest waits for its poll to return.
+    /// Drops `top` and all under it. If that includes the running segment, it waits for that poll to return.
     pub(super) fn drop_subtree(&self, top: Key) {
+        if self.running.get() != self.root.slot && self.tree.borrow().is_within(self.running.get(), top) {
+            return self.abandoned.borrow_mut().push(top);
+        }
         let (mut cursor, mut first_panic) = (top, None);
         loop {
             match self.next_move(top, &mut cursor) {
@@ -49,7 +48,6 @@ impl<'env> Segments<'env> {
                 Move::Removed(work) => {
                     first_panic = first_panic.or(catch_unwind(AssertUnwindSafe(|| drop(work))).err())
                 }
-                Move::Blocked => break self.abandoned.borrow_mut().push(top),
                 Move::Done => break,
             }
         }
@@ -76,6 +74,8 @@ impl<'env> Segments<'env> {
 
     /// One bounded piece of dropping every segment.
     pub(in crate::kernel) fn drop_innermost(&self) {
+        // Each segment that is dropped wakes its caller, and those wakes must not pile up to be freed in one step.
+        _ = (self.ready.pop(), self.ready.pop());
         let mut cursor = self.cursor.get().unwrap_or(self.root);
         let _removed = self.next_move(self.root, &mut cursor);
         self.cursor.set(Some(cursor));

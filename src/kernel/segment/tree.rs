@@ -53,6 +53,12 @@ impl<W> Tree<W> {
         (self.nodes.get(key.slot)?.serial == key.serial).then_some(key.slot)
     }
 
+    /// Whether `slot` is `top` or lies under it. A segment is younger than its parent, so the climb is usually short.
+    pub(super) fn is_within(&self, slot: Slot, top: Key) -> bool {
+        let line = std::iter::successors(Some(slot), |&slot| self.nodes[slot].parent);
+        line.map(|slot| self.nodes[slot].serial).find(|&serial| serial <= top.serial) == Some(top.serial)
+    }
+
     pub(super) fn work(&mut self, slot: Slot) -> &mut Option<W> {
         &mut self.nodes[slot].work
     }

@@ -31,8 +31,9 @@ impl Kernel {
         self.budget.cut_batch();
     }
 
+    /// False inside the hook, whose caller will come back for them.
     pub(in crate::kernel) fn has_failures_to_report(&self) -> bool {
-        !self.unobserved.borrow().is_empty()
+        !self.unobserved.borrow().is_empty() && self.host.on_failure.try_borrow_mut().is_ok()
     }
 
     /// Hands `on_failure` the oldest failure that nothing else will see. Returns whether it did.

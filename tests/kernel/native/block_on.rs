@@ -78,3 +78,12 @@ fn it_sleeps_until_another_thread_unparks_it_or_moves_the_clock() {
 fn it_nests() {
     assert_eq!(block_on(async { block_on(async { spawn(ready(7)).await.await.unwrap() }) }), 7);
 }
+
+#[test]
+fn the_host_hears_of_work_that_it_leaves() {
+    let mut rig = Rig::new();
+    rig.block_on(async {});
+    assert_eq!(rig.wakes.take(), 0);
+    rig.block_on(async { fiberize::spawner().spawn(async {}).detach() });
+    assert_eq!(rig.wakes.take(), 1);
+}

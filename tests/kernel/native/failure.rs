@@ -215,3 +215,34 @@ fn the_default_hook_prints_the_name_and_the_spawn_site() {
     let printed = this_test.arg("the_default_hook_prints").env("FAIL_UNWATCHED", "1").output().unwrap().stderr;
     assert_mentions(&String::from_utf8_lossy(&printed), &["\"indexer\"", &format!("{}:{line}:", file!()), "boom"]);
 }
+
+fn two_unread_failures(executor: &mut Executor) -> [fiberize::JoinHandle<()>; 2] {
+    let handles = [(); 2].map(|()| executor.spawn(async { panic!("fiber") }));
+    while executor.step() != Status::Done {}
+    handles
+}
+
+#[test]
+fn a_hook_that_panics_twice_in_block_on_leaves_the_executor_usable() {
+    let mut rig = Rig::with(|builder, _| builder.on_failure(|_, _| panic!("hook")));
+    let handles = two_unread_failures(&mut rig);
+    assert_eq!(panic_of(|| rig.block_on(async { hold(handles.map(drop)).await })), "hook");
+    assert_eq!((rig.fiber_count(), rig.block_on(ready(7))), (0, 7));
+}
+
+#[test]
+fn a_hook_may_drop_its_executor() {
+    let (owner, reports) = (Shelf::<Option<Executor>>::new(), Tally::default());
+    let (hooks_owner, seen) = (owner.clone(), reports.clone());
+    let hook = move |_: &_, _: &_| {
+        drop(hooks_owner.take());
+        hooks_owner.put(None);
+        seen.add();
+    };
+    let mut executor = Executor::builder().on_failure(hook).build();
+    let [first, second] = two_unread_failures(&mut executor);
+    executor.spawn(hold(second)).detach();
+    owner.put(Some(executor));
+    drop(first);
+    assert_eq!(reports.get(), 2);
+}

@@ -143,3 +143,21 @@ fn a_spawn_polled_again_after_it_finished_says_so() {
     });
     assert_mentions(&panic_in(outcome), &["polled after it had finished", "make a new one"]);
 }
+
+#[test]
+fn a_deep_call_awaited_in_a_nested_executor_panics_instead_of_hanging() {
+    async fn down(stack: fiberize::Stack<'_>, depth: usize) {
+        if depth > 0 {
+            stack.run(down(stack.clone(), depth - 1)).await;
+        }
+    }
+    let moved = Rig::new().outcome(run(async {
+        let mut call = run(under(DEEP, ready(())));
+        assert!(poll_once(&mut call).await.is_pending());
+        fiberize::block_on(call);
+    }));
+    let borrowed = Rig::new().outcome(with_stack(async |stack| fiberize::block_on(down(stack, DEEP))));
+    for outcome in [moved, borrowed] {
+        assert_mentions(&panic_in(outcome), &["nested", "begin the `run`"]);
+    }
+}
