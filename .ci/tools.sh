@@ -1,9 +1,34 @@
 # Installs what the checks need, unless it is there already. A tool that cannot be had fails the run.
 
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/fiberize-ci
+
 need_packages() {
     dpkg -s "$@" >/dev/null 2>&1 && return
     local as_root=
     [ "$(id -u)" = 0 ] || as_root=sudo
     $as_root apt-get update -qq
     $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@"
+}
+
+# For Rust's wasm library. Where rustup cannot fetch that, conda-forge's toolchain has it.
+use_wasm_toolchain() {
+    if ! [ -d "$(rustc --print target-libdir --target wasm32-unknown-unknown)" ]; then
+        [ -x "$tools/rust/bin/cargo" ] || rustup target add wasm32-unknown-unknown ||
+            micromamba create -q -y -p "$tools/rust" -c conda-forge \
+                rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0 rust-src=1.96.0
+        PATH=$tools/rust/bin:$PATH
+    fi
+    local version
+    version=$(cargo pkgid wasm-bindgen | cut -d @ -f 2)
+    [ -x "$tools/wasm-bindgen-$version/bin/wasm-bindgen" ] ||
+        cargo install -q wasm-bindgen-cli --version "$version" --no-default-features --root "$tools/wasm-bindgen-$version"
+    export PATH=$tools/wasm-bindgen-$version/bin:$PATH CARGO_TARGET_DIR=$PWD/target/wasm
+    export CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER=wasm-bindgen-test-runner WASM_BINDGEN_TEST_TIMEOUT=300
+    command -v node >/dev/null || need_packages nodejs npm
+}
+
+use_chromium() {
+    need_packages chromium chromium-driver
+    [ -d "$tools/node_modules/playwright-core" ] || npm install --silent --prefix "$tools" playwright-core@1
+    export NODE_PATH=$tools/node_modules
 }

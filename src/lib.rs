@@ -23,6 +23,7 @@
 //! between two of them is a *step*, and [`Executor::run_until`] returns by its deadline plus one step.
 //! Any other future works in a fiber too.
 
+pub mod host;
 mod kernel;
 mod platform;
 mod syscall;
@@ -31,7 +32,7 @@ pub mod time;
 #[cfg(not(target_family = "wasm"))]
 pub use kernel::block_on;
 pub use kernel::{
-    Builder, Executor, ExecutorBuilder, Fiber, FiberId, JoinError, JoinHandle, Panic, Priority, SendHandle,
+    Builder, Counters, Executor, ExecutorBuilder, Fiber, FiberId, JoinError, JoinHandle, Panic, Priority, SendHandle,
     SendSpawner, Spawner, Status, current, parent, reductions, spawner, time_left,
 };
 pub use platform::{Clock, Instant, ManualClock};

@@ -33,7 +33,7 @@ pub(crate) use budget::meter::Toll;
 use context::{START_A_FIBER, caller};
 #[cfg(not(target_family = "wasm"))]
 pub use executor::block_on;
-pub use executor::{Executor, ExecutorBuilder, Status};
+pub use executor::{Counters, Executor, ExecutorBuilder, Status};
 pub use fiber::{
     Builder, Fiber, FiberId, JoinError, JoinHandle, Panic, Priority, SendHandle, SendSpawner, Spawner, current, parent,
     reductions, spawner, time_left,

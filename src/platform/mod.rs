@@ -2,16 +2,22 @@
 
 mod clock;
 mod manual_clock;
+#[cfg_attr(loom, path = "model/per_thread.rs")]
+mod per_thread;
 
 #[cfg_attr(loom, path = "model/mod.rs")]
-#[cfg_attr(not(loom), path = "native/mod.rs")]
+#[cfg_attr(all(not(loom), target_family = "wasm"), path = "wasm.rs")]
+#[cfg_attr(all(not(loom), not(target_family = "wasm")), path = "native/mod.rs")]
 mod target;
 
 pub use clock::Clock;
 pub(crate) use clock::SystemClock;
 pub use manual_clock::ManualClock;
+pub(crate) use per_thread::per_thread;
 pub use target::Instant;
-pub(crate) use target::{Alarm, DEFAULT_STACK_LIMIT, Queue, atomic, park_for, per_thread};
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use target::park_for;
+pub(crate) use target::{Alarm, DEFAULT_STACK_LIMIT, Queue, atomic};
 
 /// A mutex that ignores poison: no lock in this crate guards an update that a panic can leave half done.
 #[derive(Debug, Default)]

@@ -264,3 +264,12 @@ fn a_manual_clock_moved_by_another_thread_ends_the_sleep() {
         });
     });
 }
+
+#[test]
+fn a_wake_races_drive_going_to_sleep() {
+    model(|| {
+        let mut executor = Executor::new();
+        let fiber = executor.spawn(woken_by_a_thread());
+        loom::future::block_on(executor.drive(Duration::from_secs(1), fiber)).unwrap();
+    });
+}

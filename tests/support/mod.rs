@@ -15,7 +15,11 @@ use std::time::Duration;
 
 use fiberize::{Clock, Executor, ExecutorBuilder, Instant, JoinError, JoinHandle, ManualClock, Status, checkpoint};
 
+#[cfg(not(target_family = "wasm"))]
 pub use core::prelude::v1::test;
+// On wasm, a plain `#[test]` is silently left out.
+#[cfg(target_family = "wasm")]
+pub use wasm_bindgen_test::wasm_bindgen_test as test;
 
 pub const MILLION: usize = 1_000_000;
 

@@ -1,4 +1,4 @@
-//! Times fiberize beside its peers: `cargo run --release --manifest-path benches/peers/Cargo.toml [WORKLOAD]`.
+//! Times fiberize beside its peers: `cargo run --profile bench -p peers [WORKLOAD]`.
 //!
 //! Each contender gets a process of its own, since the allocator slows down once a process has had a second thread,
 //! and resident memory seldom falls. The contenders take turns for five rounds, and the best of each counts.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use parking::{Parker, Unparker};
 
 use super::turn::Root;
-use super::{Executor, Status};
+use super::{Executor, Status, Terms};
 use crate::kernel::fiber::{Body, Builder, Claim, JoinError, Stage};
 use crate::platform::park_for;
 
@@ -48,8 +48,7 @@ impl Executor {
         let mut hook_panic = None;
         while !claim.is_finished() || kernel.has_failures_to_report() {
             let slice = catch_unwind(AssertUnwindSafe(|| {
-                let (now, root) = (kernel.host.clock.now(), Root { coroutine: stage.as_mut(), claim: &claim });
-                self.runner.run_slice(now, now.checked_add(SLICE), Some(root))
+                self.runner.run_for(SLICE, Terms::USUAL, Some(Root { coroutine: stage.as_mut(), claim: &claim }))
             }));
             match (slice, self.runner.nap) {
                 (Ok(Status::Waiting { .. }), Some(nap)) if !claim.is_finished() => park_for(&parker, nap),

@@ -3,6 +3,7 @@
 #[cfg(not(target_family = "wasm"))]
 mod block_on;
 mod builder;
+mod counters;
 mod runner;
 mod turn;
 
@@ -14,7 +15,9 @@ use std::time::Duration;
 #[cfg(not(target_family = "wasm"))]
 pub use block_on::block_on;
 pub use builder::ExecutorBuilder;
+pub use counters::Counters;
 use runner::Runner;
+pub(crate) use runner::Terms;
 
 use super::context;
 use super::fiber::{JoinHandle, SendSpawner, Spawner, print_failure};
@@ -44,7 +47,7 @@ use crate::platform::Instant;
 ///
 /// Dropping it cancels every fiber and runs their destructors, which is the one call that no deadline bounds.
 pub struct Executor {
-    runner: Runner,
+    pub(in crate::kernel) runner: Runner,
 }
 
 /// Why a slice ended, and so when the host should call again.
@@ -56,7 +59,8 @@ pub enum Status {
     OutOfTime,
     /// Every fiber waits: call again at `next_timer`, or when [`on_wake`](ExecutorBuilder::on_wake) is called.
     Waiting {
-        /// When the earliest timer is due, by the clock that timers follow.
+        /// When the earliest timer is due, by the clock that timers follow. A wait for
+        /// [`next_frame`](crate::host::next_frame) counts as a timer that is due now.
         next_timer: Option<Instant>,
     },
 }
@@ -98,13 +102,12 @@ impl Executor {
     /// A fiber's panic goes to its handle instead.
     pub fn run_until(&mut self, deadline: Instant) -> Status {
         let now = self.runner.kernel.host.clock.now();
-        self.runner.run_slice(now, Some(deadline), None)
+        self.runner.run_slice(now, Some(deadline), Terms::USUAL, None)
     }
 
     /// As [`run_until`](Self::run_until), with a deadline `budget` from now.
     pub fn run_for(&mut self, budget: Duration) -> Status {
-        let now = self.runner.kernel.host.clock.now();
-        self.runner.run_slice(now, now.checked_add(budget), None)
+        self.runner.run_for(budget, Terms::USUAL, None)
     }
 
     /// Does the least that is progress: one step of one fiber, or a piece of the executor's own work.
@@ -115,6 +118,16 @@ impl Executor {
     /// How many fibers have not finished. One sent by a [`SendSpawner`] counts from the slice that receives it.
     pub fn fiber_count(&self) -> usize {
         self.runner.kernel.alive()
+    }
+
+    /// What the latest slice did.
+    pub fn last_slice(&self) -> Counters {
+        self.runner.last_slice
+    }
+
+    /// What all slices have done.
+    pub fn totals(&self) -> Counters {
+        self.runner.totals
     }
 }
 
@@ -152,7 +165,7 @@ pub(super) fn wind_down(kernel: &Rc<Kernel>) {
     }
     let mut runner = Runner::new(kernel.clone());
     // A hook's panic has been printed already, and must not keep destructors from running.
-    let mut run = AssertUnwindSafe(|| runner.run_slice(kernel.host.clock.now(), None, None));
+    let mut run = AssertUnwindSafe(|| runner.run_for(Duration::MAX, Terms::USUAL, None));
     while !matches!(catch_unwind(AssertUnwindSafe(&mut *run)), Ok(Status::Done)) {}
     kernel.host.phase.set(Phase::BetweenSlices);
 }

@@ -67,6 +67,11 @@ impl Inbox {
         let _dropped_outside_the_lock = std::mem::replace(&mut *self.driver.lock(), driver);
     }
 
+    /// If it is true after `set_driver`, that driver will be woken: a sender that found no driver had swapped first.
+    pub(in crate::kernel) fn is_asleep(&self) -> bool {
+        self.state.load(Relaxed) == ASLEEP
+    }
+
     /// Ends the executor's sleep, if any. After `true`, it must pop until the queue is empty before it sleeps again.
     pub(in crate::kernel) fn check(&self) -> bool {
         self.state.load(Relaxed) != AWAKE && self.state.swap(AWAKE, Acquire) == MAIL

@@ -42,10 +42,3 @@ impl<T> Deref for Queue<T> {
         &self.0
     }
 }
-
-macro_rules! per_thread {
-    ($(#[$doc:meta])* static $name:ident: $type:ty = $value:expr;) => {
-        loom::thread_local!($(#[$doc])* static $name: $type = $value);
-    };
-}
-pub(crate) use per_thread;

@@ -19,10 +19,3 @@ pub(super) fn now() -> Instant {
 pub(crate) fn park_for(parker: &parking::Parker, span: Duration) {
     parker.park_timeout(span);
 }
-
-macro_rules! per_thread {
-    ($(#[$doc:meta])* static $name:ident: $type:ty = $value:expr;) => {
-        std::thread_local!($(#[$doc])* static $name: $type = const { $value });
-    };
-}
-pub(crate) use per_thread;

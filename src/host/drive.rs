@@ -1,0 +1,72 @@
+//! An executor as a guest of another.
+
+use std::future::{pending, poll_fn};
+use std::time::Duration;
+
+use futures_lite::future::or;
+
+use super::outer_loop;
+use crate::kernel::ext::{Driver, Terms};
+use crate::{Executor, Status, yield_now};
+
+/// When tokio's own budget is spent, its futures yield at every poll until `drive` does. Such turns are bare.
+const AS_A_GUEST: Terms = Terms { bare_turns: 16, ..Terms::USUAL };
+/// What a slice is charged at least, should the clock be coarse or stand still.
+const LEAST_CHARGE: Duration = Duration::from_micros(1);
+
+impl Executor {
+    /// Runs fibers inside any async host until `stop` resolves, and gives its output.
+    ///
+    /// After each `budget` of work the host gets a real turn, in which it polls for I/O or paints. While no fiber can
+    /// run, it sleeps until a timer is due or one is woken or spawned. On wasm it needs the feature `web`.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() {
+    /// use std::time::Duration;
+    ///
+    /// let mut executor = fiberize::Executor::new();
+    /// let job = executor.spawn(async { 6 * 7 });
+    /// let answer = executor.drive(Duration::from_millis(1), job).await;
+    /// assert_eq!(answer.unwrap(), 42);
+    /// # }
+    /// ```
+    ///
+    /// Fibers that have not finished stay in the executor, also if the future is dropped.
+    ///
+    /// # Panics
+    /// As [`run_until`](Self::run_until). On wasm, a panic is reported on the console and no further slice runs.
+    pub async fn drive<F: Future>(&mut self, budget: Duration, stop: F) -> F::Output {
+        or(stop, serve(Driver::new(self), budget)).await
+    }
+}
+
+pub(super) async fn serve<T>(mut driver: Driver<'_>, budget: Duration) -> T {
+    // It carries over a sleep, since a host may answer a wake at once, without taking a turn.
+    let mut left = budget;
+    while let Some(status) = outer_loop::unless_it_aborts(|| driver.run_for(left, AS_A_GUEST)) {
+        left = left.saturating_sub(driver.executor().last_slice().time.max(LEAST_CHARGE));
+        let is_at_rest = status != Status::OutOfTime;
+        if is_at_rest {
+            rest(&driver).await;
+        }
+        if left.is_zero() || (is_at_rest && driver.nap() == Some(Duration::ZERO)) {
+            outer_loop::turn().await;
+            left = budget;
+        } else {
+            // It gives `stop` a look, and renews tokio's budget.
+            yield_now().await;
+        }
+    }
+    pending().await
+}
+
+/// Sleeps until an executor that is `Waiting` or `Done` may have work.
+pub(super) async fn rest(driver: &Driver<'_>) {
+    let roused = poll_fn(|cx| driver.poll_roused(cx));
+    match driver.nap() {
+        None => roused.await,
+        Some(Duration::ZERO) => {}
+        Some(nap) => or(roused, outer_loop::sleep(nap)).await,
+    }
+}

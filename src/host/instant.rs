@@ -1,0 +1,16 @@
+use crate::Instant;
+
+/// Converts a time of the `instant` crate, for hosts that still use it. It errs on the early side.
+///
+/// ```
+/// use fiberize::{Executor, host::deadline_from};
+/// use std::time::Duration;
+///
+/// let frame_end = instant::Instant::now() + Duration::from_millis(4);
+/// Executor::new().run_until(deadline_from(frame_end));
+/// ```
+pub fn deadline_from(when: instant::Instant) -> Instant {
+    // On wasm the two types share no origin. A time that has passed becomes the present, which as a deadline has too.
+    let (ours, theirs) = (Instant::now(), instant::Instant::now());
+    ours + when.saturating_duration_since(theirs)
+}
