@@ -30,5 +30,5 @@ use_wasm_toolchain() {
 use_chromium() {
     need_packages chromium chromium-driver
     [ -d "$tools/node_modules/playwright-core" ] || npm install --silent --prefix "$tools" playwright-core@1
-    export NODE_PATH=$tools/node_modules
+    export NODE_PATH=$tools/node_modules WASM_BINDGEN_TEST_WEBDRIVER_JSON=$PWD/.ci/webdriver.json
 }

@@ -22,6 +22,10 @@
 //! Each costs a *reduction*, as does a [`checkpoint`], and is a point where the fiber can be preempted. The code
 //! between two of them is a *step*, and [`Executor::run_until`] returns by its deadline plus one step.
 //! Any other future works in a fiber too.
+#![cfg_attr(
+    all(target_family = "wasm", not(feature = "web")),
+    allow(dead_code, unused_imports, reason = "no driver is built, so the kernel's hooks for one go unused")
+)]
 
 pub mod host;
 mod kernel;
@@ -49,4 +53,5 @@ pub mod futures {
 /// The manual's code is tested with the rest.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/hosts.md")]
 struct Manual;

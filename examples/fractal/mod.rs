@@ -6,8 +6,8 @@ pub const HEIGHT: usize = 540;
 const CENTRE: (f64, f64) = (-0.743_643_887_037_151, 0.131_825_904_205_33);
 const PIXEL: f64 = 4e-5 / WIDTH as f64;
 const MAX_ITERATIONS: u32 = 3000;
-/// Where a pixel is sampled.
-const SAMPLES: [(f64, f64); 4] = [(0.125, 0.375), (0.375, 0.875), (0.625, 0.125), (0.875, 0.625)];
+/// Where a pixel is sampled, across and down.
+const GRID: [f64; 3] = [0.17, 0.5, 0.83];
 
 pub fn rows() -> impl Iterator<Item = usize> {
     (0..HEIGHT / 2).flat_map(|away| [HEIGHT / 2 + away, HEIGHT / 2 - 1 - away])
@@ -15,8 +15,9 @@ pub fn rows() -> impl Iterator<Item = usize> {
 
 /// Red, green and blue.
 pub fn pixel(x: usize, y: usize) -> [u8; 3] {
-    let samples = SAMPLES.map(|(right, down)| colour(x as f64 + right, y as f64 + down));
-    [0, 1, 2].map(|channel| (samples.iter().map(|sample| sample[channel]).sum::<f64>() * 255.0 / 4.0) as u8)
+    let samples = GRID.map(|right| GRID.map(|down| colour(x as f64 + right, y as f64 + down)));
+    let samples = samples.as_flattened();
+    [0, 1, 2].map(|channel| (samples.iter().map(|sample| sample[channel]).sum::<f64>() * 255.0 / 9.0) as u8)
 }
 
 fn colour(x: f64, y: f64) -> [f64; 3] {

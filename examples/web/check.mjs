@@ -40,22 +40,6 @@ async function run(mode, meanwhile = async () => {}) {
   return { report, seconds, rate, picture, isSmooth: rate >= 55 && longTasks === 0 };
 }
 
-// Adds up the time from asking for a macrotask to getting it.
-await page.evaluate(() => {
-  const post = MessagePort.prototype.postMessage;
-  const listen = MessagePort.prototype.addEventListener;
-  const noteGap = () => (window.gaps += performance.now() - window.askedAt);
-  window.gaps = 0;
-  MessagePort.prototype.postMessage = function (message) {
-    window.askedAt = performance.now();
-    post.call(this, message);
-  };
-  MessagePort.prototype.addEventListener = function (event, listener) {
-    listen.call(this, event, noteGap);
-    listen.call(this, event, listener);
-  };
-});
-
 const blocking = await run("blocking");
 assert(!blocking.isSmooth, "blocking passed the check that is meant to tell it from fibers");
 for (const mode of ["fastest", "frame", "idle"]) {
@@ -64,9 +48,8 @@ for (const mode of ["fastest", "frame", "idle"]) {
   assert(fibers.rate > 0, `${mode} let no frame through`);
   assert(!measures || fibers.isSmooth, `${mode} was not smooth`);
   if (measures && mode === "fastest") {
-    const gaps = (await page.evaluate("gaps")) / 1000;
-    console.log(`${(fibers.seconds / blocking.seconds).toFixed(2)}x blocking; ${gaps.toFixed(2)} s between slices`);
-    assert(fibers.seconds <= 1.25 * blocking.seconds && gaps < (fibers.seconds - gaps) / 10, "fastest was too slow");
+    console.log(`${(fibers.seconds / blocking.seconds).toFixed(2)}x the blocking time`);
+    assert(fibers.seconds <= 1.25 * blocking.seconds);
   }
 }
 
@@ -80,6 +63,30 @@ const cancelled = await run("fastest", async () => {
   await page.evaluate(() => document.querySelector("#cancel").click());
 });
 assert.match(cancelled.report, /cancelled/);
+
+if (measures) {
+  // On a page that does nothing else, the time from asking for each macrotask to getting it.
+  await page.goto(`${address}style.css`);
+  const share = await page.evaluate(async () => {
+    const { default: init, Job } = await import("./web.js");
+    await init();
+    const { postMessage, addEventListener } = MessagePort.prototype;
+    let [askedAt, gaps] = [0, 0];
+    const noteGap = () => (gaps += performance.now() - askedAt);
+    MessagePort.prototype.postMessage = function (message) {
+      askedAt = performance.now();
+      postMessage.call(this, message);
+    };
+    MessagePort.prototype.addEventListener = function (event, listener) {
+      [noteGap, listener].forEach((each) => addEventListener.call(this, event, each));
+    };
+    const began = performance.now();
+    await (window.job = new Job("fastest", () => {})).done;
+    return gaps / (performance.now() - began - gaps);
+  });
+  console.log(`gaps between slices: ${(share * 100).toFixed(1)}% of the work`);
+  assert(share > 0 && share < 0.1);
+}
 
 await browser.close();
 server.kill();

@@ -35,20 +35,21 @@ struct FakePage;
 
 impl FakePage {
     fn new() -> Self {
-        js("globalThis.real = { setTimeout, clearTimeout };
+        js("globalThis.real = {};
             globalThis.held = new Map();
             for (const [request, cancel] of [
                 ['setTimeout', 'clearTimeout'],
                 ['requestAnimationFrame', 'cancelAnimationFrame'],
                 ['requestIdleCallback', 'cancelIdleCallback'],
             ]) {
-                Object.assign(real, { [request]: globalThis[request], [cancel]: globalThis[cancel] });
+                const reallyCancel = globalThis[cancel];
+                real[request] = globalThis[request];
                 globalThis[request] = (callback, wait) => {
                     const id = {};
                     held.set(id, { request, callback, wait: wait?.timeout ?? wait ?? '' });
                     return id;
                 };
-                globalThis[cancel] = (id) => held.delete(id);
+                globalThis[cancel] = (id) => held.delete(id) || reallyCancel?.(id);
             }");
         Self
     }

@@ -39,21 +39,9 @@ function frame(now) {
   requestAnimationFrame(frame);
 }
 
-// Rows are gathered and drawn once a frame.
-const image = new ImageData(picture.width, picture.height);
-let rows = 0;
-let isDrawDue = false;
-
 function showRow(y, pixels) {
-  image.data.set(pixels, y * pixels.length);
-  rows++;
-  if (isDrawDue) return;
-  isDrawDue = true;
-  requestAnimationFrame(() => {
-    isDrawDue = false;
-    canvas.putImageData(image, 0, 0);
-    progress.value = rows;
-  });
+  canvas.putImageData(new ImageData(pixels, picture.width), 0, y);
+  progress.value++;
 }
 
 async function paint(mode) {
@@ -73,9 +61,8 @@ controls.onsubmit = async (event) => {
   event.preventDefault();
   const mode = new FormData(controls).get("mode");
   [start.disabled, cancel.disabled, report.value] = [true, mode === "blocking", "Running…"];
-  image.data.fill(0);
-  canvas.putImageData(image, 0, 0);
-  progress.value = rows = 0;
+  canvas.clearRect(0, 0, picture.width, picture.height);
+  progress.value = 0;
   await pause(100);
 
   frames = longTasks = 0;

@@ -55,7 +55,7 @@ impl Job {
         let policy = match policy {
             "idle" => Policy::Idle { max_wait: Duration::from_millis(200) },
             "frame" => Policy::EachFrame { budget, when_hidden: WhenHidden::Continue },
-            "fastest" => Policy::Fastest { budget },
+            "fastest" => Policy::Fastest { budget: 2 * budget },
             other => return Err(JsError::new(&format!("there is no policy called {other:?}"))),
         };
         let executor = web::attach(Executor::new(), policy);
