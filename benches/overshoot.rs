@@ -24,6 +24,7 @@ const LOADS: &[(&str, Load)] = &[
     ("grow and cancel children", cancel_children),
     ("call and return frames", |host| frames(host, |fiber| fiber.unpark())),
     ("cancel frames", |host| frames(host, |fiber| fiber.cancel())),
+    ("sort", sort),
     ("unparks in the inbox", remote_unparks),
     ("spawns in the inbox", remote_spawns),
 ];
@@ -86,6 +87,13 @@ fn frames(host: &mut Host, end: fn(fiberize::Fiber)) {
     for _ in 0..5 {
         end(host.run(down(MILLION)));
         host.settle();
+    }
+}
+
+fn sort(host: &mut Host) {
+    for _ in 0..10 {
+        let numbers = (0..MILLION).map(|_| fastrand::u64(..)).collect();
+        host.run(async { drop(fiberize::compute::sort(numbers).await) });
     }
 }
 

@@ -27,9 +27,12 @@
     allow(dead_code, unused_imports, reason = "no driver is built, so the kernel's hooks for one go unused")
 )]
 
+pub mod compute;
 pub mod host;
+pub mod inspect;
 mod kernel;
 mod platform;
+pub mod sync;
 mod syscall;
 pub mod time;
 
@@ -53,5 +56,7 @@ pub mod futures {
 /// The manual's code is tested with the rest.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/hosts.md")]
+#[doc = include_str!("../docs/inspect.md")]
 struct Manual;

@@ -2,7 +2,7 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use crate::kernel::ext::{self, Frame, Timer, Toll};
+use crate::kernel::ext::{self, Call, Frame, Timer, Toll};
 
 /// Resumes in the host's next `run_until`, `run_for` or turn of `drive`: for work that is done once a frame.
 ///
@@ -37,10 +37,14 @@ pub struct NextFrame {
 impl Future for NextFrame {
     type Output = ();
 
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         // Noted before the toll, whose yield may already be the wait.
         let frame = *self.began_in.get_or_insert_with(ext::running_frame);
-        if self.toll.pay(cx.waker()) { self.timer.poll(frame, cx.waker()) } else { Poll::Pending }
+        if !self.toll.pay(Call::NextFrame, cx.waker()) {
+            return Poll::Pending;
+        }
+        ext::noting_wait(Call::NextFrame, self.timer.poll(frame, cx.waker()))
     }
 }
 

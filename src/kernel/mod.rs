@@ -13,6 +13,7 @@
 //! | `segment` | calls too deep for the native stack |
 //! | `remote` | wakers, and the inbox for other threads |
 //! | `context` | which fiber this thread is running |
+//! | `watch` | observers, and the census behind a snapshot |
 //! | `store` | containers that never stall |
 //! | `ext` | the hooks that upper layers use |
 
@@ -26,6 +27,7 @@ mod remote;
 pub(crate) mod segment;
 mod state;
 mod store;
+mod watch;
 
 use std::task::{Poll, Waker};
 
@@ -43,6 +45,7 @@ use fiber::{Claim, Joinable, Offspring};
 use remote::Requests;
 use segment::Room;
 pub(crate) use store::Pooled;
+pub(crate) use watch::Call;
 
 /// A request from a fiber. Results go back through the `&mut` that it carries.
 pub(crate) enum Syscall<'a> {
@@ -56,6 +59,19 @@ pub(crate) enum Syscall<'a> {
     Park(&'a mut ParkTicket),
     /// Give a fiber its permit.
     Unpark(&'a Fiber),
+}
+
+impl Syscall<'_> {
+    #[inline(always)]
+    fn kind(&self) -> Call {
+        match self {
+            Self::Run { .. } => Call::Run,
+            Self::Spawn { .. } => Call::Spawn,
+            Self::Join(_) => Call::Join,
+            Self::Park(_) => Call::Park,
+            Self::Unpark(_) => Call::Unpark,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,8 +99,9 @@ const UNPARK_WITHOUT_A_FIBER: &str = "call `Fiber::unpark`, which works anywhere
 
 /// Answers a syscall. It is inlined into each syscall's future, where all but one arm fall away.
 #[inline(always)]
+#[track_caller]
 pub(crate) fn dispatch(call: Syscall<'_>, toll: &mut Toll, waker: &Waker) -> Answer {
-    if !toll.pay(waker) {
+    if !toll.pay(call.kind(), waker) {
         return Answer::Suspend;
     }
     context::with_any_kernel(
@@ -99,7 +116,13 @@ pub(crate) fn dispatch(call: Syscall<'_>, toll: &mut Toll, waker: &Waker) -> Ans
                 *claim = Some(child.start_on(kernel, Some(parent)));
                 Answer::Resume
             }
-            Syscall::Join(fiber) => fiber.finished_or_wait(waker),
+            Syscall::Join(fiber) => {
+                let answer = fiber.finished_or_wait(waker);
+                if answer == Answer::Suspend {
+                    ext::note_wait(Call::Join);
+                }
+                answer
+            }
             Syscall::Park(ticket) => {
                 let (kernel, fiber) = caller(kernel, "`park` was awaited", START_A_FIBER);
                 ticket.take_permit_or_wait(kernel, fiber, waker)

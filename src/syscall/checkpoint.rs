@@ -1,7 +1,7 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use crate::kernel::Toll;
+use crate::kernel::{Call, Toll};
 
 /// Spends a reduction, and suspends only if the fiber's turn or the slice is over. Put one in every long loop.
 ///
@@ -20,8 +20,9 @@ impl Future for Checkpoint {
     type Output = ();
 
     #[inline]
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        if self.0.pay(cx.waker()) { Poll::Ready(()) } else { Poll::Pending }
+        if self.0.pay(Call::Checkpoint, cx.waker()) { Poll::Ready(()) } else { Poll::Pending }
     }
 }
 

@@ -69,6 +69,7 @@ impl<'env, F: Future> Frame<'env, F> {
 
     /// Makes the `Run` syscall under a driver at `base`. `None` means that the child cannot be polled in place.
     #[inline(always)]
+    #[track_caller]
     pub(super) fn call(self: Pin<&mut Self>, base: Mark, cx: &mut Context<'_>) -> Option<Poll<F::Output>> {
         let FrameRef::InPlace { toll, child } = self.project() else { return None };
         let mut fits = false;

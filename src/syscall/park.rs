@@ -45,6 +45,7 @@ impl Future for Park {
     type Output = ();
 
     #[inline(always)]
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let Self { toll, ticket } = &mut *self;
         dispatch(Syscall::Park(ticket), toll, cx.waker()).then(|| ())
@@ -78,6 +79,7 @@ impl Future for Unpark<'_> {
     type Output = ();
 
     #[inline(always)]
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         dispatch(Syscall::Unpark(self.fiber), &mut self.toll, cx.waker()).then(|| ())
     }

@@ -42,6 +42,7 @@ impl<F: Future + 'static> Future for Run<F> {
     type Output = F::Output;
 
     #[inline(always)]
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         match self.0.as_mut().call(Driving::base(), cx) {
             Some(polled) => polled,

@@ -52,6 +52,7 @@ pub struct RunBorrowed<F> {
 
 impl<F: Future> RunBorrowed<F> {
     #[inline]
+    #[track_caller]
     fn try_poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<F::Output, TooDeep>> {
         let ((_borrowing, room), mut fits) = (Borrowing::begin(), false);
         ready!(dispatch(Syscall::Run { room, fits: &mut fits }, &mut self.toll, cx.waker()).then(|| ()));
@@ -64,6 +65,7 @@ impl<F: Future> Future for RunBorrowed<F> {
     type Output = F::Output;
 
     #[inline]
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         self.try_poll(cx).map(|result| result.unwrap_or_else(|too_deep| panic!("{too_deep}")))
     }

@@ -46,6 +46,7 @@ impl<T> Future for Spawn<T> {
     type Output = JoinHandle<T>;
 
     #[inline(always)]
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<JoinHandle<T>> {
         let Self { toll, child } = &mut *self;
         child.poll_spawn(toll, cx.waker())

@@ -93,6 +93,7 @@ impl<'env, F: Future + 'env> Future for StackRun<'env, F> {
     type Output = F::Output;
 
     #[inline]
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let Self { frame, stack: Stack(shared) } = &mut *self;
         if let Some(polled) = frame.as_mut().call(shared.driver.get(), cx) {

@@ -45,6 +45,7 @@ impl Interval {
         Tick(self)
     }
 
+    #[track_caller]
     fn poll_tick(&mut self, cx: &mut Context<'_>) -> Poll<Instant> {
         let due = ready!(self.next.poll_due(cx.waker()));
         let now = now();
@@ -57,6 +58,7 @@ impl Interval {
 impl Stream for Interval {
     type Item = Instant;
 
+    #[track_caller]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Instant>> {
         self.poll_tick(cx).map(Some)
     }
@@ -70,6 +72,7 @@ pub struct Tick<'a>(&'a mut Interval);
 impl Future for Tick<'_> {
     type Output = Instant;
 
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Instant> {
         self.0.poll_tick(cx)
     }

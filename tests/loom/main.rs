@@ -4,6 +4,7 @@
 #![cfg(loom)]
 
 mod kernel;
+mod semaphore;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};

@@ -165,7 +165,11 @@ pub(super) fn wind_down(kernel: &Rc<Kernel>) {
     }
     let mut runner = Runner::new(kernel.clone());
     // A hook's panic has been printed already, and must not keep destructors from running.
-    let mut run = AssertUnwindSafe(|| runner.run_for(Duration::MAX, Terms::USUAL, None));
-    while !matches!(catch_unwind(AssertUnwindSafe(&mut *run)), Ok(Status::Done)) {}
+    loop {
+        _ = catch_unwind(AssertUnwindSafe(|| runner.run_for(Duration::MAX, Terms::USUAL, None)));
+        if kernel.host.phase.get() == Phase::Asleep && kernel.alive() == 0 {
+            break;
+        }
+    }
     kernel.host.phase.set(Phase::BetweenSlices);
 }

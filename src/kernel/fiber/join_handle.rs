@@ -42,6 +42,7 @@ impl<T> Child<T> {
 
     /// Makes the `Spawn` syscall.
     #[inline(always)]
+    #[track_caller]
     pub(crate) fn poll_spawn(&mut self, toll: &mut Toll, waker: &Waker) -> Poll<JoinHandle<T>> {
         let mut claim = None;
         _ = dispatch(Syscall::Spawn { child: &mut self.offspring, claim: &mut claim }, toll, waker);
@@ -188,6 +189,7 @@ impl<T> Future for JoinHandle<T> {
     type Output = Result<T, JoinError>;
 
     #[inline(always)]
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let fiber = self.claim.fiber;
         let mut toll = Toll::resumed(fiber.is(Flags::JOIN_IS_PAID));

@@ -4,9 +4,9 @@ use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::task::Waker;
 
-use crate::kernel::Answer;
 use crate::kernel::record::{FiberRef, Flags, WeakRef};
 use crate::kernel::state::Kernel;
+use crate::kernel::{Answer, Call};
 
 /// One `park`'s place among the wakers that a permit wakes. A fiber's own waker needs none.
 // `drop` does all the dropping, so that the compiler finds it small enough to inline.
@@ -59,7 +59,7 @@ impl ParkTicket {
 fn take_permit(fiber: FiberRef, else_mark: Flags) -> Answer {
     let flags = fiber.flags.get();
     if !flags.contains(Flags::HAS_PERMIT) {
-        fiber.flags.set(flags | else_mark);
+        fiber.flags.set(flags | else_mark | Flags::waiting_in(Call::Park));
         return Answer::Suspend;
     }
     fiber.flags.set(flags - Flags::HAS_PERMIT);

@@ -1,5 +1,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use crate::kernel::Call;
+
 bitflags::bitflags! {
     /// The state of a fiber.
     #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,14 +38,23 @@ bitflags::bitflags! {
         const STEPS_ARE_DEAR = 1 << 18;
         const HAS_EXTRA = 1 << 19;
         const HAS_BELL = 1 << 20;
+        /// A bit for each `Call` in which it has waited since it was last woken. Only snapshots read them.
+        const WAITS = !0 << Flags::FIRST_WAIT;
     }
 }
 
 impl Flags {
+    const FIRST_WAIT: u32 = 22;
     pub(in crate::kernel) const FROZEN: Self = Self::PAUSED.union(Self::ANCESTOR_PAUSED);
     pub(in crate::kernel) const ON_HOLD: Self = Self::FROZEN.union(Self::HELD);
     /// The body will not be polled again.
     pub(in crate::kernel) const ENDING: Self = Self::CANCELLED.union(Self::BODY_ENDED);
+
+    /// For one of `Call::THAT_WAIT`.
+    #[inline(always)]
+    pub(in crate::kernel) fn waiting_in(call: Call) -> Self {
+        Self::from_bits_retain(1 << (Self::FIRST_WAIT + call as u32))
+    }
 
     /// What a child's flags become under a parent with `parent`.
     #[inline]

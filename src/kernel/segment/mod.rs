@@ -23,7 +23,7 @@ use std::task::{Context, Poll, Wake, Waker};
 pub(crate) use link::Link;
 use ready::{Ready, SegmentWaker};
 pub(super) use room::OuterCalls;
-pub(crate) use room::{Borrowing, Driving, Mark, Room};
+pub(crate) use room::{Borrowing, Driving, Enclosure, Mark, Room};
 use tree::{Key, Tree};
 
 use super::budget::meter;

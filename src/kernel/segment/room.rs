@@ -63,6 +63,8 @@ struct Calls {
     /// Where the outermost `run_borrowed` is.
     borrower: Cell<Mark>,
     stack_limit: Cell<usize>,
+    /// The owner of the innermost `Enclosure`.
+    encloser: Cell<*const ()>,
 }
 
 impl Calls {
@@ -72,6 +74,7 @@ impl Calls {
             segments: ManuallyDrop::new(RefCell::new(None)),
             borrower: Cell::new(Mark::NOWHERE),
             stack_limit: Cell::new(stack_limit),
+            encloser: Cell::new(std::ptr::null()),
         }
     }
 
@@ -79,6 +82,7 @@ impl Calls {
         self.driver.swap(&other.driver);
         self.segments.swap(&other.segments);
         self.stack_limit.swap(&other.stack_limit);
+        self.encloser.swap(&other.encloser);
     }
 }
 
@@ -101,6 +105,38 @@ impl OuterCalls {
 impl Drop for OuterCalls {
     fn drop(&mut self) {
         CALLS.with(|calls| calls.swap(&self.0));
+    }
+}
+
+/// Until it is dropped, `run`s drive their own segments. So all that a future calls is polled inside its own poll.
+pub(crate) struct Enclosure {
+    outer_driver: Mark,
+    outer_owner: *const (),
+}
+
+impl Enclosure {
+    #[inline]
+    pub(crate) fn begin(owner: *const ()) -> Self {
+        CALLS.with(|calls| Self {
+            outer_driver: calls.driver.replace(Mark::NOWHERE),
+            outer_owner: calls.encloser.replace(owner),
+        })
+    }
+
+    /// The owner of the innermost one, or null.
+    #[inline]
+    pub(crate) fn owner() -> *const () {
+        CALLS.with(|calls| calls.encloser.get())
+    }
+}
+
+impl Drop for Enclosure {
+    #[inline]
+    fn drop(&mut self) {
+        CALLS.with(|calls| {
+            calls.driver.set(self.outer_driver);
+            calls.encloser.set(self.outer_owner);
+        });
     }
 }
 

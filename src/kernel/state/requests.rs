@@ -3,7 +3,7 @@
 use std::hint::cold_path;
 use std::task::Waker;
 
-use super::{Chore, Kernel};
+use super::Kernel;
 use crate::kernel::record::{FiberRef, Flags};
 use crate::kernel::remote::Requests;
 
@@ -14,7 +14,7 @@ impl Kernel {
         let flags = fiber.flags.get();
         let in_the_way = Flags::SCHEDULED | Flags::ON_HOLD | Flags::PARKED_ELSEWHERE;
         if requests == Requests::UNPARK && flags & (Flags::PARKED | in_the_way) == Flags::PARKED {
-            fiber.flags.set((flags - Flags::PARKED) | Flags::HAS_PERMIT | Flags::SCHEDULED);
+            fiber.flags.set((flags - Flags::PARKED - Flags::WAITS) | Flags::HAS_PERMIT | Flags::SCHEDULED);
             self.enqueue(fiber);
         } else if requests == Requests::WAKE {
             self.wake(fiber);
@@ -85,7 +85,8 @@ impl Kernel {
             self.wake(fiber);
         }
         if before.contains(Flags::PARKED_ELSEWHERE) {
-            self.add_chore(Chore::Wake(fiber.extra(|extra| std::mem::take(&mut extra.parked)).into_values()));
+            let mut parked = fiber.extra(|extra| std::mem::take(&mut extra.parked)).into_values();
+            self.add_chore(Box::new(move || parked.next().map(Waker::wake).is_some()));
         }
     }
 

@@ -1,0 +1,242 @@
+//! A coroutine that yields values.
+
+use std::cell::Cell;
+use std::fmt;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, Wake, Waker, ready};
+
+use futures_lite::Stream;
+
+use crate::kernel::ext::{Call, Enclosure, Toll};
+
+/// Makes a coroutine that yields values through its [`Yielder`], and ends with a return value.
+///
+/// In a fiber it is a [`Stream`], whose items each cost a reduction. Elsewhere, iterate over it. Its body may recurse
+/// through [`run`](crate::run), and nothing is allocated for an item.
+///
+/// ```
+/// use fiberize::compute::{Yielder, generator};
+///
+/// async fn moves(out: Yielder<(u8, u8)>, discs: u32, from: u8, to: u8) {
+///     if discs > 0 {
+///         let spare = 3 - from - to;
+///         fiberize::run(moves(out.clone(), discs - 1, from, spare)).await;
+///         out.give((from, to)).await;
+///         fiberize::run(moves(out, discs - 1, spare, to)).await;
+///     }
+/// }
+///
+/// let mut hanoi = generator(async |out| {
+///     moves(out, 2, 0, 2).await;
+///     "solved"
+/// });
+/// assert_eq!(hanoi.iter().collect::<Vec<_>>(), [(0, 1), (0, 2), (1, 2)]);
+/// assert_eq!(hanoi.into_output(), Some("solved"));
+/// ```
+pub fn generator<T, F: Future>(body: impl FnOnce(Yielder<T>) -> F) -> Generator<T, F> {
+    let hatch = Rc::new(Hatch { item: Cell::new(None), consumer: Cell::new(std::ptr::null()) });
+    Generator { body: Some(Box::pin(body(Yielder(hatch.clone())))), output: None, hatch, toll: Toll::default() }
+}
+
+/// Where an item passes from the body to the consumer.
+struct Hatch<T> {
+    item: Cell<Option<T>>,
+    /// The address of the waker with which the body is being polled.
+    consumer: Cell<*const ()>,
+}
+
+/// The coroutine of [`generator`].
+#[must_use = "a generator does nothing until its items are asked for"]
+pub struct Generator<T, F: Future> {
+    body: Option<Pin<Box<F>>>,
+    output: Option<F::Output>,
+    hatch: Rc<Hatch<T>>,
+    toll: Toll,
+}
+
+impl<T, F: Future> Unpin for Generator<T, F> {}
+
+impl<T, F: Future> Generator<T, F> {
+    /// Its items, for code that is not `async`. It is no `Iterator` itself, or `next` and `map` would be ambiguous.
+    ///
+    /// # Panics
+    /// The iterator does, if the body waits for anything, such as a timer. Use the generator as a `Stream` then.
+    pub fn iter(&mut self) -> Items<&mut Self> {
+        Items::new(self)
+    }
+
+    /// What the body returned. `None` if it has not.
+    pub fn into_output(self) -> Option<F::Output> {
+        self.output
+    }
+
+    #[inline]
+    fn resume(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        let Some(body) = &mut self.body else { return Poll::Ready(None) };
+        self.hatch.consumer.set(cx.waker().data());
+        let enclosure = Enclosure::begin(Rc::as_ptr(&self.hatch).cast());
+        let polled = body.as_mut().poll(cx);
+        drop(enclosure);
+        match polled {
+            Poll::Pending => self.hatch.item.take().map_or(Poll::Pending, |item| Poll::Ready(Some(item))),
+            Poll::Ready(output) => {
+                (self.body, self.output) = (None, Some(output));
+                Poll::Ready(self.hatch.item.take())
+            }
+        }
+    }
+}
+
+impl<T, F: Future> Stream for Generator<T, F> {
+    type Item = T;
+
+    #[inline]
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        if !self.toll.pay(Call::Checkpoint, cx.waker()) {
+            return Poll::Pending;
+        }
+        let item = ready!(self.resume(cx));
+        self.toll = Toll::default();
+        Poll::Ready(item)
+    }
+}
+
+impl<T, F: Future> IntoIterator for Generator<T, F> {
+    type Item = T;
+    type IntoIter = Items<Self>;
+
+    fn into_iter(self) -> Items<Self> {
+        Items::new(self)
+    }
+}
+
+impl<T, F: Future> fmt::Debug for Generator<T, F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Generator").field("has_ended", &self.body.is_none()).finish_non_exhaustive()
+    }
+}
+
+/// A generator, owned or borrowed, as an [`Iterator`].
+#[derive(Debug)]
+#[must_use = "iterators do nothing unless consumed"]
+pub struct Items<G> {
+    generator: G,
+    woken: Arc<Woken>,
+    waker: Waker,
+}
+
+#[derive(Debug, Default)]
+struct Woken(AtomicBool);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+impl<G> Items<G> {
+    fn new(generator: G) -> Self {
+        let woken = Arc::<Woken>::default();
+        Self { generator, waker: woken.clone().into(), woken }
+    }
+
+    #[inline]
+    fn next_by<T>(&mut self, resume: impl Fn(&mut G, &mut Context<'_>) -> Poll<Option<T>>) -> Option<T> {
+        loop {
+            if let Poll::Ready(item) = resume(&mut self.generator, &mut Context::from_waker(&self.waker)) {
+                return item;
+            }
+            assert!(
+                self.woken.0.swap(false, Relaxed),
+                "a generator that was used as an iterator had to wait; use it as a `Stream` in a fiber"
+            );
+        }
+    }
+}
+
+impl<T, F: Future> Iterator for Items<Generator<T, F>> {
+    type Item = T;
+
+    #[inline]
+    fn next(&mut self) -> Option<T> {
+        self.next_by(Generator::resume)
+    }
+}
+
+impl<T, F: Future> Iterator for Items<&mut Generator<T, F>> {
+    type Item = T;
+
+    #[inline]
+    fn next(&mut self) -> Option<T> {
+        self.next_by(|generator, cx| generator.resume(cx))
+    }
+}
+
+/// A generator's way to yield. Clone it for the children that its body calls.
+pub struct Yielder<T>(Rc<Hatch<T>>);
+
+impl<T> Yielder<T> {
+    /// Yields `item`, and resumes when the next one is asked for.
+    ///
+    /// # Panics
+    /// If it is awaited anywhere but in its own generator's body, or a call that the body has made.
+    #[inline]
+    pub fn give(&self, item: T) -> Give<'_, T> {
+        Give { hatch: &self.0, item: Some(item) }
+    }
+}
+
+impl<T> Clone for Yielder<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> fmt::Debug for Yielder<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Yielder").finish_non_exhaustive()
+    }
+}
+
+/// The future of [`Yielder::give`].
+#[must_use = "futures do nothing unless awaited"]
+pub struct Give<'a, T> {
+    hatch: &'a Hatch<T>,
+    item: Option<T>,
+}
+
+impl<T> Unpin for Give<'_, T> {}
+
+impl<T> Future for Give<'_, T> {
+    type Output = ();
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        // An item that is there already is this one's, or that of another `give` in the same poll.
+        let waiting = self.hatch.item.take();
+        if waiting.is_none() && self.item.is_none() {
+            return Poll::Ready(());
+        }
+        self.hatch.item.set(waiting);
+        assert!(
+            Enclosure::owner() == std::ptr::from_ref(self.hatch).cast(),
+            "a `Yielder` was used outside its own generator; pass the items up, and give them from its body"
+        );
+        let next = self.hatch.item.take().or_else(|| self.item.take());
+        self.hatch.item.set(next);
+        // A deep call or a combinator polls only what has woken it.
+        if cx.waker().data() != self.hatch.consumer.get() {
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+}
+
+impl<T> fmt::Debug for Give<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Give").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,71 @@
+use std::fmt;
+
+use super::{FiberInfo, State};
+use crate::kernel::ext;
+use crate::{Executor, Instant, Spawner};
+
+/// Deeper fibers are not indented further, so that the text grows only with their number.
+const MOST_INDENTS: usize = 32;
+
+/// An executor's fibers at one moment. It prints as a tree, a line for each.
+///
+/// ```
+/// let mut executor = fiberize::Executor::new();
+/// executor.spawn(fiberize::park()).detach();
+/// executor.run_for(std::time::Duration::from_secs(1));
+/// assert!(executor.snapshot().to_string().contains("waiting in park"));
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// The unfinished fibers, each followed by its descendants, and older ones first.
+    pub fibers: Vec<FiberInfo>,
+    /// The time by the clock that timers follow.
+    pub taken_at: Instant,
+}
+
+impl Executor {
+    /// Describes every fiber, and polls none. It takes as long as there are fibers and timers, in one go.
+    pub fn snapshot(&self) -> Snapshot {
+        self.spawner().snapshot()
+    }
+}
+
+impl Spawner {
+    /// As [`Executor::snapshot`]. It also works from a fiber or a hook.
+    pub fn snapshot(&self) -> Snapshot {
+        let (fibers, taken_at) = ext::census(self);
+        Snapshot { fibers, taken_at }
+    }
+}
+
+impl fmt::Display for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for fiber in &self.fibers {
+            write!(f, "{:1$}fiber {2}", "", 2 * fiber.depth.min(MOST_INDENTS), fiber.id)?;
+            fiber.name.iter().try_for_each(|name| write!(f, " {name:?}"))?;
+            write!(f, ": {}", in_words(fiber))?;
+            for (number, wait) in fiber.waits.iter().enumerate() {
+                write!(f, " {} {}", if number == 0 { "in" } else { "and" }, wait.call)?;
+                wait.fiber.iter().try_for_each(|other| write!(f, " of fiber {other}"))?;
+                let left = wait.until.map(|due| due.saturating_duration_since(self.taken_at));
+                left.iter().try_for_each(|left| write!(f, " for {left:.1?} more"))?;
+            }
+            writeln!(f, "; {:?}, {} reductions, spawned at {}", fiber.priority, fiber.reductions, fiber.spawn_site)?;
+        }
+        Ok(())
+    }
+}
+
+fn in_words(fiber: &FiberInfo) -> &'static str {
+    match fiber.state {
+        State::Running => "running",
+        State::Ready => "ready",
+        State::Waiting if fiber.waits.is_empty() => "waiting for another future",
+        State::Waiting => "waiting",
+        State::Held => "held",
+        State::Paused => "paused",
+        State::WaitingForChildren => "waiting for its children",
+        State::Cancelling => "cancelling",
+    }
+}

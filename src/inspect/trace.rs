@@ -1,0 +1,153 @@
+//! Chrome's trace event format.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::fmt::{self, Write as _};
+use std::io;
+use std::panic::Location;
+use std::sync::Arc;
+
+use super::{Call, Event, Observation};
+use crate::platform::Lock;
+use crate::{Counters, Fiber, Instant, Status};
+
+/// A recording of the latest slices, turns and syscalls, which [Perfetto](https://ui.perfetto.dev) opens.
+///
+/// Clones share one buffer, so executors on any threads can record into it. Each gets a track.
+///
+/// ```
+/// use fiberize::{Executor, inspect::Trace};
+///
+/// let trace = Trace::new(100_000);
+/// Executor::builder().observe(trace.recorder()).build().block_on(fiberize::yield_now());
+/// let mut json = Vec::new();
+/// trace.write_json(&mut json)?;
+/// # std::io::Result::Ok(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Trace {
+    entries: Arc<Lock<VecDeque<Entry>>>,
+    capacity: usize,
+}
+
+/// A span is entered whole, when it ends, so that forgetting old entries leaves none half open.
+#[derive(Debug, Clone)]
+struct Entry {
+    executor: u64,
+    began: Instant,
+    ended: Instant,
+    what: What,
+}
+
+#[derive(Debug, Clone)]
+enum What {
+    Slice(Status, Counters),
+    Deadline,
+    Turn(Fiber),
+    Syscall(Call, &'static Location<'static>),
+}
+
+impl Trace {
+    /// A trace that keeps the latest `capacity` entries. It reserves about 150 bytes for each at once.
+    ///
+    /// # Panics
+    /// If `capacity` is zero.
+    #[track_caller]
+    pub fn new(capacity: usize) -> Self {
+        assert!(capacity > 0, "a trace of zero entries would record nothing; give it a capacity");
+        Self { entries: Arc::new(Lock::new(VecDeque::with_capacity(capacity))), capacity }
+    }
+
+    /// An observer for one executor. It leaves out `run` and `checkpoint`, which would soon fill any buffer.
+    pub fn recorder(&self) -> impl FnMut(&Observation<'_>) + Send + use<> {
+        let (trace, mut slice, mut turn) = (self.clone(), None, None);
+        move |&Observation { at, executor, event }| {
+            let record = |began, ended, what| trace.push(Entry { executor, began, ended, what });
+            match event {
+                Event::SliceBegan { deadline } => slice = Some((at, deadline)),
+                Event::SliceEnded { status, counters } => {
+                    let (began, deadline) = slice.take().unwrap_or((at, None));
+                    record(began, at, What::Slice(status, counters));
+                    // One that was not nearly reached may be years off, and would stretch the timeline to match.
+                    let near =
+                        deadline.filter(|&deadline| status == Status::OutOfTime && deadline <= at + (at - began));
+                    near.into_iter().for_each(|deadline| record(deadline.max(began), at, What::Deadline));
+                }
+                Event::TurnBegan { .. } => turn = Some(at),
+                Event::TurnEnded { fiber, .. } => record(turn.take().unwrap_or(at), at, What::Turn(fiber.clone())),
+                Event::Syscall { call: Call::Run | Call::Checkpoint, .. } => {}
+                Event::Syscall { call, site, .. } => record(at, at, What::Syscall(call, site)),
+            }
+        }
+    }
+
+    fn push(&self, entry: Entry) {
+        let mut entries = self.entries.lock();
+        let oldest = if entries.len() == self.capacity { entries.pop_front() } else { None };
+        entries.push_back(entry);
+        drop((entries, oldest));
+    }
+
+    /// Writes what has been recorded. Times count from the oldest entry.
+    ///
+    /// # Errors
+    /// Those of `out`.
+    pub fn write_json(&self, out: impl io::Write) -> io::Result<()> {
+        let mut entries = Vec::from(self.entries.lock().clone());
+        // Viewers want an outer span before those inside it.
+        entries.reverse();
+        entries.sort_by_key(|entry| entry.began);
+
+        let mut out = io::BufWriter::new(out);
+        let out: &mut dyn io::Write = &mut out;
+        write!(out, r#"{{"traceEvents":[{{"ph":"M","pid":1,"name":"process_name","args":{{"name":"fiberize"}}}}"#)?;
+        for executor in entries.iter().map(|entry| entry.executor).collect::<BTreeSet<_>>() {
+            let fields = format_args!(r#""ph":"M","name":"thread_name","args":{{"name":"executor {executor}"}}"#);
+            write_event(out, executor, fields)?;
+        }
+        entries.iter().try_for_each(|entry| entry.write(out, entries[0].began))?;
+        writeln!(out, "]}}")?;
+        out.flush()
+    }
+}
+
+impl Entry {
+    fn write(&self, out: &mut dyn io::Write, origin: Instant) -> io::Result<()> {
+        let [start, length] = [self.began - origin, self.ended.saturating_duration_since(self.began)]
+            .map(|span| span.as_nanos() as f64 / 1000.0);
+        let (span, mark) = (format!(r#""ph":"X","dur":{length}"#), r#""ph":"i","s":"t""#);
+        let (phase, name, details): (&str, _, _) = match &self.what {
+            What::Slice(status, counters) => (&span, "slice".into(), format!("{status:?}, {counters:?}")),
+            What::Deadline => (mark, "deadline".into(), format!("passed by {length} µs")),
+            What::Turn(fiber) => {
+                let name = fiber.name().map_or_else(|| fiber.to_string(), String::from);
+                (&span, name, format!("fiber {}, spawned at {}", fiber.id(), fiber.spawn_site()))
+            }
+            What::Syscall(call, site) => (mark, call.to_string(), site.to_string()),
+        };
+        let (name, details) = (Quoted(&name), Quoted(&details));
+        write_event(
+            out,
+            self.executor,
+            format_args!(r#"{phase},"ts":{start},"name":{name},"args":{{"details":{details}}}"#),
+        )
+    }
+}
+
+fn write_event(out: &mut dyn io::Write, executor: u64, fields: fmt::Arguments<'_>) -> io::Result<()> {
+    // Perfetto takes thread 0 for the kernel's idle task.
+    write!(out, ",\n{{\"pid\":1,\"tid\":{},{fields}}}", executor + 1)
+}
+
+/// A JSON string.
+struct Quoted<'a>(&'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_char('"')?;
+        self.0.chars().try_for_each(|letter| match letter {
+            '"' | '\\' | ..' ' => write!(f, "\\u{:04x}", u32::from(letter)),
+            _ => f.write_char(letter),
+        })?;
+        f.write_char('"')
+    }
+}

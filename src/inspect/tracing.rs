@@ -1,0 +1,28 @@
+use tracing::span::EnteredSpan;
+use tracing::{debug_span, trace, trace_span};
+
+use super::{Event, Observation};
+
+/// An observer that reports to the `tracing` crate, under the target `fiberize`. It needs the feature `tracing`.
+///
+/// A slice is a `DEBUG` span, a turn is a `TRACE` span inside it, and a syscall is a `TRACE` event. So a fiber's own
+/// events carry its id and name.
+///
+/// ```
+/// let executor = fiberize::Executor::builder().observe(fiberize::inspect::to_tracing()).build();
+/// ```
+pub fn to_tracing() -> impl FnMut(&Observation<'_>) {
+    let mut entered: Vec<EnteredSpan> = Vec::new();
+    move |seen| match seen.event {
+        Event::SliceBegan { .. } => {
+            // A hook's panic may have cut the last slice short.
+            while entered.pop().is_some() {}
+            entered.push(debug_span!(target: "fiberize", "slice", executor = seen.executor).entered());
+        }
+        Event::TurnBegan { fiber } => {
+            entered.push(trace_span!(target: "fiberize", "fiber", id = %fiber.id(), name = fiber.name()).entered());
+        }
+        Event::Syscall { call, site, .. } => trace!(target: "fiberize", %call, %site),
+        Event::TurnEnded { .. } | Event::SliceEnded { .. } => drop(entered.pop()),
+    }
+}

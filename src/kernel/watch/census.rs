@@ -1,0 +1,144 @@
+//! Reading every fiber's record. Nothing is polled.
+
+use std::collections::HashMap;
+use std::panic::Location;
+
+use super::Call;
+use crate::kernel::record::{FiberRef, Flags};
+use crate::kernel::state::{Kernel, Waiter};
+use crate::kernel::{FiberId, Priority};
+use crate::platform::Instant;
+
+/// One fiber in a [`Snapshot`](crate::inspect::Snapshot).
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FiberInfo {
+    /// Its number.
+    pub id: FiberId,
+    /// `None` for a root.
+    pub parent: Option<FiberId>,
+    /// How many ancestors it has.
+    pub depth: usize,
+    /// The name that it was given.
+    pub name: Option<String>,
+    /// The place in the source that spawned it.
+    pub spawn_site: &'static Location<'static>,
+    /// Its priority.
+    pub priority: Priority,
+    /// What it is doing.
+    pub state: State,
+    /// The calls in which it waits. Empty if it does not wait, or only for another crate's future.
+    pub waits: Vec<Wait>,
+    /// The reductions that it has spent.
+    pub reductions: u64,
+}
+
+/// What a fiber is doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum State {
+    /// It is taking its turn.
+    Running,
+    /// It is in the run queue.
+    Ready,
+    /// It has not been woken.
+    Waiting,
+    /// By [`Fiber::park`](crate::Fiber::park).
+    Held,
+    /// By [`Fiber::pause`](crate::Fiber::pause), of itself or an ancestor.
+    Paused,
+    /// Its body has returned, and children remain.
+    WaitingForChildren,
+    /// It has been cancelled or has failed, and destructors remain.
+    Cancelling,
+}
+
+/// A call in which a fiber waits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Wait {
+    /// What it asked for.
+    pub call: Call,
+    /// The fiber that it waits for, if that is known. It is not for a wait inside a combinator or a deep call.
+    pub fiber: Option<FiberId>,
+    /// When its timer is due, if that is known.
+    pub until: Option<Instant>,
+}
+
+impl Kernel {
+    /// The unfinished fibers, each followed by its children, and older ones first.
+    pub(in crate::kernel) fn census(&self) -> Vec<FiberInfo> {
+        let mut fibers = self.records.all();
+        fibers.retain(|fiber| !fiber.is(Flags::FINISHED));
+        let mut details = self.details_of_waits(&fibers);
+
+        fibers.retain(|fiber| fiber.parent().is_none());
+        fibers.sort_by_key(|fiber| std::cmp::Reverse(fiber.serial.get()));
+        let (mut unlisted, mut list): (Vec<_>, _) = (fibers.into_iter().map(|root| (root, 0)).collect(), Vec::new());
+        while let Some((fiber, depth)) = unlisted.pop() {
+            let children = std::iter::successors(fiber.youngest_child(), |child| child.older_sibling());
+            unlisted.extend(children.map(|child| (child, depth + 1)));
+            list.push(self.describe(fiber, depth, details.remove(&fiber.serial.get()).unwrap_or_default()));
+        }
+        list
+    }
+
+    /// Whom each fiber joins, and when its timers are due, by its serial. Only the other end of a wait records that.
+    fn details_of_waits(&self, fibers: &[FiberRef]) -> HashMap<u64, Vec<Wait>> {
+        let waker_of = |fiber: &FiberRef| fiber.peek_extra(|extra| Some(extra.bell.as_ref()?.waker.data()));
+        let by_waker: HashMap<_, _> = fibers.iter().filter_map(|fiber| Some((waker_of(fiber)?, *fiber))).collect();
+        let mut details = HashMap::<_, Vec<_>>::new();
+        let mut add = |waiter: Option<FiberRef>, wait| {
+            waiter.into_iter().for_each(|waiter| details.entry(waiter.serial.get()).or_default().push(wait));
+        };
+        for &fiber in fibers {
+            let other = fiber.peek_extra(|extra| by_waker.get(&extra.joiner.as_ref()?.data()).copied());
+            let joiner = fiber.parent().filter(|_| fiber.is(Flags::PARENT_JOINS)).or(other);
+            add(joiner, Wait { call: Call::Join, fiber: Some(self.id_of(fiber)), until: None });
+        }
+        for (due, waiter) in self.timers.borrow().iter() {
+            let sleeper = if let Waiter::Fiber(fiber) = waiter { fiber.upgrade() } else { None };
+            add(sleeper, Wait { call: Call::Sleep, fiber: None, until: Some(due) });
+        }
+        details
+    }
+
+    fn describe(&self, fiber: FiberRef, depth: usize, mut waits: Vec<Wait>) -> FiberInfo {
+        let state = self.state_of(fiber);
+        let is_suspended = matches!(state, State::Waiting | State::Held | State::Paused) && !fiber.is(Flags::SCHEDULED);
+        let waits_in = |call: Call| is_suspended && fiber.is(Flags::waiting_in(call));
+        waits.retain(|wait| waits_in(wait.call));
+        for call in Call::THAT_WAIT {
+            if waits_in(call) && waits.iter().all(|wait| wait.call != call) {
+                waits.push(Wait { call, fiber: None, until: None });
+            }
+        }
+        FiberInfo {
+            id: self.id_of(fiber),
+            parent: fiber.parent().map(|parent| self.id_of(parent)),
+            depth,
+            name: fiber.peek_extra(|extra| extra.handle.as_ref()?.name().map(String::from)),
+            spawn_site: fiber.site.get(),
+            priority: fiber.priority.get(),
+            state,
+            waits,
+            reductions: fiber.reductions.get() + if state == State::Running { self.budget.spent_in_turn() } else { 0 },
+        }
+    }
+
+    fn state_of(&self, fiber: FiberRef) -> State {
+        let by_flags = [
+            (Flags::CANCELLED, State::Cancelling),
+            (Flags::BODY_ENDED, State::WaitingForChildren),
+            (Flags::FROZEN, State::Paused),
+            (Flags::HELD, State::Held),
+            (Flags::SCHEDULED, State::Ready),
+        ];
+        match self.running.get() == Some(fiber) {
+            true => State::Running,
+            false => {
+                by_flags.into_iter().find(|&(flags, _)| fiber.is(flags)).map_or(State::Waiting, |(_, state)| state)
+            }
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Telling observers what happens.
+//!
+//! An observed executor reads the clock at every step, so every syscall leaves the fast path, and it takes every turn
+//! by the path for unusual ones. The fast paths therefore hold no check for an observer.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
+use std::time::Duration;
+
+use super::Call;
+use crate::kernel::record::FiberRef;
+use crate::kernel::state::Kernel;
+use crate::kernel::{Counters, Fiber, Status};
+use crate::platform::Instant;
+
+/// What an [observer](crate::ExecutorBuilder::observe) is told.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Observation<'a> {
+    /// The time by the clock that deadlines follow.
+    pub at: Instant,
+    /// The executor's number, as in a [`FiberId`](crate::FiberId).
+    pub executor: u64,
+    /// What happened.
+    pub event: Event<'a>,
+}
+
+/// Something that an executor or its running fiber did.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// A call of `run_until` or its kin has begun.
+    #[non_exhaustive]
+    SliceBegan {
+        /// `None` if it lies beyond what an `Instant` can hold.
+        deadline: Option<Instant>,
+    },
+    /// That call is about to return.
+    #[non_exhaustive]
+    SliceEnded {
+        /// What it returns.
+        status: Status,
+        /// What it did.
+        counters: Counters,
+    },
+    /// A fiber is about to be polled, or to have its destructors run.
+    #[non_exhaustive]
+    TurnBegan {
+        /// Whose turn it is.
+        fiber: &'a Fiber,
+    },
+    /// The running fiber has asked for something. It is told once, however often the call is then polled.
+    #[non_exhaustive]
+    Syscall {
+        /// The caller.
+        fiber: &'a Fiber,
+        /// What it asked.
+        call: Call,
+        /// The line that awaited or polled it.
+        site: &'static Location<'static>,
+        /// The length of the step that this has ended.
+        step: Duration,
+    },
+    /// The fiber has been suspended, or has finished.
+    #[non_exhaustive]
+    TurnEnded {
+        /// Whose turn it was.
+        fiber: &'a Fiber,
+        /// The time since its last syscall, or since the turn began.
+        step: Duration,
+    },
+}
+
+pub(in crate::kernel) type Observer = Box<dyn FnMut(&Observation<'_>)>;
+
+pub(in crate::kernel) struct Observers {
+    list: Box<[RefCell<Observer>]>,
+    /// When the observers last returned, so that their own time is part of no step.
+    step_began: Cell<Instant>,
+    /// It is passed on when the slice ends, where the executor is in order.
+    panic: Cell<Option<Box<dyn Any + Send>>>,
+}
+
+impl Observers {
+    pub(in crate::kernel) fn new(list: Vec<Observer>, now: Instant) -> Self {
+        Self { list: list.into_iter().map(RefCell::new).collect(), step_began: Cell::new(now), panic: Cell::new(None) }
+    }
+
+    #[inline]
+    pub(in crate::kernel) fn exist(&self) -> bool {
+        !self.list.is_empty()
+    }
+
+    pub(in crate::kernel) fn pass_on_panic(&self) {
+        if let Some(payload) = self.panic.take() {
+            resume_unwind(payload);
+        }
+    }
+}
+
+impl Kernel {
+    /// `event` is given the length of the step so far.
+    #[inline]
+    pub(in crate::kernel) fn observe<'a>(&self, event: impl FnOnce(Duration) -> Event<'a>) {
+        if self.observers.exist() {
+            let at = self.host.clock.now();
+            self.tell_observers(at, event(at.saturating_duration_since(self.observers.step_began.get())));
+        }
+    }
+
+    #[inline]
+    pub(in crate::kernel) fn observe_turn(&self, fiber: FiberRef, take_turn: impl FnOnce()) {
+        let fiber = self.observers.exist().then(|| self.handle(fiber));
+        fiber.iter().for_each(|fiber| self.observe(|_| Event::TurnBegan { fiber }));
+        take_turn();
+        fiber.iter().for_each(|fiber| self.observe(|step| Event::TurnEnded { fiber, step }));
+    }
+
+    #[cold]
+    fn tell_observers(&self, at: Instant, event: Event<'_>) {
+        let Observers { list, step_began, panic } = &self.observers;
+        // One that is borrowed has made a syscall itself.
+        for mut observer in list.iter().filter_map(|observer| observer.try_borrow_mut().ok()) {
+            let told = catch_unwind(AssertUnwindSafe(|| observer(&Observation { at, executor: self.number, event })));
+            panic.set(panic.take().or(told.err()));
+        }
+        step_began.set(self.host.clock.now());
+    }
+}

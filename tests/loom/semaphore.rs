@@ -1,0 +1,35 @@
+use fiberize::block_on;
+use fiberize::sync::Semaphore;
+use futures_lite::future::poll_once;
+
+use crate::{Data, model, spawn};
+
+#[test]
+fn a_release_races_a_wait_and_publishes_what_came_before() {
+    model(|| {
+        let (semaphore, data) = (Semaphore::new(1), Data::default());
+        let (permit, written) = (semaphore.try_acquire(), data.clone());
+        spawn(move || {
+            written.write(1);
+            drop(permit);
+        });
+        let _permit = block_on(semaphore.acquire());
+        assert_eq!(data.read(), 1);
+    });
+}
+
+#[test]
+fn a_release_races_a_cancel_and_the_permit_reaches_the_next_waiter() {
+    model(|| {
+        let semaphore = Semaphore::new(1);
+        let permit = semaphore.try_acquire();
+        block_on(async {
+            let (mut first, mut second) = (semaphore.acquire(), semaphore.acquire());
+            assert!(poll_once(&mut first).await.is_none() && poll_once(&mut second).await.is_none());
+            spawn(move || drop(permit));
+            drop(first);
+            drop(second.await);
+        });
+        assert_eq!(semaphore.available(), 1);
+    });
+}
