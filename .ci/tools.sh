@@ -24,11 +24,12 @@ use_wasm_toolchain() {
         cargo install -q wasm-bindgen-cli --version "$version" --no-default-features --root "$tools/wasm-bindgen-$version"
     export PATH=$tools/wasm-bindgen-$version/bin:$PATH CARGO_TARGET_DIR=$PWD/target/wasm
     export CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER=wasm-bindgen-test-runner WASM_BINDGEN_TEST_TIMEOUT=300
-    command -v node >/dev/null || need_packages nodejs npm
+    command -v node >/dev/null || need_packages nodejs
 }
 
 use_chromium() {
-    need_packages chromium chromium-driver
+    need_packages chromium chromium-driver python3
+    command -v npm >/dev/null || need_packages npm
     [ -d "$tools/node_modules/playwright-core" ] || npm install --silent --prefix "$tools" playwright-core@1
     export NODE_PATH=$tools/node_modules WASM_BINDGEN_TEST_WEBDRIVER_JSON=$PWD/.ci/webdriver.json
 }

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use fiberize::host::web::{Policy, attach};
+use fiberize::host::{lend, with};
 use fiberize::{Executor, yield_now};
 use js_sys::{Promise, eval};
 use wasm_bindgen_futures::JsFuture;
@@ -16,7 +17,7 @@ async fn after_a_panic_the_driver_stops_and_says_why_once() {
     let budget = Duration::from_millis(1);
     let with_a_bomb = || {
         let executor = Executor::new();
-        executor.spawn(async { panic!("boom") }).detach();
+        executor.spawn(async { lend(&mut 7_u8, || panic!("boom")) }).detach();
         let bystander = executor.spawn(yield_now());
         (executor, bystander)
     };
@@ -35,5 +36,7 @@ async fn after_a_panic_the_driver_stops_and_says_why_once() {
 
     let (mut executor, bystander) = with_a_bomb();
     executor.drive(budget, a_while()).await.unwrap();
+    executor.drive(budget, a_while()).await.unwrap();
     assert!(errors().contains("boom") && !bystander.is_finished());
+    assert_eq!(with(|lent: &mut u8| *lent), None);
 }

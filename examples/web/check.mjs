@@ -70,15 +70,15 @@ if (measures) {
   const share = await page.evaluate(async () => {
     const { default: init, Job } = await import("./web.js");
     await init();
-    const { postMessage, addEventListener } = MessagePort.prototype;
+    const { postMessage, close } = MessagePort.prototype;
     let [askedAt, gaps] = [0, 0];
-    const noteGap = () => (gaps += performance.now() - askedAt);
     MessagePort.prototype.postMessage = function (message) {
       askedAt = performance.now();
       postMessage.call(this, message);
     };
-    MessagePort.prototype.addEventListener = function (event, listener) {
-      [noteGap, listener].forEach((each) => addEventListener.call(this, event, each));
+    MessagePort.prototype.close = function () {
+      close.call(this);
+      gaps += performance.now() - askedAt;
     };
     const began = performance.now();
     await (window.job = new Job("fastest", () => {})).done;
@@ -86,6 +86,8 @@ if (measures) {
   });
   console.log(`gaps between slices: ${(share * 100).toFixed(1)}% of the work`);
   assert(share > 0 && share < 0.1);
+} else {
+  console.log("speed was not judged; that takes --measure, on an idle machine");
 }
 
 await browser.close();

@@ -43,14 +43,15 @@ impl Executor {
 
 pub(super) async fn serve<T>(mut driver: Driver<'_>, budget: Duration) -> T {
     // It carries over a sleep, since a host may answer a wake at once, without taking a turn.
-    let mut left = budget;
-    while let Some(status) = outer_loop::unless_it_aborts(|| driver.run_for(left, AS_A_GUEST)) {
+    let (mut left, mut terms) = (budget, AS_A_GUEST);
+    while let Some(status) = outer_loop::run_slice(&mut driver, left, terms) {
         left = left.saturating_sub(driver.executor().last_slice().time.max(LEAST_CHARGE));
         let is_at_rest = status != Status::OutOfTime;
         if is_at_rest {
             rest(&driver).await;
         }
-        if left.is_zero() || (is_at_rest && driver.nap() == Some(Duration::ZERO)) {
+        terms.is_a_frame = left.is_zero() || (is_at_rest && driver.nap() == Some(Duration::ZERO));
+        if terms.is_a_frame {
             outer_loop::turn().await;
             left = budget;
         } else {

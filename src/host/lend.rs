@@ -1,7 +1,8 @@
 //! The host's state, lent to fibers for the length of a call. Safe code cannot leave a borrow in a thread-local.
 //!
 //! 1. LENT: `INNERMOST` is null, or points to a `Loan` in the frame of a `lend` that is still running on this thread,
-//!    as does each loan's `outer`. A loan is never leaked, and puts `outer` back however its `lend` ends.
+//!    as does each loan's `outer`. A loan is never leaked, and puts `outer` back however its `lend` ends. A trap on
+//!    wasm runs no destructor; where this crate carries on after one, it holds a `Recall` of its own.
 //! 2. BRIEF: a loan is borrowed only for the length of a `with`, whose closure cannot keep the reference.
 #![allow(unsafe_code)]
 
@@ -20,7 +21,14 @@ struct Loan<'a> {
     outer: *const Loan<'static>,
 }
 
-struct Recall(*const Loan<'static>);
+/// When dropped, ends the loans made since it was.
+pub(super) struct Recall(*const Loan<'static>);
+
+impl Recall {
+    pub(super) fn to_here() -> Self {
+        Self(INNERMOST.with(Cell::get))
+    }
+}
 
 impl Drop for Recall {
     fn drop(&mut self) {
@@ -45,7 +53,8 @@ impl Drop for Recall {
 /// ```
 pub fn lend<S: 'static, R>(state: &mut S, during: impl FnOnce() -> R) -> R {
     let loan = Loan { kind: TypeId::of::<S>(), state: RefCell::new(state), outer: INNERMOST.with(Cell::get) };
-    let _recall = Recall(INNERMOST.with(|innermost| innermost.replace((&raw const loan).cast())));
+    let _recall = Recall::to_here();
+    INNERMOST.with(|innermost| innermost.set((&raw const loan).cast()));
     during()
 }
 

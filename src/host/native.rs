@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 
+use crate::Status;
+use crate::kernel::ext::{Driver, Terms};
 use crate::platform::{Alarm, Instant, Lock};
 
 /// Long enough for the poll that sets the alarm to return first.
@@ -44,6 +46,6 @@ impl Wake for Chime {
 }
 
 /// A panic unwinds here, or ends the process.
-pub(super) fn unless_it_aborts<T>(slice: impl FnOnce() -> T) -> Option<T> {
-    Some(slice())
+pub(super) fn run_slice(driver: &mut Driver<'_>, budget: Duration, terms: Terms) -> Option<Status> {
+    Some(driver.run_for(budget, terms))
 }

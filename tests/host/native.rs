@@ -16,7 +16,7 @@ use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
 use tokio::runtime::Builder;
 use tokio::task::LocalSet;
 
-use crate::support::{Rig, Tally, ms, on_another_thread, poll_with, us, with};
+use crate::support::{Rig, Tally, hold, ms, on_another_thread, poll_with, us, with};
 
 /// The places from which `drive` can run in tokio. They differ in how they treat a task that has spent its budget.
 fn in_each_tokio_host<F: Future<Output = ()> + 'static>(main: impl Fn() -> F) {
@@ -139,4 +139,43 @@ fn unfinished_fibers_stay_and_the_host_hears_of_them() {
     rig.wakes.take();
     block_on(rig.drive(ms(1), quick)).unwrap();
     assert_eq!((rig.fiber_count(), rig.wakes.get()), (1, 1));
+}
+
+#[test]
+fn a_turn_lets_tokio_poll_its_sockets() {
+    let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+    let guest = async {
+        let (mut rig, steps) = (Rig::new(), Tally::default());
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let sibling = tokio::spawn(async move { listener.accept().await.map(drop) });
+        rig.spawn(async move { hold(TcpStream::connect(address).unwrap()).await }).detach();
+        rig.spawn(rig.busy(ms(1), &steps)).detach();
+        rig.drive(ms(1), sibling).await.unwrap().unwrap();
+        // A task that only woke itself would be polled 61 times first.
+        assert!(steps.get() < 50, "{} budgets", steps.get());
+    };
+    LocalSet::new().block_on(&runtime, async { tokio::task::spawn_local(guest).await.unwrap() });
+}
+
+#[test]
+fn slices_within_one_budget_are_one_frame() {
+    let (mut rig, frames) = (Rig::new(), Tally::default());
+    rig.spawn(with!(frames => loop { frames.add(); next_frame().await })).detach();
+    let yielder = rig.spawn(async {
+        for _ in 0..1000 {
+            yield_now().await;
+        }
+    });
+    block_on(rig.drive(ms(1), yielder)).unwrap();
+    assert_eq!(frames.get(), 1);
+}
+
+#[test]
+fn the_host_hears_of_a_timer_that_is_left() {
+    let mut rig = Rig::new();
+    let job = rig.spawn(async { fiberize::spawner().spawn(sleep(ms(20))).detach() });
+    rig.wakes.take();
+    block_on(rig.drive(ms(1), job)).unwrap();
+    assert_eq!(rig.wakes.get(), 1);
 }

@@ -2,9 +2,14 @@
 
 use std::cell::Cell;
 use std::sync::Once;
+use std::time::Duration;
 
 use js_sys::Array;
 use wasm_bindgen::prelude::*;
+
+use crate::Status;
+use crate::host::lend::Recall;
+use crate::kernel::ext::{Driver, Terms};
 
 #[wasm_bindgen]
 extern "C" {
@@ -18,9 +23,14 @@ thread_local!(static LAST_PANIC: Cell<Option<String>> = const { Cell::new(None) 
 
 /// Runs a slice. `None` if it was cut off by a panic or an exception, which has then been reported: the executor may
 /// be in any state, and must not run again.
-pub(in crate::host) fn unless_it_aborts<T>(mut slice: impl FnMut() -> T) -> Option<T> {
+pub(in crate::host) fn run_slice(driver: &mut Driver<'_>, budget: Duration, terms: Terms) -> Option<Status> {
+    if driver.was_cut_off() {
+        return None;
+    }
     keep_panic_messages();
-    let mut outcome = None;
+    // These do what the destructors that are skipped would have done.
+    let _restore = (driver.guard_thread(), Recall::to_here());
+    let (mut slice, mut outcome) = (|| driver.run_for(budget, terms), None);
     if let Err(exception) = apply(&mut || outcome = Some(slice()), &JsValue::UNDEFINED, &Array::new()) {
         let reason = LAST_PANIC.take().unwrap_or_else(|| "a fiber threw an exception, or panicked".into());
         error(&format!("fiberize has stopped this executor: {reason}"), &exception);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use js_sys::{Object, Reflect};
 use wasm_bindgen::prelude::*;
 
-pub(in crate::host) use super::abort::unless_it_aborts;
+pub(in crate::host) use super::abort::run_slice;
 
 /// Where there are no animation frames, a timer stands in for them.
 const FRAME: Duration = Duration::from_millis(16);
@@ -48,17 +48,13 @@ extern "C" {
     fn port2(this: &MessageChannel) -> MessagePort;
 
     type MessagePort;
-    #[wasm_bindgen(method)]
-    fn start(this: &MessagePort);
+    #[wasm_bindgen(method, setter)]
+    fn set_onmessage(this: &MessagePort, callback: Option<&Callback>);
     #[wasm_bindgen(method, js_name = postMessage)]
     fn post_message(this: &MessagePort, message: u8);
-    #[wasm_bindgen(method, js_name = addEventListener)]
-    fn add_listener(this: &MessagePort, event: &str, callback: &Callback);
-    #[wasm_bindgen(method, js_name = removeEventListener)]
-    fn remove_listener(this: &MessagePort, event: &str, callback: &JsValue);
+    #[wasm_bindgen(method)]
+    fn close(this: &MessagePort);
 }
-
-thread_local!(static CHANNEL: MessageChannel = MessageChannel::new());
 
 /// Resumes in a new macrotask. `setTimeout` would add 4 ms, `scheduler.yield` starves frames, and in Node a message
 /// starves timers.
@@ -67,14 +63,18 @@ pub(in crate::host) async fn turn() {
         called_back(set_immediate, clear_immediate).await;
         return;
     }
-    let (receiver, sender) = CHANNEL.with(|channel| (channel.port1(), channel.port2()));
+    // A channel of its own, so that each executor on the page gets a task of its own.
+    let channel = MessageChannel::new();
     let listen = |callback: &Callback| {
-        receiver.add_listener("message", callback);
-        receiver.start();
-        sender.post_message(0);
-        callback.as_ref().clone()
+        channel.port1().set_onmessage(Some(callback));
+        channel.port2().post_message(0);
+        JsValue::UNDEFINED
     };
-    called_back(listen, |callback| receiver.remove_listener("message", callback)).await;
+    let close = |_: &JsValue| {
+        channel.port1().set_onmessage(None);
+        channel.port1().close();
+    };
+    called_back(listen, close).await;
 }
 
 /// It ends early if `span` is more than a timer can hold.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_lite::future::or;
 
-use super::event_loop::{animation_frame, idle_time, sleep, turn, unless_it_aborts};
+use super::event_loop::{animation_frame, idle_time, run_slice, sleep, turn};
 use crate::host::drive::{self, rest};
 use crate::kernel::ext::{Driver, Terms};
 use crate::{Priority, Status};
@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_millis(200);
 const PATIENT_FRAMES: u32 = 12;
 
 const URGENT_ONLY: Terms = Terms { lowest: Priority::Normal, ..Terms::USUAL };
-const BETWEEN_FRAMES: Terms = Terms { is_a_frame: false, ..Terms::USUAL };
+const BETWEEN_FRAMES: Terms = Terms { is_a_frame: false, asks_for_frames: false, ..Terms::USUAL };
 
 /// When an [attached](super::attach) executor runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -139,5 +139,5 @@ async fn idle_budget(max_wait: Duration) -> Duration {
 
 /// Returns whether work is left.
 fn slice(driver: &mut Driver<'_>, budget: Duration, terms: Terms) -> Result<bool, Aborted> {
-    Ok(unless_it_aborts(|| driver.run_for(budget, terms)).ok_or(Aborted)? == Status::OutOfTime)
+    Ok(run_slice(driver, budget, terms).ok_or(Aborted)? == Status::OutOfTime)
 }

@@ -21,6 +21,18 @@ impl<'a> Driver<'a> {
         self.0.runner.run_for(budget, terms, None)
     }
 
+    /// Whether a slice has neither returned nor unwound.
+    #[cfg(target_family = "wasm")]
+    pub(crate) fn was_cut_off(&self) -> bool {
+        self.0.runner.kernel.host.phase.get() == crate::kernel::state::Phase::InSlice
+    }
+
+    /// When dropped, puts back what the thread is running now, even if a slice is cut off meanwhile.
+    #[cfg(target_family = "wasm")]
+    pub(crate) fn guard_thread(&self) -> impl Sized + use<> {
+        (crate::kernel::context::Entered::new(&self.0.runner.kernel), crate::kernel::segment::Borrowing::begin())
+    }
+
     /// After `Waiting` or `Done`: how long to sleep, in real time, unless roused first.
     pub(crate) fn nap(&self) -> Option<Duration> {
         self.0.runner.nap
