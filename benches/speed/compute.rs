@@ -13,7 +13,7 @@ use crate::workloads::{Workload, in_slices, timed};
 const ITEMS: u64 = 10 * MILLION;
 
 pub const WORKLOADS: &[Workload] = &[
-    Workload { name: "sum, fold_chunked", operations: ITEMS, run: chunked_sum },
+    Workload { name: "sum, chunks", operations: ITEMS, run: chunked_sum },
     Workload { name: "sum, plain loop", operations: ITEMS, run: plain_sum },
     Workload { name: "sort, compute::sort", operations: MILLION, run: || sorting(compute::sort) },
     Workload { name: "sort, slice::sort", operations: MILLION, run: || sorting(std_sort) },
@@ -27,7 +27,9 @@ thread_local!(static ONES: &'static [u32] = vec![1; ITEMS as usize].leak());
 
 fn chunked_sum() -> Duration {
     let numbers = black_box(ONES.with(|ones| *ones));
-    in_slices(timed(async move { assert_eq!(compute::fold_chunked(numbers, 0, |sum, n| sum + n).await, ITEMS as u32) }))
+    in_slices(timed(async move {
+        assert_eq!(compute::chunks(numbers).fold(0, |sum, chunk| sum + chunk.iter().sum::<u32>()).await, ITEMS as u32)
+    }))
 }
 
 fn plain_sum() -> Duration {

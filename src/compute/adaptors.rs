@@ -6,11 +6,10 @@ use std::task::{Context, Poll, ready};
 use futures_lite::{Stream, StreamExt};
 use pin_project_lite::pin_project;
 
-use crate::checkpoint;
 use crate::kernel::ext::{Call, Toll};
 
 /// Enough that the checkpoints vanish, and few enough that a chunk of arithmetic takes microseconds.
-const CHUNK: usize = 4096;
+const CHUNK: usize = 8192;
 
 /// Makes an iterator cooperative: each item costs a reduction.
 ///
@@ -84,28 +83,23 @@ impl<S: Stream> Cooperative<S> {
     }
 }
 
-/// As [`Iterator::fold`], with a reduction for each 4,096 items, which leaves the compiler free to vectorise the loop.
+/// A slice in chunks of 8,192 items, with a reduction for each. The loop over a chunk is a plain one, which the
+/// compiler is free to vectorise.
 ///
-/// It suits items that take nanoseconds. For a size of your own, use `iter(slice.chunks(size))`.
+/// It suits items that take nanoseconds. For a size of your own, use `iter(items.chunks(size))`.
 ///
 /// ```
 /// let numbers = vec![1_u32; 100_000];
-/// let sum = fiberize::compute::fold_chunked(&numbers, 0, |sum, n| sum + n);
+/// let sum = fiberize::compute::chunks(&numbers).fold(0, |sum, chunk| sum + chunk.iter().sum::<u32>());
 /// assert_eq!(fiberize::block_on(sum), 100_000);
 /// ```
-pub async fn fold_chunked<I: IntoIterator, T>(items: I, first: T, mut combine: impl FnMut(T, I::Item) -> T) -> T {
-    let (mut items, mut folded) = (items.into_iter(), (first, CHUNK));
-    while folded.1 == CHUNK {
-        checkpoint().await;
-        folded = fold_one_chunk(&mut items, folded.0, &mut combine);
-    }
-    folded.0
+pub fn chunks<T>(items: &[T]) -> Cooperative<impl Stream<Item = &[T]> + Unpin> {
+    iter(items.chunks(CHUNK))
 }
 
-/// Also gives the number of items. Out of line, the compiler can tell that nothing else changes `items`.
-#[inline(never)]
-fn fold_one_chunk<I: Iterator, T>(items: &mut I, first: T, combine: &mut impl FnMut(T, I::Item) -> T) -> (T, usize) {
-    items.take(CHUNK).fold((first, 0), |(folded, count), item| (combine(folded, item), count + 1))
+/// As [`chunks`], for changing the items.
+pub fn chunks_mut<T>(items: &mut [T]) -> Cooperative<impl Stream<Item = &mut [T]> + Unpin> {
+    iter(items.chunks_mut(CHUNK))
 }
 
 /// Drops a collection an item at a time, where `drop` would take one long step. A cancel drops the rest at once.

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::fmt;
+use std::hint::cold_path;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -48,6 +49,18 @@ struct Hatch<T> {
     consumer: Cell<*const ()>,
 }
 
+impl<T> Hatch<T> {
+    #[cold]
+    fn wake_or_refuse(&self, waker: &Waker) {
+        if Enclosure::owner() != std::ptr::from_ref(self).cast() {
+            self.item.take();
+            panic!("a `Yielder` was used outside its own generator; pass the items up, and give them from its body");
+        }
+        // A deep call or a combinator polls only what has woken it.
+        waker.wake_by_ref();
+    }
+}
+
 /// The coroutine of [`generator`].
 #[must_use = "a generator does nothing until its items are asked for"]
 pub struct Generator<T, F: Future> {
@@ -73,7 +86,7 @@ impl<T, F: Future> Generator<T, F> {
         self.output
     }
 
-    #[inline]
+    #[inline(always)]
     fn resume(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let Some(body) = &mut self.body else { return Poll::Ready(None) };
         self.hatch.consumer.set(cx.waker().data());
@@ -93,7 +106,7 @@ impl<T, F: Future> Generator<T, F> {
 impl<T, F: Future> Stream for Generator<T, F> {
     type Item = T;
 
-    #[inline]
+    #[inline(always)]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
         if !self.toll.pay(Call::Checkpoint, cx.waker()) {
             return Poll::Pending;
@@ -143,7 +156,7 @@ impl<G> Items<G> {
         Self { generator, waker: woken.clone().into(), woken }
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_by<T>(&mut self, resume: impl Fn(&mut G, &mut Context<'_>) -> Poll<Option<T>>) -> Option<T> {
         loop {
             if let Poll::Ready(item) = resume(&mut self.generator, &mut Context::from_waker(&self.waker)) {
@@ -160,7 +173,7 @@ impl<G> Items<G> {
 impl<T, F: Future> Iterator for Items<Generator<T, F>> {
     type Item = T;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<T> {
         self.next_by(Generator::resume)
     }
@@ -169,7 +182,7 @@ impl<T, F: Future> Iterator for Items<Generator<T, F>> {
 impl<T, F: Future> Iterator for Items<&mut Generator<T, F>> {
     type Item = T;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<T> {
         self.next_by(|generator, cx| generator.resume(cx))
     }
@@ -183,7 +196,7 @@ impl<T> Yielder<T> {
     ///
     /// # Panics
     /// If it is awaited anywhere but in its own generator's body, or a call that the body has made.
-    #[inline]
+    #[inline(always)]
     pub fn give(&self, item: T) -> Give<'_, T> {
         Give { hatch: &self.0, item: Some(item) }
     }
@@ -213,23 +226,17 @@ impl<T> Unpin for Give<'_, T> {}
 impl<T> Future for Give<'_, T> {
     type Output = ();
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        // An item that is there already is this one's, or that of another `give` in the same poll.
-        let waiting = self.hatch.item.take();
-        if waiting.is_none() && self.item.is_none() {
-            return Poll::Ready(());
+        let hatch = self.hatch;
+        let Some(item) = self.item.take() else { return Poll::Ready(()) };
+        if let Some(earlier) = hatch.item.replace(Some(item)) {
+            // Another `give` in the same poll came first.
+            cold_path();
+            self.item = hatch.item.replace(Some(earlier));
         }
-        self.hatch.item.set(waiting);
-        assert!(
-            Enclosure::owner() == std::ptr::from_ref(self.hatch).cast(),
-            "a `Yielder` was used outside its own generator; pass the items up, and give them from its body"
-        );
-        let next = self.hatch.item.take().or_else(|| self.item.take());
-        self.hatch.item.set(next);
-        // A deep call or a combinator polls only what has woken it.
-        if cx.waker().data() != self.hatch.consumer.get() {
-            cx.waker().wake_by_ref();
+        if Enclosure::owner() != std::ptr::from_ref(hatch).cast() || cx.waker().data() != hatch.consumer.get() {
+            hatch.wake_or_refuse(cx.waker());
         }
         Poll::Pending
     }

@@ -6,7 +6,7 @@ mod latest;
 mod progress;
 mod sort;
 
-pub use adaptors::{Cooperative, drop_gradually, fold_chunked, iter, stream};
+pub use adaptors::{Cooperative, chunks, chunks_mut, drop_gradually, iter, stream};
 pub use generator::{Generator, Give, Items, Yielder, generator};
 pub use latest::Latest;
 pub use progress::Progress;

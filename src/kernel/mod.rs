@@ -32,7 +32,7 @@ mod watch;
 use std::task::{Poll, Waker};
 
 pub(crate) use budget::meter::Toll;
-use context::{START_A_FIBER, caller};
+use context::in_fiber;
 #[cfg(not(target_family = "wasm"))]
 pub use executor::block_on;
 pub use executor::{Counters, Executor, ExecutorBuilder, Status};
@@ -104,34 +104,22 @@ pub(crate) fn dispatch(call: Syscall<'_>, toll: &mut Toll, waker: &Waker) -> Ans
     if !toll.pay(call.kind(), waker) {
         return Answer::Suspend;
     }
-    context::with_any_kernel(
-        #[inline(always)]
-        |kernel| match call {
-            Syscall::Run { room, fits } => {
-                *fits = room.is_left();
-                Answer::Resume
-            }
-            Syscall::Spawn { child, claim } => {
-                let (kernel, parent) = caller(kernel, "`spawn` was awaited", SPAWN_WITHOUT_A_FIBER);
-                *claim = Some(child.start_on(kernel, Some(parent)));
-                Answer::Resume
-            }
-            Syscall::Join(fiber) => {
-                let answer = fiber.finished_or_wait(waker);
-                if answer == Answer::Suspend {
-                    ext::note_wait(Call::Join);
-                }
-                answer
-            }
-            Syscall::Park(ticket) => {
-                let (kernel, fiber) = caller(kernel, "`park` was awaited", START_A_FIBER);
-                ticket.take_permit_or_wait(kernel, fiber, waker)
-            }
-            Syscall::Unpark(fiber) => {
-                let (kernel, _) = caller(kernel, "`unpark` was awaited", UNPARK_WITHOUT_A_FIBER);
-                fiber.line().request_from(kernel, Requests::UNPARK);
-                Answer::Resume
-            }
-        },
-    )
+    match call {
+        Syscall::Run { room, fits } => *fits = room.is_left(),
+        Syscall::Spawn { child, claim } => in_fiber(
+            "`spawn` was awaited",
+            SPAWN_WITHOUT_A_FIBER,
+            #[inline(always)]
+            |kernel, parent| *claim = Some(child.start_on(kernel, Some(parent))),
+        ),
+        Syscall::Join(fiber) => return fiber.finished_or_wait(waker),
+        Syscall::Park(ticket) => return ticket.take_permit_or_wait(waker),
+        Syscall::Unpark(fiber) => in_fiber(
+            "`unpark` was awaited",
+            UNPARK_WITHOUT_A_FIBER,
+            #[inline(always)]
+            |kernel, _| fiber.line().request_from(kernel, Requests::UNPARK),
+        ),
+    }
+    Answer::Resume
 }

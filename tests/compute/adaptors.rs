@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use fiberize::compute::{self, drop_gradually, fold_chunked, sort, sort_by, sort_by_key};
+use fiberize::compute::{self, drop_gradually, sort, sort_by, sort_by_key};
 
 use crate::support::{Rig, Tally, finish, ms, on_drop, outside, result, test, us};
 
@@ -16,11 +16,10 @@ fn they_give_what_the_plain_loops_give_in_a_fiber_or_outside() {
     for outcome in [finish(all()), outside(all())] {
         assert_eq!(outcome, (vec![1, 2], 1234, Err(5), vec![7, 8]));
     }
-    for length in [0, 1, 4095, 4096, 4097, 8192] {
-        assert_eq!(
-            finish(fold_chunked(0..length, 0_u64, |sum, n| sum * 2 % 1001 + n)),
-            (0..length).fold(0, |sum, n| sum * 2 % 1001 + n)
-        );
+    for length in [0, 1, 8191, 8192, 8193] {
+        let mut numbers = Vec::from_iter(0..length);
+        outside(compute::chunks_mut(&mut numbers).for_each(|chunk| chunk.iter_mut().for_each(|n| *n += 1)));
+        assert_eq!(outside(compute::chunks(&numbers).collect::<Vec<_>>()).concat(), Vec::from_iter(1..=length));
     }
 }
 
@@ -37,8 +36,8 @@ fn each_keeps_the_deadline() {
     rig.spawn(drop_gradually(Vec::from_iter((0..100).map(|_| c.clone()).map(|c| on_drop(move || c(us(300)))))))
         .detach();
     assert_eq!(rig.worst_overshoot(ms(1)), us(200));
-    rig.spawn(fold_chunked(0..100_000, (), move |(), _| d(Duration::from_nanos(100)))).detach();
-    assert!(rig.worst_overshoot(ms(1)) < us(410));
+    rig.spawn(compute::chunks(&[(); 100_000]).for_each(move |chunk| d(us(chunk.len() as u64) / 10))).detach();
+    assert!(rig.worst_overshoot(ms(1)) < us(820));
 }
 
 #[test]

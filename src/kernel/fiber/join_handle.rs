@@ -10,7 +10,7 @@ use std::task::{Context, Poll, Waker};
 use super::{BoxedBody, Builder, Fiber, JoinError, Origin, Stage};
 use crate::kernel::record::{FiberRef, Flags};
 use crate::kernel::state::Kernel;
-use crate::kernel::{Answer, Syscall, Toll, context, dispatch};
+use crate::kernel::{Answer, Call, Syscall, Toll, context, dispatch, ext};
 
 pub(super) const RESULT_WAS_TAKEN: &str =
     "a fiber's handle was polled after its result was taken; keep the result from the first `await` or `try_join`";
@@ -114,11 +114,12 @@ impl Claim {
 
     #[inline(never)]
     fn wait(&self, waker: &Waker) -> Answer {
-        let is_own = context::with_running(|_, running| running == self.fiber) == Some(true);
+        let is_own = context::running() == Some(self.fiber);
         assert!(!is_own, "a fiber cannot join itself; give its handle to another fiber");
         let joiner = context::fiber_woken_by(waker);
         let is_parent = joiner.is_some() && self.fiber.parent() == joiner;
         self.kernel.set_joiner(self.fiber, is_parent, (!is_parent).then(|| waker.clone()));
+        ext::note_wait(Call::Join);
         Answer::Suspend
     }
 }

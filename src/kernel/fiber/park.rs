@@ -4,6 +4,7 @@ use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::task::Waker;
 
+use crate::kernel::context::{self, START_A_FIBER};
 use crate::kernel::record::{FiberRef, Flags, WeakRef};
 use crate::kernel::state::Kernel;
 use crate::kernel::{Answer, Call};
@@ -22,21 +23,17 @@ struct Entry {
 
 impl ParkTicket {
     #[inline(always)]
-    pub(in crate::kernel) fn take_permit_or_wait(
-        &mut self,
-        kernel: &Rc<Kernel>,
-        fiber: FiberRef,
-        waker: &Waker,
-    ) -> Answer {
-        if kernel.running_waker.get() == waker.data() {
-            take_permit(fiber, Flags::PARKED)
-        } else {
-            self.take_permit_or_leave_waker(Rc::clone(kernel), fiber, waker)
+    pub(in crate::kernel) fn take_permit_or_wait(&mut self, waker: &Waker) -> Answer {
+        match context::fiber_woken_by(waker) {
+            Some(fiber) => take_permit(fiber, Flags::PARKED),
+            None => self.take_permit_or_leave_waker(waker),
         }
     }
 
     #[cold]
-    fn take_permit_or_leave_waker(&mut self, kernel: Rc<Kernel>, fiber: FiberRef, waker: &Waker) -> Answer {
+    fn take_permit_or_leave_waker(&mut self, waker: &Waker) -> Answer {
+        let (kernel, fiber) =
+            context::in_fiber("`park` was awaited", START_A_FIBER, |kernel, fiber| (kernel.clone(), fiber));
         // These two run foreign code, which must not get between the check for a permit and the wait for one.
         self.withdraw();
         let waker = waker.clone();

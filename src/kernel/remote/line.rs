@@ -100,7 +100,7 @@ impl Line {
             self.serve_pending(&kernel);
         }
         // The spare bell, which has no fiber of its own, can be rung from a nested executor.
-        let borrower = || kernel.running.get().filter(|_| kernel.running_waker.get() == Arc::as_ptr(self).cast());
+        let borrower = || Some(context::turn_on(&kernel).filter(|&(_, waker)| waker == Arc::as_ptr(self).cast())?.0);
         if let Some(fiber) = kernel.records.resolve(&self.fiber).or_else(borrower) {
             kernel.serve(fiber, requests);
         }

@@ -31,7 +31,7 @@ impl Kernel {
         self.walks.borrow_mut().push(Walk { parent: parent.downgrade(), next: None });
         self.budget.cut_batch();
         // The running fiber may be a descendant, and finding out takes as long as the tree is deep.
-        if self.running.get().is_some() {
+        if self.running().is_some() {
             self.budget.cut_turn();
         }
     }

@@ -66,7 +66,7 @@ impl Kernel {
         if fiber.has_children() && Flags::empty().inheriting_from(before) != Flags::empty().inheriting_from(flags) {
             self.pass_down(fiber);
         }
-        if self.running.get() == Some(fiber) {
+        if self.running() == Some(fiber) {
             self.budget.cut_turn();
         }
         let is_owed_a_turn = match fiber.is(Flags::ENDING) {

@@ -134,7 +134,7 @@ impl Kernel {
             (Flags::HELD, State::Held),
             (Flags::SCHEDULED, State::Ready),
         ];
-        match self.running.get() == Some(fiber) {
+        match self.running() == Some(fiber) {
             true => State::Running,
             false => {
                 by_flags.into_iter().find(|&(flags, _)| fiber.is(flags)).map_or(State::Waiting, |(_, state)| state)
