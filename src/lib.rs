@@ -27,6 +27,7 @@
     allow(dead_code, unused_imports, reason = "no driver is built, so the kernel's hooks for one go unused")
 )]
 
+pub mod actor;
 pub mod compute;
 pub mod host;
 pub mod inspect;

@@ -1,5 +1,6 @@
 //! Loops that can be preempted.
 
+use std::panic::Location;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
@@ -19,13 +20,15 @@ const CHUNK: usize = 8192;
 /// ```
 ///
 /// An adaptor such as `filter` that passes over many items does so within one step. Filter the result instead.
+#[track_caller]
 pub fn iter<I: IntoIterator>(items: I) -> Cooperative<impl Stream<Item = I::Item> + Unpin> {
     stream(futures_lite::stream::iter(items))
 }
 
 /// Makes a stream cooperative: each item costs a reduction, so one that is always ready cannot hog the executor.
+#[track_caller]
 pub fn stream<S: Stream>(items: S) -> Cooperative<S> {
-    Cooperative { items, toll: Toll::default() }
+    Cooperative { items, toll: Toll::default(), site: Location::caller() }
 }
 
 pin_project! {
@@ -36,6 +39,7 @@ pin_project! {
         #[pin]
         items: S,
         toll: Toll,
+        site: &'static Location<'static>,
     }
 }
 
@@ -45,7 +49,7 @@ impl<S: Stream> Stream for Cooperative<S> {
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
         let this = self.project();
-        if !this.toll.pay(Call::Checkpoint, cx.waker()) {
+        if !this.toll.pay_at(Call::Checkpoint, this.site, cx.waker()) {
             return Poll::Pending;
         }
         let item = ready!(this.items.poll_next(cx));
@@ -93,16 +97,19 @@ impl<S: Stream> Cooperative<S> {
 /// let sum = fiberize::compute::chunks(&numbers).fold(0, |sum, chunk| sum + chunk.iter().sum::<u32>());
 /// assert_eq!(fiberize::block_on(sum), 100_000);
 /// ```
+#[track_caller]
 pub fn chunks<T>(items: &[T]) -> Cooperative<impl Stream<Item = &[T]> + Unpin> {
     iter(items.chunks(CHUNK))
 }
 
 /// As [`chunks`], for changing the items.
+#[track_caller]
 pub fn chunks_mut<T>(items: &mut [T]) -> Cooperative<impl Stream<Item = &mut [T]> + Unpin> {
     iter(items.chunks_mut(CHUNK))
 }
 
 /// Drops a collection an item at a time, where `drop` would take one long step. A cancel drops the rest at once.
-pub async fn drop_gradually(collection: impl IntoIterator) {
-    iter(collection).for_each(drop).await;
+#[track_caller]
+pub fn drop_gradually(collection: impl IntoIterator) -> impl Future<Output = ()> {
+    iter(collection).for_each(drop)
 }

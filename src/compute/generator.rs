@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::fmt;
 use std::hint::cold_path;
+use std::panic::Location;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -37,9 +38,14 @@ use crate::kernel::ext::{Call, Enclosure, Toll};
 /// assert_eq!(hanoi.iter().collect::<Vec<_>>(), [(0, 1), (0, 2), (1, 2)]);
 /// assert_eq!(hanoi.into_output(), Some("solved"));
 /// ```
+///
+/// To recurse over borrowed data, call [`with_stack`](crate::with_stack) inside the body, not around the generator.
+/// Generators that are nested in one another nest on the native stack, so recurse with `run` instead.
+#[track_caller]
 pub fn generator<T, F: Future>(body: impl FnOnce(Yielder<T>) -> F) -> Generator<T, F> {
     let hatch = Rc::new(Hatch { item: Cell::new(None), consumer: Cell::new(std::ptr::null()) });
-    Generator { body: Some(Box::pin(body(Yielder(hatch.clone())))), output: None, hatch, toll: Toll::default() }
+    let body = Some(Box::pin(body(Yielder(hatch.clone()))));
+    Generator { body, output: None, hatch, toll: Toll::default(), site: Location::caller() }
 }
 
 /// Where an item passes from the body to the consumer.
@@ -54,7 +60,9 @@ impl<T> Hatch<T> {
     fn wake_or_refuse(&self, waker: &Waker) {
         if Enclosure::owner() != std::ptr::from_ref(self).cast() {
             self.item.take();
-            panic!("a `Yielder` was used outside its own generator; pass the items up, and give them from its body");
+            panic!(
+                "a `Yielder` was used outside its own generator; give items from its body, and call `with_stack` inside that"
+            );
         }
         // A deep call or a combinator polls only what has woken it.
         waker.wake_by_ref();
@@ -68,6 +76,7 @@ pub struct Generator<T, F: Future> {
     output: Option<F::Output>,
     hatch: Rc<Hatch<T>>,
     toll: Toll,
+    site: &'static Location<'static>,
 }
 
 impl<T, F: Future> Unpin for Generator<T, F> {}
@@ -108,7 +117,8 @@ impl<T, F: Future> Stream for Generator<T, F> {
 
     #[inline(always)]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        if !self.toll.pay(Call::Checkpoint, cx.waker()) {
+        let site = self.site;
+        if !self.toll.pay_at(Call::Checkpoint, site, cx.waker()) {
             return Poll::Pending;
         }
         let item = ready!(self.resume(cx));

@@ -44,6 +44,16 @@ pub async fn sort_by<T>(mut items: Vec<T>, mut compare: impl FnMut(&T, &T) -> Or
         items.sort_by(compare);
         return items;
     }
+    let starts = (0..items.len()).step_by(STRIDE);
+    let mut strides = starts.map(|start| &items[start..items.len().min(start + STRIDE + 1)]);
+    loop {
+        checkpoint().await;
+        match strides.next() {
+            None => return items,
+            Some(stride) if stride.is_sorted_by(|a, b| compare(b, a).is_ge()) => {}
+            Some(_) => break,
+        }
+    }
     // The last holds the least items.
     let mut unsorted = deal(&mut items, 0, &mut compare).await;
     while let Some(Bucket { items: mut next, round, are_equal }) = unsorted.pop() {

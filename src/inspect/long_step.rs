@@ -13,6 +13,8 @@ pub struct LongStep<'a> {
     pub fiber: &'a Fiber,
     /// How long the step took.
     pub duration: Duration,
+    /// By how much that passed the threshold.
+    pub overrun: Duration,
     /// The line of the syscall that ended it. `None` if it ended by yielding, in another crate's future, or with the
     /// fiber's end.
     pub ended_at: Option<&'static Location<'static>>,
@@ -39,11 +41,11 @@ impl ExecutorBuilder {
         self.observe(move |seen| {
             let (fiber, duration, ended_at) = match seen.event {
                 Event::Syscall { fiber, step, site, .. } => (fiber, step, Some(site)),
-                Event::TurnEnded { fiber, step } => (fiber, step, None),
+                Event::StepEnded { fiber, step } | Event::TurnEnded { fiber, step } => (fiber, step, None),
                 _ => return,
             };
             if duration > threshold {
-                hook(&LongStep { fiber, duration, ended_at });
+                hook(&LongStep { fiber, duration, overrun: duration - threshold, ended_at });
             }
         })
     }

@@ -44,7 +44,7 @@ impl fmt::Display for Snapshot {
         for fiber in &self.fibers {
             write!(f, "{:1$}fiber {2}", "", 2 * fiber.depth.min(MOST_INDENTS), fiber.id)?;
             fiber.name.iter().try_for_each(|name| write!(f, " {name:?}"))?;
-            write!(f, ": {}", in_words(fiber))?;
+            write!(f, "{}: {}", if fiber.is_actor { ", an actor" } else { "" }, in_words(fiber))?;
             for (number, wait) in fiber.waits.iter().enumerate() {
                 write!(f, " {} {}", if number == 0 { "in" } else { "and" }, wait.call)?;
                 wait.fiber.iter().try_for_each(|other| write!(f, " of fiber {other}"))?;
@@ -61,7 +61,6 @@ fn in_words(fiber: &FiberInfo) -> &'static str {
     match fiber.state {
         State::Running => "running",
         State::Ready => "ready",
-        State::Waiting if fiber.waits.is_empty() => "waiting for another future",
         State::Waiting => "waiting",
         State::Held => "held",
         State::Paused => "paused",

@@ -68,13 +68,12 @@ impl Trace {
                     let (began, deadline) = slice.take().unwrap_or((at, None));
                     record(began, at, What::Slice(status, counters));
                     // One that was not nearly reached may be years off, and would stretch the timeline to match.
-                    let near =
-                        deadline.filter(|&deadline| status == Status::OutOfTime && deadline <= at + (at - began));
+                    let near = deadline.filter(|&deadline| deadline <= at + (at - began));
                     near.into_iter().for_each(|deadline| record(deadline.max(began), at, What::Deadline));
                 }
                 Event::TurnBegan { .. } => turn = Some(at),
                 Event::TurnEnded { fiber, .. } => record(turn.take().unwrap_or(at), at, What::Turn(fiber.clone())),
-                Event::Syscall { call: Call::Run | Call::Checkpoint, .. } => {}
+                Event::Syscall { call: Call::Run | Call::Checkpoint, .. } | Event::StepEnded { .. } => {}
                 Event::Syscall { call, site, .. } => record(at, at, What::Syscall(call, site)),
             }
         }

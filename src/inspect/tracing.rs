@@ -23,6 +23,7 @@ pub fn to_tracing() -> impl FnMut(&Observation<'_>) {
             entered.push(trace_span!(target: "fiberize", "fiber", id = %fiber.id(), name = fiber.name()).entered());
         }
         Event::Syscall { call, site, .. } => trace!(target: "fiberize", %call, %site),
+        Event::StepEnded { .. } => {}
         Event::TurnEnded { .. } | Event::SliceEnded { .. } => drop(entered.pop()),
     }
 }

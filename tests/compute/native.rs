@@ -84,3 +84,12 @@ fn async_lock_and_tokios_mutex_exclude_other_fibers() {
     }));
     assert_eq!((*locks.0.try_lock().unwrap(), *locks.1.try_lock().unwrap()), (10, 10));
 }
+
+#[test]
+fn block_on_serves_every_waiter_before_it_returns() {
+    let (mut rig, semaphore, wakes) = (crate::support::Rig::new(), Semaphore::new(0), crate::support::Tally::default());
+    let mut waiters: Vec<_> = (0..1000).map(|_| semaphore.acquire()).collect();
+    assert!(waiters.iter_mut().all(|waiter| crate::support::poll_with(waiter, &wakes.waker()).is_pending()));
+    rig.block_on(async { semaphore.add_permits(1000) });
+    assert_eq!(wakes.get(), 1000);
+}

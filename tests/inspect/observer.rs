@@ -1,5 +1,7 @@
 //! Observers, the long-step report, and counters.
 
+use std::time::Duration;
+
 use fiberize::inspect::Event;
 use fiberize::time::sleep;
 use fiberize::{Builder, checkpoint, current, park, run, run_borrowed, spawn, unpark, yield_now};
@@ -70,6 +72,49 @@ fn a_long_step_that_no_syscall_ends_is_reported_too() {
     let clock = rig.clock.clone();
     rig.finish(async move { clock.advance(ms(2)) });
     assert!(reports.take().ends_with("took 2.0ms in one step"));
+}
+
+#[test]
+fn the_line_of_a_loop_is_the_users() {
+    let reports = Log::default();
+    let log = reports.clone();
+    let mut rig = Rig::with(|builder, _| {
+        builder
+            .on_long_step(ms(1), move |step| log.push(format!("{:?} {}", step.overrun, step.ended_at.unwrap().file())))
+    });
+    let clock = rig.clock.clone();
+    rig.finish(fiberize::compute::iter(0..1).for_each(move |_| clock.advance(ms(3))));
+    assert_eq!(reports.take(), format!("2ms {}", file!()));
+}
+
+#[test]
+fn a_deep_return_or_cancel_is_many_short_steps() {
+    async fn down(depth: usize, clock: fiberize::ManualClock) {
+        let later = clock.clone();
+        let _slow = crate::support::on_drop(move || later.advance(Duration::from_nanos(100)));
+        if depth == 0 { park().await } else { run(down(depth - 1, clock)).await }
+    }
+    for end in [fiberize::Fiber::unpark, fiberize::Fiber::cancel] {
+        let mut rig = Rig::with(|builder, _| builder.on_long_step(us(200), |step| panic!("{step}")));
+        let fiber = rig.spawn(down(10_000, rig.clock.clone())).fiber();
+        rig.settle();
+        end(&fiber);
+        assert_eq!(rig.settle(), fiberize::Status::Done);
+    }
+}
+
+#[test]
+fn an_observer_that_owns_a_spawner_is_dropped_with_the_executor() {
+    let (drops, shelf) = (Tally::default(), crate::support::Shelf::new());
+    let owned = (drops.guard(), shelf.clone());
+    let rig = Rig::with(|builder, _| {
+        builder.observe(move |_| {
+            let _kept = &owned;
+        })
+    });
+    shelf.put(rig.spawner());
+    drop((shelf, rig));
+    assert_eq!(drops.get(), 1);
 }
 
 #[test]

@@ -39,7 +39,7 @@ fn a_dump_shows_what_each_fiber_waits_on_and_polls_none() {
   #5: waiting in sleep for 40.0ms more; Normal, 2 reductions
   #6: waiting in acquire; Normal, 2 reductions
   #7: waiting for its children; Normal, 2 reductions
-    #9: waiting for another future; Normal, 1 reductions
+    #9: waiting; Normal, 1 reductions
   #8: waiting in sleep for 20.0ms more and park; Normal, 3 reductions
 #2: waiting in join of #1; Normal, 2 reductions
 #3: waiting in next_frame; Normal, 2 reductions

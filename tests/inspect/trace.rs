@@ -58,3 +58,13 @@ fn only_the_latest_entries_are_kept() {
     let timeline = timeline(&trace);
     assert_eq!((timeline.len(), timeline[1].1), (10, 96_000.0));
 }
+
+#[test]
+fn a_slice_that_overshoots_and_then_has_no_work_marks_its_deadline() {
+    let trace = Trace::new(10);
+    let mut rig = traced(&trace);
+    let clock = rig.clock.clone();
+    rig.spawn(async move { clock.advance(ms(40)) }).detach();
+    rig.run_for(ms(4));
+    assert_eq!(timeline(&trace)[2], ("deadline".into(), 4000.0, None));
+}

@@ -3,6 +3,7 @@
 //! A lost wake-up shows as a deadlock. A missing ordering shows as a stale read of a `Data`.
 #![cfg(loom)]
 
+mod actor;
 mod kernel;
 mod semaphore;
 
@@ -11,8 +12,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 /// Explores every schedule with up to three preemptions.
 fn model(scenario: impl Fn() + Copy + Send + Sync + 'static) {
+    model_with(3, scenario);
+}
+
+fn model_with(preemptions: usize, scenario: impl Fn() + Copy + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(3);
+    builder.preemption_bound.get_or_insert(preemptions);
     builder.max_branches = 100_000;
     // The model's first thread has too small a stack.
     builder.check(move || spawn(scenario).join().unwrap());

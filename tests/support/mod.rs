@@ -1,5 +1,5 @@
 //! What the test suites share: an executor on a manual clock, and ways to see what fibers did.
-#![allow(dead_code, reason = "each suite uses a part of it")]
+#![allow(dead_code, unused_imports, unused_macros, reason = "each suite uses a part of it")]
 
 use std::cell::{Cell, RefCell};
 use std::fmt::Display;

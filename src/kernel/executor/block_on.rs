@@ -60,6 +60,10 @@ impl Executor {
                 }
             }
         }
+        // Other threads may be waiting on these, and the host may never run another slice.
+        while let Err(payload) = catch_unwind(AssertUnwindSafe(|| kernel.finish_chores())) {
+            hook_panic.get_or_insert(payload);
+        }
         let dismissal = catch_unwind(AssertUnwindSafe(|| kernel.dismiss_driver()));
 
         if let Some(payload) = hook_panic.or(dismissal.err()) {

@@ -150,6 +150,7 @@ impl Drop for Executor {
         kernel.close();
         wind_down(kernel);
         context::move_out(kernel);
+        kernel.observers.dismiss();
         // The hook may own a spawner, and so the kernel. It is kept only if a handle may yet need it.
         let has_unread_failure = kernel.records.all().iter().any(|fiber| fiber.has_failed());
         if !has_unread_failure && let Ok(mut hook) = kernel.host.on_failure.try_borrow_mut() {

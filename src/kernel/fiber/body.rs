@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::JoinError;
+use super::{Epitaph, JoinError};
 
 pub(in crate::kernel) trait Coroutine {
     /// Runs the code. On `Ready`, its output is kept inside.
@@ -25,7 +25,7 @@ pub(in crate::kernel) trait Body: Coroutine {
     }
 
     /// For a fiber that delivers: called once it has finished.
-    fn deliver(self: Pin<&mut Self>, _verdict: Result<(), JoinError>) {}
+    fn deliver(self: Pin<&mut Self>, _verdict: Result<(), JoinError>, _epitaph: Epitaph) {}
 }
 
 pin_project! {

@@ -11,7 +11,7 @@ use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::{Context, Poll};
 
-use super::{Body, Coroutine, JoinError};
+use super::{Body, Coroutine, Epitaph, JoinError};
 use crate::kernel::store::Pooled;
 
 pub(in crate::kernel) struct BoxedBody(Erased);
@@ -30,7 +30,7 @@ struct Methods {
     clear: unsafe fn(Erased),
     /// Its second argument points to room for a `B::Output`, which it fills unless it panics.
     into_output: unsafe fn(Erased, NonNull<()>),
-    deliver: unsafe fn(Erased, Result<(), JoinError>),
+    deliver: unsafe fn(Erased, Result<(), JoinError>, Epitaph),
     drop: unsafe fn(Erased),
 }
 
@@ -44,9 +44,9 @@ impl<B: Body> Block<B> {
                 place.cast().write(Self::body(block).output());
                 drop(Self::own(block));
             },
-            deliver: |block, verdict| {
+            deliver: |block, verdict, epitaph| {
                 let _block = Self::own(block);
-                Self::body(block).deliver(verdict);
+                Self::body(block).deliver(verdict, epitaph);
             },
             drop: |block| drop(Self::own(block)),
         }
@@ -89,10 +89,10 @@ impl BoxedBody {
         }
     }
 
-    pub(in crate::kernel) fn deliver(self, verdict: Result<(), JoinError>) {
+    pub(in crate::kernel) fn deliver(self, verdict: Result<(), JoinError>, epitaph: Epitaph) {
         let this = ManuallyDrop::new(self);
         // SAFETY: rules TYPED and ONCE.
-        unsafe { (this.methods().deliver)(this.0, verdict) }
+        unsafe { (this.methods().deliver)(this.0, verdict, epitaph) }
     }
 }
 

@@ -42,9 +42,15 @@ pub(in crate::kernel) struct Options {
 }
 
 /// A builder's options, and where it was used.
-pub(in crate::kernel) struct Origin {
+pub(crate) struct Origin {
     pub(in crate::kernel) options: Option<Box<Options>>,
     pub(in crate::kernel) site: &'static Location<'static>,
+}
+
+impl Origin {
+    pub(crate) fn at(self, site: &'static Location<'static>) -> Self {
+        Self { site, ..self }
+    }
 }
 
 impl Builder {
@@ -93,7 +99,7 @@ impl Builder {
 
     #[inline]
     #[track_caller]
-    pub(in crate::kernel) fn used_here(self) -> Origin {
+    pub(crate) fn used_here(self) -> Origin {
         Origin { options: self.0, site: Location::caller() }
     }
 

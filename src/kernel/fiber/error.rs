@@ -18,7 +18,7 @@ pub enum JoinError {
 }
 
 impl JoinError {
-    pub(in crate::kernel) fn from_panic(payload: Box<dyn Any + Send>) -> Self {
+    pub(crate) fn from_panic(payload: Box<dyn Any + Send>) -> Self {
         Self::Panicked(Panic::new(payload))
     }
 }

@@ -60,6 +60,11 @@ impl Fiber {
         &self.0
     }
 
+    #[inline]
+    pub(in crate::kernel) fn into_line(self) -> Arc<Line> {
+        self.0
+    }
+
     /// The fiber's number.
     pub fn id(&self) -> FiberId {
         self.identity().id

@@ -24,11 +24,16 @@ impl Spawner {
     #[track_caller]
     pub(super) fn spawn_with<F: Future + 'static>(&self, options: Builder, fiber: F) -> JoinHandle<F::Output> {
         let handle = Child::new(options, fiber).start_as_root(&self.kernel);
+        self.announce_root();
+        handle
+    }
+
+    #[inline]
+    pub(in crate::kernel) fn announce_root(&self) {
         self.kernel.tell_host();
         if self.kernel.is_closed() {
             wind_down(&self.kernel);
         }
-        handle
     }
 }
 

@@ -1,12 +1,13 @@
 //! Dropping segments in a loop, innermost first.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 
 use super::{Key, Segments, Work};
 use crate::kernel::context;
 use crate::kernel::record::FiberRef;
 use crate::kernel::state::{Kernel, PIECE};
+use crate::kernel::store::push_pruning;
 
 enum Move<'env> {
     /// It went further in.
@@ -88,7 +89,9 @@ impl Segments<'static> {
         let owner = context::with_running(|kernel, fiber| {
             let id = kernel.id_of(fiber);
             if self.owner.get() != Some(id) {
-                fiber.extra(|extra| push_pruning(&mut extra.segments, Rc::downgrade(self)));
+                fiber.extra(|extra| {
+                    push_pruning(&mut extra.segments, Rc::downgrade(self), |known| known.strong_count() > 0)
+                });
             }
             id
         });
@@ -110,12 +113,4 @@ impl Segments<'static> {
             }
         })
     }
-}
-
-fn push_pruning<T>(list: &mut Vec<Weak<T>>, item: Weak<T>) {
-    if list.len() == list.capacity() {
-        list.retain(|item| item.strong_count() > 0);
-        list.reserve(list.len());
-    }
-    list.push(item);
 }

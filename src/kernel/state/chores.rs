@@ -41,6 +41,13 @@ impl Kernel {
         self.budget.cut_batch();
     }
 
+    #[cfg(not(target_family = "wasm"))]
+    pub(in crate::kernel) fn finish_chores(&self) {
+        while !self.chores.borrow().is_empty() {
+            self.do_chores();
+        }
+    }
+
     /// Does a piece of the walks, and one of the other chores.
     pub(in crate::kernel) fn do_chores(&self) {
         for _ in 0..PIECE {

@@ -2,48 +2,53 @@ use std::collections::VecDeque;
 
 const PAGE: usize = 1024;
 
-/// A first-in, first-out queue.
+/// A first-in, first-out queue of items that have a size.
 pub(crate) struct Fifo<T> {
-    /// The oldest items. It is empty only if the queue is.
-    front: VecDeque<T>,
-    later: VecDeque<VecDeque<T>>,
+    /// Full pages, but for the first. None is empty.
+    earlier: VecDeque<VecDeque<T>>,
+    last: VecDeque<T>,
 }
 
 impl<T> Default for Fifo<T> {
     fn default() -> Self {
-        Self { front: VecDeque::new(), later: VecDeque::new() }
+        Self { earlier: VecDeque::new(), last: VecDeque::new() }
     }
 }
 
 impl<T> Fifo<T> {
     pub(crate) fn is_empty(&self) -> bool {
-        self.front.is_empty()
+        self.earlier.is_empty() && self.last.is_empty()
     }
 
     pub(crate) fn len(&self) -> usize {
-        let behind = self.later.back().map_or(0, |last| (self.later.len() - 1) * PAGE + last.len());
-        self.front.len() + behind
+        self.earlier.front().map_or(0, |first| first.len() + (self.earlier.len() - 1) * PAGE) + self.last.len()
     }
 
+    #[inline(always)]
     pub(crate) fn push(&mut self, item: T) {
-        let last = self.later.back_mut().unwrap_or(&mut self.front);
-        if last.len() < PAGE {
-            last.push_back(item);
-        } else {
-            self.later.push_back(VecDeque::from([item]));
+        if self.last.len() == self.last.capacity() {
+            self.make_room();
+        }
+        self.last.push_back(item);
+    }
+
+    #[cold]
+    fn make_room(&mut self) {
+        if self.last.len() >= PAGE {
+            self.earlier.push_back(std::mem::replace(&mut self.last, VecDeque::with_capacity(PAGE)));
         }
     }
 
     pub(crate) fn front_mut(&mut self) -> Option<&mut T> {
-        self.front.front_mut()
+        self.earlier.front_mut().unwrap_or(&mut self.last).front_mut()
     }
 
+    #[inline(always)]
     pub(crate) fn pop(&mut self) -> Option<T> {
-        let item = self.front.pop_front();
-        if self.front.is_empty()
-            && let Some(page) = self.later.pop_front()
-        {
-            self.front = page;
+        let Some(first) = self.earlier.front_mut() else { return self.last.pop_front() };
+        let item = first.pop_front();
+        if first.is_empty() {
+            self.earlier.pop_front();
         }
         item
     }

@@ -7,3 +7,12 @@ mod table;
 pub(crate) use fifo::Fifo;
 pub(crate) use pool::Pooled;
 pub(crate) use table::{Slot, Table};
+
+/// Pushes onto a list whose entries go stale, and clears those out instead of growing.
+pub(crate) fn push_pruning<T>(list: &mut Vec<T>, entry: T, is_live: impl FnMut(&T) -> bool) {
+    if list.len() == list.capacity() {
+        list.retain(is_live);
+        list.reserve(list.len());
+    }
+    list.push(entry);
+}

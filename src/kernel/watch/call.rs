@@ -14,6 +14,14 @@ pub enum Call {
     NextFrame,
     /// Taking permits from a [`Semaphore`](crate::sync::Semaphore).
     Acquire,
+    /// Receiving from a [`Mailbox`](crate::actor::Mailbox).
+    Receive,
+    /// Waiting for room in a bounded mailbox.
+    Send,
+    /// Awaiting a [`Promise`](crate::actor::Promise).
+    Promise,
+    /// [`AnyPid::exited`](crate::actor::AnyPid::exited).
+    Exited,
     /// Any form of [`run`](crate::run).
     Run,
     /// [`spawn`](crate::spawn).
@@ -26,7 +34,17 @@ pub enum Call {
 
 impl Call {
     /// They come first in the enum, so that each has a bit in a fiber's flags.
-    pub(super) const THAT_WAIT: [Self; 5] = [Self::Join, Self::Park, Self::Sleep, Self::NextFrame, Self::Acquire];
+    pub(super) const THAT_WAIT: [Self; 9] = [
+        Self::Join,
+        Self::Park,
+        Self::Sleep,
+        Self::NextFrame,
+        Self::Acquire,
+        Self::Receive,
+        Self::Send,
+        Self::Promise,
+        Self::Exited,
+    ];
 }
 
 impl fmt::Display for Call {
@@ -37,6 +55,10 @@ impl fmt::Display for Call {
             Self::Sleep => "sleep",
             Self::NextFrame => "next_frame",
             Self::Acquire => "acquire",
+            Self::Receive => "recv",
+            Self::Send => "send_wait",
+            Self::Promise => "a promise",
+            Self::Exited => "exited",
             Self::Run => "run",
             Self::Spawn => "spawn",
             Self::Unpark => "unpark",

@@ -25,9 +25,12 @@ pub struct FiberInfo {
     pub spawn_site: &'static Location<'static>,
     /// Its priority.
     pub priority: Priority,
+    /// Whether it is an [actor](crate::actor)'s own fiber.
+    pub is_actor: bool,
     /// What it is doing.
     pub state: State,
-    /// The calls in which it waits. Empty if it does not wait, or only for another crate's future.
+    /// The calls in which it has waited since it was last woken. Another crate's future is not among them, nor is a
+    /// wait that a combinator or a deep call has not polled again since.
     pub waits: Vec<Wait>,
     /// The reductions that it has spent.
     pub reductions: u64,
@@ -60,6 +63,7 @@ pub struct Wait {
     /// What it asked for.
     pub call: Call,
     /// The fiber that it waits for, if that is known. It is not for a wait inside a combinator or a deep call.
+    /// A fiber whose handle it has polled and then set aside counts too.
     pub fiber: Option<FiberId>,
     /// When its timer is due, if that is known.
     pub until: Option<Instant>,
@@ -120,6 +124,7 @@ impl Kernel {
             name: fiber.peek_extra(|extra| extra.handle.as_ref()?.name().map(String::from)),
             spawn_site: fiber.site.get(),
             priority: fiber.priority.get(),
+            is_actor: fiber.is(Flags::ACTOR),
             state,
             waits,
             reductions: fiber.reductions.get() + if state == State::Running { self.budget.spent_in_turn() } else { 0 },

@@ -62,6 +62,14 @@ pub enum Event<'a> {
         /// The length of the step that this has ended.
         step: Duration,
     },
+    /// A step has ended with no syscall: a deep call has returned, or some of a cancelled fiber's frames have gone.
+    #[non_exhaustive]
+    StepEnded {
+        /// Whose step it was.
+        fiber: &'a Fiber,
+        /// Its length.
+        step: Duration,
+    },
     /// The fiber has been suspended, or has finished.
     #[non_exhaustive]
     TurnEnded {
@@ -90,6 +98,14 @@ impl Observers {
     #[inline]
     pub(in crate::kernel) fn exist(&self) -> bool {
         !self.list.is_empty()
+    }
+
+    /// For an executor that is gone. An observer may own a spawner, and so the kernel.
+    pub(in crate::kernel) fn dismiss(&self) {
+        self.list
+            .iter()
+            .filter_map(|observer| observer.try_borrow_mut().ok())
+            .for_each(|mut old| *old = Box::new(|_| {}));
     }
 
     pub(in crate::kernel) fn pass_on_panic(&self) {

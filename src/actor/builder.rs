@@ -1,0 +1,163 @@
+use std::borrow::Cow;
+
+use super::id::unique;
+use super::process::Unborn;
+use super::{AnyPid, Exit, IntoExit, Link, Mailbox, Monitor, Pid};
+use crate::kernel::ext::{self, Call, Home, Origin};
+use crate::{Priority, SendSpawner, Spawner};
+
+/// Starts an actor: a root fiber that is given a mailbox. When `body` ends, its children are cancelled.
+///
+/// # Panics
+/// When awaited outside a fiber. [`Builder::spawn_on`] needs none.
+#[track_caller]
+pub fn spawn<M: 'static, R: IntoExit>(
+    body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static,
+) -> impl Future<Output = Pid<M>> {
+    Builder::new().spawn(body)
+}
+
+/// Options for a new actor. Links and monitors set here exist before its first step.
+///
+/// ```
+/// use fiberize::actor::{self, Builder, Event, Exit, Mailbox};
+///
+/// fiberize::block_on(async {
+///     let boss = actor::spawn(async |mut mailbox: Mailbox<()>| {
+///         let (options, monitor) = Builder::new().name("worker").with_monitor(&mailbox.pid());
+///         options.spawn(async |_: Mailbox<()>| Exit::Shutdown).await;
+///         let Event::Down(down) = mailbox.recv().await else { panic!() };
+///         assert_eq!((down.monitor, down.reason), (monitor, Exit::Shutdown));
+///     });
+///     assert_eq!(boss.await.exited().await, Exit::Normal);
+/// });
+/// ```
+#[derive(Debug, Default)]
+#[must_use = "a builder starts nothing until one of its `spawn` methods is called"]
+pub struct Builder {
+    fiber: crate::Builder,
+    capacity: Option<usize>,
+    traps_exits: bool,
+    ties: Vec<(AnyPid, Tie)>,
+}
+
+#[derive(Debug)]
+enum Tie {
+    Link(Link),
+    Monitor(Monitor),
+}
+
+impl Builder {
+    /// An unbounded mailbox, and no ties.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Names the actor's fiber, for reports. To look an actor up by name, use a [`Registry`](super::Registry).
+    pub fn name(self, name: impl Into<Cow<'static, str>>) -> Self {
+        Self { fiber: self.fiber.name(name), ..self }
+    }
+
+    /// Without this, it has `Normal`.
+    pub fn priority(self, priority: Priority) -> Self {
+        Self { fiber: self.fiber.priority(priority), ..self }
+    }
+
+    /// Bounds the mailbox. Signals do not count, and are never refused.
+    ///
+    /// # Panics
+    /// If `messages` is zero.
+    #[track_caller]
+    pub fn capacity(self, messages: usize) -> Self {
+        assert!(messages > 0, "a mailbox of zero messages could receive nothing; give at least 1");
+        Self { capacity: Some(messages), ..self }
+    }
+
+    /// It [traps exits](Mailbox::trap_exits) from before its first step.
+    pub fn trap_exits(self) -> Self {
+        Self { traps_exits: true, ..self }
+    }
+
+    /// Links it to `with`. If that has ended, the new actor gets a signal of [`Exit::NoActor`].
+    pub fn link(mut self, with: &AnyPid, kind: Link) -> Self {
+        self.ties.push((with.clone(), Tie::Link(kind)));
+        self
+    }
+
+    /// Has `watcher` monitor it.
+    pub fn monitored_by(self, watcher: &AnyPid) -> Self {
+        self.with_monitor(watcher).0
+    }
+
+    /// As [`monitored_by`](Self::monitored_by), and gives the monitor.
+    pub fn with_monitor(mut self, watcher: &AnyPid) -> (Self, Monitor) {
+        let monitor = Monitor(unique());
+        self.ties.push((watcher.clone(), Tie::Monitor(monitor.clone())));
+        (self, monitor)
+    }
+
+    /// As [`spawn`], with these options.
+    #[track_caller]
+    pub fn spawn<M: 'static, R: IntoExit>(
+        mut self,
+        body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static,
+    ) -> impl Future<Output = Pid<M>> {
+        let origin = self.origin();
+        async move {
+            ext::pay(Call::Spawn).await;
+            self.start(&ext::spawner_for("an actor's `spawn` was awaited", "call `Builder::spawn_on`"), origin, body)
+        }
+    }
+
+    /// Starts the actor from synchronous code on its executor's thread.
+    /// If the executor has been dropped, it ends as [`Exit::Killed`].
+    #[track_caller]
+    pub fn spawn_on<M: 'static, R: IntoExit>(
+        mut self,
+        at: &Spawner,
+        body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static,
+    ) -> Pid<M> {
+        let origin = self.origin();
+        self.start(at, origin, body)
+    }
+
+    /// As [`spawn_on`](Self::spawn_on), from any thread. The pid can be used at once.
+    #[track_caller]
+    pub fn spawn_via<M: Send + 'static, R: IntoExit>(
+        mut self,
+        at: &SendSpawner,
+        body: impl AsyncFnOnce(Mailbox<M>) -> R + Send + 'static,
+    ) -> Pid<M> {
+        let origin = self.origin();
+        let (unborn, pid) = self.conceive(Home::chosen_by(at));
+        unborn.start_at_home(origin, body);
+        pid
+    }
+
+    #[track_caller]
+    pub(super) fn origin(&mut self) -> Origin {
+        std::mem::take(&mut self.fiber).used_here()
+    }
+
+    fn start<M: 'static, R: IntoExit>(
+        self,
+        at: &Spawner,
+        origin: Origin,
+        body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static,
+    ) -> Pid<M> {
+        let (unborn, pid) = self.conceive(Home::of(at));
+        unborn.start(at, origin, body);
+        pid
+    }
+
+    pub(super) fn conceive<M: 'static>(self, home: Home) -> (Unborn<M>, Pid<M>) {
+        let (unborn, pid) = Unborn::new(home, self.capacity, self.traps_exits);
+        for (other, tie) in self.ties {
+            match tie {
+                Tie::Link(kind) => pid.link(&other, kind).unwrap_or_else(|_| other.signal(&pid, Exit::NoActor)),
+                Tie::Monitor(monitor) => other.tie_monitor(&pid, &monitor),
+            }
+        }
+        (unborn, pid)
+    }
+}

@@ -1,0 +1,51 @@
+//! What a mailbox gives, and the ties that bring news of an exit.
+
+use super::{AnyPid, Exit};
+
+/// Something that has reached a mailbox.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event<M> {
+    /// What was sent or asked.
+    Message(M),
+    /// A monitored actor has ended.
+    Down(Down),
+    /// An exit signal, which only an actor that [traps](super::Mailbox::trap_exits) them lives to see.
+    Exit(Signal),
+}
+
+/// Which exits of one actor end the other. A link works both ways.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Link {
+    /// All of them.
+    AnyExit,
+    /// All but [`Exit::Normal`], as in Erlang.
+    Failure,
+}
+
+/// One actor's watch on another. It gives at most one [`Down`].
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Monitor(pub(super) u64);
+
+/// The news from a monitor.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Down {
+    /// The monitor that gave it.
+    pub monitor: Monitor,
+    /// The actor that has ended.
+    pub actor: AnyPid,
+    /// Why it did.
+    pub reason: Exit,
+}
+
+/// An exit signal, from a link or from [`AnyPid::signal`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Signal {
+    /// The actor that has ended, or sent it.
+    pub from: AnyPid,
+    /// Its reason.
+    pub reason: Exit,
+}

@@ -1,0 +1,144 @@
+//! Why an actor ends, and waiting for that.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use super::AnyPid;
+use super::id::unique;
+use crate::kernel::ext::{self, Call, Toll};
+
+/// Why an actor ended. Any error converts to it, so `?` works in a body that returns `Result<(), Exit>`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Exit {
+    /// Its work is done. Only a [`Link::AnyExit`](super::Link::AnyExit) passes this on.
+    Normal,
+    /// It was asked to stop, or it is a supervisor that has given up.
+    Shutdown,
+    /// A shutdown with a reason: Erlang's `{shutdown, Reason}`.
+    Stopped(String),
+    /// By [`AnyPid::kill`], by a cancel of its fiber, or by the drop of its executor.
+    Killed,
+    /// With this message.
+    Panicked(String),
+    /// With an error, of which this is the text.
+    Error(String),
+    /// It had already ended when it was linked, monitored or asked.
+    NoActor,
+    /// Its node cannot be reached.
+    NoConnection,
+}
+
+impl<E: std::error::Error> From<E> for Exit {
+    fn from(error: E) -> Self {
+        Self::Error(error.to_string())
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Normal => f.write_str("normal"),
+            Self::Shutdown => f.write_str("shutdown"),
+            Self::Stopped(reason) => write!(f, "stopped: {reason}"),
+            Self::Killed => f.write_str("killed"),
+            Self::Panicked(message) => write!(f, "panicked: {message}"),
+            Self::Error(error) => write!(f, "error: {error}"),
+            Self::NoActor => f.write_str("no such actor"),
+            Self::NoConnection => f.write_str("no connection"),
+        }
+    }
+}
+
+/// What an actor's body may return: `()`, `!`, [`Exit`], or `Result<(), Exit>`. It is sealed.
+#[diagnostic::on_unimplemented(
+    message = "an actor's body cannot return `{Self}`",
+    note = "return `()`, `Exit` or `Result<(), Exit>`; give other results in a message or a reply"
+)]
+pub trait IntoExit: sealed::Reason {}
+
+impl IntoExit for () {}
+impl IntoExit for sealed::Never {}
+impl IntoExit for Exit {}
+impl IntoExit for Result<(), Exit> {}
+
+pub(super) mod sealed {
+    use super::Exit;
+
+    /// `!`, which stable Rust can name only so.
+    pub(super) type Never = <fn() -> ! as Function>::Output;
+
+    pub trait Function {
+        type Output;
+    }
+
+    impl<T> Function for fn() -> T {
+        type Output = T;
+    }
+
+    pub trait Reason {
+        fn reason(self) -> Exit;
+    }
+
+    impl Reason for () {
+        fn reason(self) -> Exit {
+            Exit::Normal
+        }
+    }
+
+    impl Reason for Never {
+        fn reason(self) -> Exit {
+            self
+        }
+    }
+
+    impl Reason for Exit {
+        fn reason(self) -> Exit {
+            self
+        }
+    }
+
+    impl Reason for Result<(), Exit> {
+        fn reason(self) -> Exit {
+            self.err().unwrap_or(Exit::Normal)
+        }
+    }
+}
+
+/// The future of [`AnyPid::exited`].
+#[derive(Debug)]
+#[must_use = "futures do nothing unless awaited"]
+pub struct Exited {
+    actor: AnyPid,
+    key: u64,
+    sees_failure: bool,
+    toll: Toll,
+}
+
+impl Exited {
+    pub(super) fn new(actor: &AnyPid, sees_failure: bool) -> Self {
+        let this = Self { actor: actor.clone(), key: unique(), sees_failure, toll: Toll::default() };
+        // From now on, and not only from its first poll, it keeps a failure from `on_failure`.
+        _ = actor.process().poll_exit(this.key, sees_failure, std::task::Waker::noop());
+        this
+    }
+}
+
+impl Future for Exited {
+    type Output = Exit;
+
+    #[track_caller]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Exit> {
+        if !self.toll.pay(Call::Exited, cx.waker()) {
+            return Poll::Pending;
+        }
+        ext::noting_wait(Call::Exited, self.actor.process().poll_exit(self.key, self.sees_failure, cx.waker()))
+    }
+}
+
+impl Drop for Exited {
+    fn drop(&mut self) {
+        self.actor.process().forget_mourner(self.key);
+    }
+}

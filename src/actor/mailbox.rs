@@ -1,0 +1,169 @@
+//! The receiving end of an actor.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use super::process::{Item, Notice, Process};
+use super::{Event, Monitor, Pid};
+use crate::checkpoint;
+use crate::kernel::ext::{self, Call, Toll};
+use crate::time::{Elapsed, timeout};
+
+/// An actor's messages and signals, in order of arrival. Dropping any of its futures loses nothing.
+pub struct Mailbox<M> {
+    pid: Pid<M>,
+    stays_on_its_thread: PhantomData<*const ()>,
+}
+
+impl<M: 'static> Mailbox<M> {
+    pub(super) fn new(pid: Pid<M>) -> Self {
+        Self { pid, stays_on_its_thread: PhantomData }
+    }
+
+    pub(super) fn own_pid(&self) -> &Pid<M> {
+        &self.pid
+    }
+
+    /// The actor's own address.
+    pub fn pid(&self) -> Pid<M> {
+        self.pid.clone()
+    }
+
+    /// Waits for the next event. It costs a reduction even when one is there.
+    #[inline]
+    pub fn recv(&mut self) -> Recv<'_, M> {
+        Recv { mailbox: self, toll: Toll::default(), is_waiting: false }
+    }
+
+    /// The next event, if one is there.
+    pub fn try_recv(&mut self) -> Option<Event<M>> {
+        self.pid.process().receive(None).map(Item::into_event)
+    }
+
+    /// As [`recv`](Self::recv), for at most `span`.
+    ///
+    /// # Errors
+    /// If the mailbox is still empty then.
+    pub async fn recv_timeout(&mut self, span: Duration) -> Result<Event<M>, Elapsed> {
+        timeout(span, self.recv()).await.or_else(|elapsed| self.try_recv().ok_or(elapsed))
+    }
+
+    /// Waits for the oldest event that is `wanted`. The others stay, in order.
+    ///
+    /// Each event that it looks at costs a reduction, and it looks at none twice.
+    pub async fn recv_matching(&mut self, wanted: impl FnMut(&Event<M>) -> bool) -> Event<M> {
+        self.scan(true, as_events(wanted)).await.expect("a scan that waits ends only with an item").into_event()
+    }
+
+    /// As [`recv_matching`](Self::recv_matching), among the events that are there. It suspends only for budget.
+    pub async fn try_recv_matching(&mut self, wanted: impl FnMut(&Event<M>) -> bool) -> Option<Event<M>> {
+        self.scan(false, as_events(wanted)).await.map(Item::into_event)
+    }
+
+    /// As [`AnyPid::demonitor`](super::AnyPid::demonitor), and takes out its `Down` if that has arrived.
+    pub async fn demonitor(&mut self, monitor: &Monitor) {
+        self.pid.demonitor(monitor);
+        let is_its_down = |item: &Item<M>| matches!(item, Item::Notice(notice) if matches!(&**notice, Notice::Down(down) if down.monitor == *monitor));
+        let _in_hand = Process::interrupt_handling(&self.pid);
+        self.scan(false, |item| if is_its_down(&item) { Ok(item) } else { Err(item) }).await;
+    }
+
+    /// Whether exit signals arrive as [`Event::Exit`], instead of ending the actor. Only a kill cannot be trapped.
+    pub fn trap_exits(&mut self, on: bool) {
+        self.pid.process().trap_exits(on);
+    }
+
+    /// Takes the oldest item that `judge` returns as `Ok`.
+    pub(super) async fn scan(
+        &mut self,
+        waits: bool,
+        mut judge: impl FnMut(Item<M>) -> Result<Item<M>, Item<M>>,
+    ) -> Option<Item<M>> {
+        ext::pay(Call::Receive).await;
+        let process = self.pid.process();
+        let _stops_receiving = Scanning(process);
+        process.begin_scan::<M>();
+        loop {
+            let next = poll_fn(|cx| match process.scan_next(waits.then(|| cx.waker())) {
+                None if waits => Poll::Pending,
+                item => Poll::Ready(item),
+            });
+            match judge(next.await?) {
+                Ok(item) => return Some(item).inspect(|item| process.accept(item)),
+                Err(item) => process.pass_over(item),
+            }
+            checkpoint().await;
+        }
+    }
+}
+
+fn as_events<M>(mut wanted: impl FnMut(&Event<M>) -> bool) -> impl FnMut(Item<M>) -> Result<Item<M>, Item<M>> {
+    move |item| {
+        let (ticket, event) = (item.ticket(), item.into_event());
+        if wanted(&event) { Ok(Item::from_event(event, ticket)) } else { Err(Item::from_event(event, ticket)) }
+    }
+}
+
+struct Scanning<'a>(&'a Process);
+
+impl Drop for Scanning<'_> {
+    fn drop(&mut self) {
+        self.0.stop_receiving();
+    }
+}
+
+impl<M> fmt::Debug for Mailbox<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Mailbox").field(&self.pid).finish()
+    }
+}
+
+/// The future of [`Mailbox::recv`].
+#[must_use = "futures do nothing unless awaited"]
+pub struct Recv<'a, M> {
+    mailbox: &'a mut Mailbox<M>,
+    toll: Toll,
+    is_waiting: bool,
+}
+
+impl<M: 'static> Recv<'_, M> {
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn poll_item(&mut self, cx: &mut Context<'_>) -> Poll<Item<M>> {
+        if !self.toll.pay(Call::Receive, cx.waker()) {
+            return Poll::Pending;
+        }
+        let item = self.mailbox.pid.process().receive(Some(cx.waker()));
+        self.is_waiting = item.is_none();
+        item.map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+impl<M: 'static> Future for Recv<'_, M> {
+    type Output = Event<M>;
+
+    #[inline(always)]
+    #[track_caller]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Event<M>> {
+        self.poll_item(cx).map(Item::into_event)
+    }
+}
+
+impl<M> Drop for Recv<'_, M> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.is_waiting {
+            self.mailbox.pid.process().stop_receiving();
+        }
+    }
+}
+
+impl<M> fmt::Debug for Recv<'_, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Recv").field(&self.mailbox.pid).finish()
+    }
+}

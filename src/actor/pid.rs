@@ -1,0 +1,198 @@
+//! Handles to actors.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex};
+
+use super::id::unique;
+use super::process::Process;
+use super::{ActorId, Exit, Exited, Link, Monitor, NoActor};
+
+/// An actor's address, without its message type. It is always `Send`. Dropping every pid does not end the actor.
+#[derive(Clone)]
+pub struct AnyPid(Arc<Process>);
+
+impl AnyPid {
+    pub(super) fn new(process: Process) -> Self {
+        Self(Arc::new(process))
+    }
+
+    #[inline(always)]
+    pub(super) fn process(&self) -> &Process {
+        &self.0
+    }
+
+    /// The actor's number.
+    pub fn id(&self) -> ActorId {
+        self.0.id
+    }
+
+    /// Links this actor and `other`, so that the exit of either sends the other a signal. Two actors have one link at
+    /// most, of the kind last asked for.
+    ///
+    /// # Errors
+    /// If either has ended. But if this actor traps exits, it gets a signal of [`Exit::NoActor`] from `other` instead.
+    pub fn link(&self, other: &Self, kind: Link) -> Result<(), NoActor> {
+        self.tie_link(other, kind)
+    }
+
+    /// Removes the link, if any. No signal comes of it after this, but one that is already in the mailbox stays.
+    pub fn unlink(&self, other: &Self) {
+        self.untie_link(other);
+    }
+
+    /// Has this actor told by a [`Down`](super::Down) when `target` ends: at once, if it has already.
+    pub fn monitor(&self, target: &Self) -> Monitor {
+        let monitor = Monitor(unique());
+        self.tie_monitor(target, &monitor);
+        monitor
+    }
+
+    /// Removes one of this actor's monitors. A `Down` that is already in the mailbox stays;
+    /// [`Mailbox::demonitor`](super::Mailbox::demonitor) takes that out too.
+    pub fn demonitor(&self, monitor: &Monitor) {
+        self.untie_monitor(monitor);
+    }
+
+    /// Sends `target` an exit signal from this actor. Unless it traps exits, it ends with `reason`; but it ignores
+    /// [`Exit::Normal`] from any other actor.
+    pub fn signal(&self, target: &Self, reason: Exit) {
+        target.take_signal(self, reason);
+    }
+
+    /// Ends this actor with [`Exit::Killed`]. It cannot be trapped.
+    pub fn kill(&self) {
+        self.end(Exit::Killed);
+    }
+
+    /// False from the moment that it begins to end, which is before its destructors have run.
+    pub fn is_alive(&self) -> bool {
+        self.0.is_alive()
+    }
+
+    /// Waits until the actor has ended and been cleaned up, and gives the real reason, also long afterwards.
+    /// While this future exists, a failure does not go to `on_failure`.
+    pub fn exited(&self) -> Exited {
+        Exited::new(self, true)
+    }
+
+    /// A value that kills the actor when it is dropped.
+    pub fn guard(&self) -> Guard {
+        Guard(Some(self.clone()))
+    }
+}
+
+impl PartialEq for AnyPid {
+    fn eq(&self, other: &Self) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl Eq for AnyPid {}
+
+impl Hash for AnyPid {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id().hash(state);
+    }
+}
+
+impl fmt::Display for AnyPid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.id().fmt(f)
+    }
+}
+
+impl fmt::Debug for AnyPid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// The address of an actor that receives `M`. It is `Send` and `Sync` exactly when `M` is `Send`.
+pub struct Pid<M>(AnyPid, PhantomData<Arc<Mutex<M>>>);
+
+impl<M> Pid<M> {
+    /// Rule TYPED of `process::confined` says who may call it.
+    pub(super) fn assume(actor: AnyPid) -> Self {
+        Self(actor, PhantomData)
+    }
+}
+
+impl<M> Deref for Pid<M> {
+    type Target = AnyPid;
+
+    #[inline(always)]
+    fn deref(&self) -> &AnyPid {
+        &self.0
+    }
+}
+
+impl<M> From<Pid<M>> for AnyPid {
+    fn from(pid: Pid<M>) -> Self {
+        pid.0
+    }
+}
+
+impl<M> Clone for Pid<M> {
+    fn clone(&self) -> Self {
+        Self::assume(self.0.clone())
+    }
+}
+
+impl<M> PartialEq for Pid<M> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl<M> Eq for Pid<M> {}
+
+impl<M> PartialEq<AnyPid> for Pid<M> {
+    fn eq(&self, other: &AnyPid) -> bool {
+        self.0 == *other
+    }
+}
+
+impl<M> PartialEq<Pid<M>> for AnyPid {
+    fn eq(&self, other: &Pid<M>) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl<M> Hash for Pid<M> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
+
+impl<M> fmt::Display for Pid<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.id().fmt(f)
+    }
+}
+
+impl<M> fmt::Debug for Pid<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Kills an actor when it is dropped. It comes from [`AnyPid::guard`].
+#[derive(Debug)]
+#[must_use = "dropping it kills the actor"]
+pub struct Guard(Option<AnyPid>);
+
+impl Guard {
+    /// Lets the actor live on.
+    pub fn detach(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        self.0.iter().for_each(AnyPid::kill);
+    }
+}

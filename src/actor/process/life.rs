@@ -1,0 +1,259 @@
+//! An actor's fiber: its start, and what is done around each poll of its body.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+
+use pin_project_lite::pin_project;
+
+use super::confined::Confined;
+use super::desk::{Desk, Drawer};
+use super::{Process, Shared, post, teardown};
+use crate::Spawner;
+use crate::actor::promise::{self, Waiting};
+use crate::actor::{ActorId, AnyPid, AskError, Exit, IntoExit, Mailbox, Pid, Promise};
+use crate::kernel::ext::{self, Home, Origin, Seat};
+use crate::platform::{Lock, per_thread};
+
+per_thread! {
+    /// The actor whose body is being polled. It is empty again before the thread exits.
+    static RUNNING: ManuallyDrop<Cell<Option<AnyPid>>> = ManuallyDrop::new(Cell::new(None));
+}
+
+/// `use_it` must run no user code.
+#[inline]
+pub(in crate::actor) fn running_actor<T>(use_it: impl FnOnce(&AnyPid) -> T) -> Option<T> {
+    let actor = RUNNING.with(|running| running.take())?;
+    let outcome = use_it(&actor);
+    RUNNING.with(|running| running.set(Some(actor)));
+    Some(outcome)
+}
+
+/// An actor that can be tied and sent to, but has no fiber yet. Dropped, it ends as killed.
+pub(in crate::actor) struct Unborn<M> {
+    actor: Option<AnyPid>,
+    is_bounded: bool,
+    messages: PhantomData<Pid<M>>,
+}
+
+impl<M: 'static> Unborn<M> {
+    pub(in crate::actor) fn new(home: Home, capacity: Option<usize>, traps_exits: bool) -> (Self, Pid<M>) {
+        let process = Process {
+            id: ActorId::new(),
+            home,
+            desk: Confined::empty(),
+            shared: Lock::new(Shared { traps_exits, ..Shared::default() }),
+            must_post: capacity.is_some().into(),
+            has_loose_ends: false.into(),
+            debts: 0.into(),
+            new_lane: post::new_lane::<M>,
+        };
+        if capacity.is_some() {
+            process.post_of(&mut process.shared.lock()).room = capacity;
+        }
+        let actor = AnyPid::new(process);
+        (Self { actor: Some(actor.clone()), is_bounded: capacity.is_some(), messages: PhantomData }, Pid::assume(actor))
+    }
+
+    /// `at` is the executor that was named as its home.
+    pub(in crate::actor) fn start<R: IntoExit>(
+        mut self,
+        at: &Spawner,
+        origin: Origin,
+        body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static,
+    ) {
+        let actor = self.actor.take().expect("only this takes it");
+        let mailbox = Mailbox::new(Pid::assume(actor.clone()));
+        let life = Life { actor: Cell::new(Some(actor.clone())), body: async move { body(mailbox).await.reason() } };
+        let seated = |seat: Seat| {
+            let process = actor.process();
+            process.desk.fill(Desk::new(seat.clone(), self.is_bounded));
+            // Under the lock, so that whoever ends it from now on finds it started, or posts after this.
+            if !process.is_alive() {
+                seat.cancel();
+            }
+        };
+        let finishing = actor.clone();
+        Seat::start(at, origin, life, seated, |verdict, fiber| teardown::begin(finishing, verdict.err(), Some(fiber)));
+    }
+
+    pub(in crate::actor) fn start_at_home<R: IntoExit>(
+        self,
+        origin: Origin,
+        body: impl AsyncFnOnce(Mailbox<M>) -> R + Send + 'static,
+    ) where
+        M: Send,
+    {
+        let home = self.actor.as_ref().expect("only `start` takes it").process().home.clone();
+        // A tuple, so that an errand that is never run drops the body before the actor ends.
+        let parcel = (body, self);
+        home.post(move |at| {
+            let (body, unborn) = { parcel };
+            unborn.start(at, origin, body);
+        });
+    }
+}
+
+impl<M> Drop for Unborn<M> {
+    fn drop(&mut self) {
+        self.actor.take().into_iter().for_each(|actor| teardown::begin(actor, None, None));
+    }
+}
+
+pin_project! {
+    struct Life<F> {
+        // While the body is polled, it changes places with `RUNNING`.
+        actor: Cell<Option<AnyPid>>,
+        #[pin]
+        body: F,
+    }
+}
+
+struct Running<'a>(&'a Cell<Option<AnyPid>>);
+
+impl Running<'_> {
+    #[inline(always)]
+    fn swap(&self) {
+        std::mem::forget(self.0.replace(RUNNING.with(|running| running.replace(self.0.take()))));
+    }
+}
+
+impl Drop for Running<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.swap();
+    }
+}
+
+impl<F: Future<Output = Exit>> Future for Life<F> {
+    type Output = ();
+
+    #[inline(always)]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let this = self.project();
+        let running = Running(this.actor);
+        running.swap();
+        let polled = this.body.poll(cx);
+        drop(running);
+        let actor = this.actor.get_mut().as_ref().expect("it has been swapped back");
+        if polled.is_pending() && actor.process().has_loose_ends.load(Relaxed) {
+            actor.settle_loose_ends();
+        }
+        polled.map(|reason| actor.conclude(reason))
+    }
+}
+
+impl AnyPid {
+    /// For a body that has returned.
+    fn conclude(&self, reason: Exit) {
+        let failure = matches!(reason, Exit::Error(_) | Exit::Panicked(_)).then(|| reason.to_string());
+        _ = self.process().begin_to_end(&mut self.process().shared.lock(), reason);
+        failure.map_or_else(ext::cancel_children, ext::fail);
+    }
+
+    /// Resolves when the body first suspends, or, if it has put that off, when it says so.
+    pub(in crate::actor) fn started(&self) -> Promise<()> {
+        let (promise, reply) = promise::of_work(self, 0, None);
+        self.process().shared.lock().ties().start = Some(reply);
+        self.process().has_loose_ends.store(true, Relaxed);
+        promise
+    }
+
+    /// For a body that has suspended, and so lives on.
+    #[cold]
+    fn settle_loose_ends(&self) {
+        let process = self.process();
+        process.has_loose_ends.store(false, Relaxed);
+        process.disown_replies();
+        let Some(mut desk) = process.desk.borrow() else { return };
+        let (is_receiving, progress) = (desk.is_receiving(), desk.progress);
+        let drawer = desk.drawer();
+        let (waits, is_starting) = (std::mem::take(&mut drawer.new_waits), drawer.is_starting);
+        let is_blocked = !is_receiving && !drawer.is_read_by_another;
+        drawer.has_published_waits |= is_blocked;
+        drop(desk);
+
+        let mut shared = process.shared.lock();
+        let start = shared.ties.as_mut().and_then(|ties| ties.start.take_if(|_| !is_starting));
+        if is_blocked && !waits.is_empty() {
+            let (known_progress, known) = shared.ties().blocked.get_or_insert((progress, Vec::new()));
+            *known_progress = progress;
+            waits.iter().for_each(|wait| ext::push_pruning(known, Arc::downgrade(wait), |old| old.strong_count() > 0));
+        }
+        drop(shared);
+        start.into_iter().for_each(|start| start.send(()));
+        if is_blocked {
+            waits.into_iter().for_each(|wait| wait.look_for_a_cycle(self));
+        }
+    }
+}
+
+impl Process {
+    /// Leaves something in the drawer to be settled. `None` on any other thread, and after the teardown.
+    fn leave_loose_end<T>(&self, leave: impl FnOnce(&mut Drawer) -> T) -> Option<T> {
+        let mut desk = self.desk.borrow()?;
+        self.has_loose_ends.store(true, Relaxed);
+        Some(leave(desk.drawer()))
+    }
+
+    pub(in crate::actor) fn begin_wait(&self, wait: Arc<Waiting>) {
+        self.leave_loose_end(|drawer| drawer.new_waits.push(wait));
+    }
+
+    /// While it is set, a suspension does not count as having started.
+    pub(in crate::actor) fn set_starting(&self, is_starting: bool) {
+        self.leave_loose_end(|drawer| drawer.is_starting = is_starting);
+        let start = self.shared.lock().ties.as_mut().and_then(|ties| ties.start.take_if(|_| !is_starting));
+        start.into_iter().for_each(|start| start.send(()));
+    }
+
+    /// From now on, a reply that is dropped fails with the reason for the exit.
+    pub(in crate::actor) fn set_stopping(&self) {
+        self.leave_loose_end(|drawer| drawer.is_stopping = true);
+    }
+
+    /// Has the teardown call `drop_one` until it returns false. If that is over, `drop_one` is just dropped.
+    pub(in crate::actor) fn bequeath(&self, drop_one: Box<dyn FnMut() -> bool>) {
+        let mut drop_one = Some(drop_one);
+        self.leave_loose_end(|drawer| drawer.leftovers.extend(drop_one.take()));
+    }
+
+    /// Fails a dropped reply, now or once it is clear whether this actor lives on.
+    pub(in crate::actor) fn abandon_reply(&self, fail: Box<dyn FnOnce(AskError)>) {
+        let is_in_doubt = running_actor(|actor| actor.id() == self.id) == Some(true)
+            || self.desk.borrow().is_some_and(|desk| desk.seat.is_cancelled());
+        let mut fail = Some(fail);
+        if is_in_doubt {
+            self.leave_loose_end(|drawer| drawer.abandoned.push(fail.take().expect("this is called once")));
+        }
+        fail.into_iter().for_each(|fail| fail(self.reason().map_or(AskError::NoReply, AskError::Dead)));
+    }
+
+    fn disown_replies(&self) {
+        let take = |desk: &mut Desk| {
+            let drawer = desk.drawer.as_mut().filter(|drawer| !drawer.abandoned.is_empty() && !drawer.is_stopping)?;
+            (!desk.seat.is_cancelled()).then(|| std::mem::take(&mut drawer.abandoned))
+        };
+        let abandoned = self.desk.borrow().as_deref_mut().and_then(take);
+        if let Some(mut abandoned) = abandoned {
+            ext::spread(move || abandoned.pop().map(|fail| fail(AskError::NoReply)).is_some());
+        }
+    }
+
+    /// For an actor that turns to its mailbox again: it has lived on, and is not blocked.
+    pub(super) fn finish_handling(&self) {
+        self.disown_replies();
+        let take = |desk: &mut Desk| {
+            let drawer = desk.drawer.as_mut()?;
+            Some((std::mem::take(&mut drawer.has_published_waits), std::mem::take(&mut drawer.new_waits)))
+        };
+        let waits = self.desk.borrow().as_deref_mut().and_then(take);
+        if let Some((true, _)) = waits {
+            self.shared.lock().ties.iter_mut().for_each(|ties| ties.blocked = None);
+        }
+    }
+}

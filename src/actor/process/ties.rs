@@ -1,0 +1,199 @@
+//! Links, monitors and signals.
+//!
+//! A tie is entered on both sides, with both locks held, and only if neither actor is dead. An actor that dies takes
+//! its own entries, and gives notice only where it can still remove the other side's. So an exit that races with a tie
+//! or its removal gives exactly one notice, or none after a removal.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Weak};
+use std::task::{Poll, Waker};
+
+use super::{Notice, Nudge, Phase, Process, Progress, Shared, Ticket};
+use crate::actor::promise::Waiting;
+use crate::actor::{Activity, ActorId, AnyPid, Down, Exit, Info, Link, Monitor, NoActor, Reply, Signal};
+
+#[derive(Default)]
+pub(super) struct Ties {
+    pub(super) links: BTreeMap<ActorId, (AnyPid, Link)>,
+    pub(super) watchers: BTreeMap<Monitor, AnyPid>,
+    pub(super) watched: BTreeMap<Monitor, AnyPid>,
+    /// Futures that wait for the exit, and whether each counts as seeing a failure.
+    pub(super) mourners: BTreeMap<u64, (Waker, bool)>,
+    /// Each frees a name.
+    pub(super) names: Vec<Box<dyn FnOnce() + Send>>,
+    /// Tells a supervisor that the actor has started.
+    pub(super) start: Option<Reply<()>>,
+    /// Absent for a normal exit.
+    pub(super) reason: Option<Exit>,
+    pub(super) undelivered: usize,
+    /// While the actor waits for promises and not for mail: how far it had got, and those waits.
+    pub(super) blocked: Option<(Progress, Vec<Weak<Waiting>>)>,
+    /// Requests that the mailbox has looked at, and that are still queued or being handled further up the stack.
+    pub(super) owed: BTreeSet<Ticket>,
+}
+
+/// Locks two different actors, in an order on which all threads agree.
+fn with_both<T>(one: &AnyPid, other: &AnyPid, use_them: impl FnOnce(&mut Shared, &mut Shared) -> T) -> T {
+    let (low, high) = if one.id() < other.id() { (one, other) } else { (other, one) };
+    let (mut low_side, mut high_side) = (low.process().shared.lock(), high.process().shared.lock());
+    if low == one { use_them(&mut low_side, &mut high_side) } else { use_them(&mut high_side, &mut low_side) }
+}
+
+impl AnyPid {
+    pub(in crate::actor) fn tie_link(&self, other: &Self, kind: Link) -> Result<(), NoActor> {
+        if self == other {
+            return if self.is_alive() { Ok(()) } else { Err(NoActor(())) };
+        }
+        let nudge = with_both(self, other, |ours, theirs| match (ours.phase, theirs.phase) {
+            (Phase::Alive, Phase::Dead) if ours.traps_exits => Ok(self.apply_signal(ours, other, Exit::NoActor, false)),
+            (Phase::Dead, _) | (_, Phase::Dead) => Err(NoActor(())),
+            _ => {
+                ours.ties().links.insert(other.id(), (other.clone(), kind));
+                theirs.ties().links.insert(self.id(), (self.clone(), kind));
+                Ok(Nudge::Nothing)
+            }
+        });
+        nudge.map(|nudge| self.nudge(nudge))
+    }
+
+    pub(in crate::actor) fn untie_link(&self, other: &Self) {
+        if self != other {
+            with_both(self, other, |ours, theirs| {
+                ours.ties().links.remove(&other.id());
+                theirs.ties().links.remove(&self.id());
+            });
+        }
+    }
+
+    pub(in crate::actor) fn tie_monitor(&self, target: &Self, monitor: &Monitor) {
+        // An actor cannot hear of its own end.
+        if self == target {
+            return;
+        }
+        let nudge = with_both(self, target, |ours, theirs| {
+            if theirs.phase == Phase::Dead {
+                let down = Down { monitor: monitor.clone(), actor: target.clone(), reason: Exit::NoActor };
+                return self.process().post_notice(ours, Notice::Down(down));
+            }
+            if ours.phase == Phase::Alive {
+                ours.ties().watched.insert(monitor.clone(), target.clone());
+                theirs.ties().watchers.insert(monitor.clone(), self.clone());
+            }
+            Nudge::Nothing
+        });
+        self.nudge(nudge);
+    }
+
+    pub(in crate::actor) fn untie_monitor(&self, monitor: &Monitor) {
+        let target = self.process().shared.lock().ties().watched.remove(monitor);
+        target.inspect(|target| target.forget_watcher(monitor));
+    }
+
+    pub(super) fn forget_watcher(&self, monitor: &Monitor) {
+        self.process().shared.lock().ties().watchers.remove(monitor);
+    }
+
+    pub(in crate::actor) fn take_signal(&self, from: &Self, reason: Exit) {
+        let nudge = self.apply_signal(&mut self.process().shared.lock(), from, reason, self == from);
+        self.nudge(nudge);
+    }
+
+    fn apply_signal(&self, shared: &mut Shared, from: &Self, reason: Exit, normal_ends_it: bool) -> Nudge {
+        if shared.traps_exits {
+            self.process().post_notice(shared, Notice::Exit(Signal { from: from.clone(), reason }))
+        } else if reason != Exit::Normal || normal_ends_it {
+            self.process().begin_to_end(shared, reason)
+        } else {
+            Nudge::Nothing
+        }
+    }
+
+    /// Returns whether this actor was there to hear it.
+    pub(super) fn hear_over_link(&self, dead: &Self, reason: &Exit) -> bool {
+        self.hear(|shared| {
+            let (_, kind) = shared.ties().links.remove(&dead.id())?;
+            Some(self.apply_signal(shared, dead, reason.clone(), kind == Link::AnyExit))
+        })
+    }
+
+    /// As `hear_over_link`.
+    pub(super) fn hear_over_monitor(&self, down: Down) -> bool {
+        self.hear(|shared| {
+            shared.ties().watched.remove(&down.monitor)?;
+            Some(self.process().post_notice(shared, Notice::Down(down)))
+        })
+    }
+
+    fn hear(&self, news: impl FnOnce(&mut Shared) -> Option<Nudge>) -> bool {
+        let mut shared = self.process().shared.lock();
+        let (was_alive, nudge) = (shared.phase == Phase::Alive, news(&mut shared));
+        drop(shared);
+        nudge.map(|nudge| self.nudge(nudge)).is_some() && was_alive
+    }
+}
+
+impl Process {
+    pub(in crate::actor) fn trap_exits(&self, on: bool) {
+        self.shared.lock().traps_exits = on;
+    }
+
+    pub(in crate::actor) fn poll_exit(&self, key: u64, sees_failure: bool, waker: &Waker) -> Poll<Exit> {
+        let waker = waker.clone();
+        let mut shared = self.shared.lock();
+        if shared.phase == Phase::Dead {
+            return Poll::Ready(shared.reason());
+        }
+        let replaced = shared.ties().mourners.insert(key, (waker, sees_failure));
+        drop((shared, replaced));
+        Poll::Pending
+    }
+
+    pub(in crate::actor) fn forget_mourner(&self, key: u64) {
+        let _waker = self.shared.lock().ties.as_mut().and_then(|ties| ties.mourners.remove(&key));
+    }
+
+    /// Has `free` called during the teardown. Returns false if that has begun.
+    pub(in crate::actor) fn hold_name(&self, free: Box<dyn FnOnce() + Send>) -> bool {
+        let mut shared = self.shared.lock();
+        (shared.phase == Phase::Alive).then(|| shared.ties().names.push(free)).is_some()
+    }
+
+    pub(super) fn mark_owed(&self, ticket: Ticket, is_owed: bool) {
+        let mut shared = self.shared.lock();
+        match is_owed {
+            true => _ = shared.ties().owed.insert(ticket),
+            false => _ = shared.ties.as_mut().map(|ties| ties.owed.remove(&ticket)),
+        }
+    }
+
+    /// The waits that keep this actor from the request `ticket`, or from a step. `None` if none does.
+    pub(in crate::actor) fn waits_that_hold_up(&self, ticket: Option<Ticket>) -> Option<Vec<Arc<Waiting>>> {
+        let shared = self.shared.lock();
+        let ties = shared.ties.as_ref().filter(|_| shared.phase == Phase::Alive)?;
+        let (progress, waits) = ties.blocked.as_ref()?;
+        let is_owed = ticket.is_none_or(|ticket| progress.is_unseen_or_in_hand(ticket) || ties.owed.contains(&ticket));
+        is_owed.then(|| waits.iter().filter_map(Weak::upgrade).collect())
+    }
+
+    pub(in crate::actor) fn info(&self) -> Info {
+        let mut shared = self.shared.lock();
+        let in_the_post = shared.post.as_ref().map_or(0, |post| post.lane.0.len());
+        let activity = self.desk.borrow().and_then(|desk| {
+            let ((fiber, reductions), at_the_desk) =
+                (desk.seat.describe()?, desk.tray.as_ref().map_or(0, |tray| tray.len()));
+            Some(Activity { fiber, reductions, is_waiting: desk.is_receiving(), queued: at_the_desk + in_the_post })
+        });
+        let (exit, traps_exits) = ((shared.phase != Phase::Alive).then(|| shared.reason()), shared.traps_exits);
+        let none = &mut Ties::default();
+        let ties = shared.ties.as_deref_mut().unwrap_or(none);
+        Info {
+            activity,
+            traps_exits,
+            links: ties.links.values().map(|(partner, _)| partner.clone()).collect(),
+            monitors: ties.watched.values().cloned().collect(),
+            monitored_by: ties.watchers.values().cloned().collect(),
+            exit,
+            undelivered: ties.undelivered,
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Names for actors.
+
+use std::any::{TypeId, type_name};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use super::process::thread_number;
+use super::{ActorId, AnyPid, Pid};
+use crate::platform::Lock;
+
+/// Names for actors, with typed look-up. Clones share them, across threads too.
+///
+/// An actor keeps its one name until it ends. The name is free before any link or monitor hears of that.
+///
+/// ```
+/// use fiberize::actor::{self, Mailbox, Registry};
+///
+/// fiberize::block_on(async {
+///     let registry = Registry::new();
+///     let logger = actor::spawn(async |mut mailbox: Mailbox<String>| drop(mailbox.recv().await)).await;
+///     registry.register("logger", &logger).unwrap();
+///     assert_eq!(registry.lookup::<String>("logger"), Ok(logger));
+///     assert!(registry.lookup::<u32>("logger").is_err());
+/// });
+/// ```
+#[derive(Debug, Clone, Default)]
+pub struct Registry(Arc<Lock<Book>>);
+
+#[derive(Debug, Default)]
+struct Book {
+    entries: BTreeMap<String, Entry>,
+    names: BTreeMap<ActorId, String>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    actor: AnyPid,
+    message_type: (TypeId, &'static str),
+    /// The only thread that may have its pid, if its messages are not known to be `Send`.
+    thread: Option<u64>,
+}
+
+impl Registry {
+    /// A registry with no names.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives an actor a name.
+    ///
+    /// # Errors
+    /// If the name is taken, or the actor has one here already, or has ended.
+    pub fn register<M: Send + 'static>(&self, name: impl Into<String>, pid: &Pid<M>) -> Result<(), RegistryError> {
+        self.enter(name.into(), pid, None)
+    }
+
+    /// As [`register`](Self::register), for messages that are not `Send`. Only this thread can look the name up.
+    ///
+    /// # Errors
+    /// As `register`.
+    pub fn register_local<M: 'static>(&self, name: impl Into<String>, pid: &Pid<M>) -> Result<(), RegistryError> {
+        self.enter(name.into(), pid, Some(thread_number()))
+    }
+
+    fn enter<M: 'static>(&self, name: String, pid: &Pid<M>, thread: Option<u64>) -> Result<(), RegistryError> {
+        let mut book = self.0.lock();
+        if let Some(holder) = book.entries.get(&name) {
+            return Err(RegistryError::Taken { name, by: holder.actor.clone() });
+        }
+        if let Some(name) = book.names.get(&pid.id()) {
+            return Err(RegistryError::AlreadyNamed { name: name.clone() });
+        }
+        let (weak_book, id) = (Arc::downgrade(&self.0), pid.id());
+        let free = move || {
+            let Some(book) = weak_book.upgrade() else { return };
+            let book = &mut *book.lock();
+            book.names.remove(&id).and_then(|name| book.entries.remove(&name));
+        };
+        if !pid.process().hold_name(Box::new(free)) {
+            return Err(RegistryError::Dead);
+        }
+        book.names.insert(id, name.clone());
+        book.entries.insert(
+            name,
+            Entry { actor: (**pid).clone(), message_type: (TypeId::of::<M>(), type_name::<M>()), thread },
+        );
+        Ok(())
+    }
+
+    /// The actor that has `name`.
+    ///
+    /// # Errors
+    /// If none has, if it receives another type than `M`, or if another thread registered it as local.
+    pub fn lookup<M: 'static>(&self, name: &str) -> Result<Pid<M>, RegistryError> {
+        let book = self.0.lock();
+        match book.entries.get(name) {
+            None => Err(RegistryError::Unknown { name: name.into() }),
+            Some(&Entry { message_type: (id, actual), .. }) if id != TypeId::of::<M>() => {
+                Err(RegistryError::WrongType { name: name.into(), wanted: type_name::<M>(), actual })
+            }
+            Some(Entry { thread: Some(thread), .. }) if *thread != thread_number() => {
+                Err(RegistryError::OtherThread { name: name.into() })
+            }
+            Some(entry) => Ok(Pid::assume(entry.actor.clone())),
+        }
+    }
+
+    /// Every name and its actor, in order of name.
+    pub fn entries(&self) -> Vec<(String, AnyPid)> {
+        self.0.lock().entries.iter().map(|(name, entry)| (name.clone(), entry.actor.clone())).collect()
+    }
+}
+
+/// Why a [`Registry`] refused.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each field's name says it all")]
+pub enum RegistryError {
+    /// An actor has that name.
+    Taken { name: String, by: AnyPid },
+    /// The actor has this other name.
+    AlreadyNamed { name: String },
+    /// The actor has ended.
+    Dead,
+    /// No actor has that name.
+    Unknown { name: String },
+    /// The actor receives another type.
+    WrongType { name: String, wanted: &'static str, actual: &'static str },
+    /// It was registered with [`Registry::register_local`], on another thread.
+    OtherThread { name: String },
+}
+
+impl fmt::Display for RegistryError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Taken { name, by } => write!(f, "the name {name:?} belongs to {by}"),
+            Self::AlreadyNamed { name } => write!(f, "the actor already has the name {name:?}"),
+            Self::Dead => f.write_str("an actor that has ended cannot be named"),
+            Self::Unknown { name } => write!(f, "no actor has the name {name:?}"),
+            Self::WrongType { name, wanted, actual } => write!(f, "{name:?} receives `{actual}`, not `{wanted}`"),
+            Self::OtherThread { name } => write!(f, "{name:?} is registered for another thread alone"),
+        }
+    }
+}
+
+impl std::error::Error for RegistryError {}

@@ -1,0 +1,132 @@
+//! The ways to send.
+
+use std::future::poll_fn;
+use std::time::Duration;
+
+use futures_lite::future::or;
+
+use super::process::Ticket;
+use super::{AskError, Exited, Pid, Promise, Reply, SendError, promise};
+use crate::kernel::ext::{self, Call};
+use crate::time::{sleep, timeout};
+use crate::{Fiber, JoinHandle};
+
+impl<M: 'static> Pid<M> {
+    /// Puts `message` in the mailbox. It never waits, and works anywhere, in a fiber or not.
+    ///
+    /// # Errors
+    /// With the message, if the actor has ended or its mailbox is full.
+    #[inline]
+    pub fn send(&self, message: M) -> Result<(), SendError<M>> {
+        self.deliver(message, false).map(drop)
+    }
+
+    /// As [`send`](Self::send), but it waits for room, behind earlier senders. Dropping the future drops the message,
+    /// unless it has been let in.
+    ///
+    /// # Errors
+    /// With the message, if the actor ends first.
+    pub async fn send_wait(&self, message: M) -> Result<(), SendError<M>> {
+        ext::pay(Call::Send).await;
+        self.queue_up(message, false)?.wait().await
+    }
+
+    /// As [`send_wait`](Self::send_wait), for at most `span`.
+    ///
+    /// # Errors
+    /// With the message: [`SendError::Full`] if the time runs out.
+    pub async fn send_timeout(&self, message: M, span: Duration) -> Result<(), SendError<M>> {
+        let mut place = self.queue_up(message, false)?;
+        let outcome = timeout(span, place.wait()).await;
+        outcome.unwrap_or_else(|_| place.leave().map_or(Ok(()), |message| Err(SendError::Full(message))))
+    }
+
+    /// Sends `message` after `span`, waiting for room if need be. The timer ends with the actor.
+    ///
+    /// # Panics
+    /// Outside a fiber.
+    #[track_caller]
+    pub fn send_after(&self, message: M, span: Duration) -> Delayed {
+        let at = ext::spawner_for("`send_after` was called", "spawn a fiber that sleeps and sends");
+        let (pid, due, exited) = (self.clone(), sleep(span), Exited::new(self, false));
+        let delivery = async move {
+            due.await;
+            _ = pid.send_wait(message).await;
+        };
+        let timer: JoinHandle<()> = at.spawn(or(delivery, async { drop(exited.await) }));
+        Delayed(timer.fiber())
+    }
+
+    /// Sends the message that `request` makes around a [`Reply`], at once, and gives a promise of the answer.
+    #[inline]
+    pub fn ask<R: 'static>(&self, request: impl FnOnce(Reply<R>) -> M) -> Promise<R> {
+        let (promise, reply) = promise::of_request(self);
+        match self.deliver(request(reply), true) {
+            Ok(ticket) => promise.with_ticket(ticket),
+            Err(refusal) => promise.refused(AskError::from(&refusal)),
+        }
+    }
+
+    /// As [`ask`](Self::ask), but it waits for room as [`send_wait`](Self::send_wait) does, and then for the answer.
+    ///
+    /// # Errors
+    /// Any but [`AskError::Full`].
+    pub async fn ask_wait<R: 'static>(&self, request: impl FnOnce(Reply<R>) -> M) -> Result<R, AskError> {
+        let (promise, reply) = promise::of_request(self);
+        let mut place = self.queue_up(request(reply), true).map_err(|refusal| AskError::from(&refusal))?;
+        // The promise is awaited from the first, so that a wait for room which can never end is found out.
+        let promise = promise.with_ticket(place.ticket);
+        let refused = async {
+            match place.wait().await {
+                Ok(()) => std::future::pending().await,
+                Err(_) => Err(AskError::Dead(self.process().reason().expect("only the dead refuse a waiting sender"))),
+            }
+        };
+        or(promise, refused).await
+    }
+
+    fn queue_up(&self, message: M, is_request: bool) -> Result<Place<M>, SendError<M>> {
+        let (ticket, number) = match self.deliver(message, is_request) {
+            Err(SendError::Full(message)) => self.post_or_wait(message, is_request, true)?,
+            sent => (sent?, None),
+        };
+        Ok(Place { ticket, waiting: number.map(|number| (self.clone(), number)) })
+    }
+}
+
+/// A message's place among those that wait for room.
+struct Place<M: 'static> {
+    ticket: Ticket,
+    /// It owns a pid, so that forgetting it leaks the message, which no other thread may drop.
+    waiting: Option<(Pid<M>, u64)>,
+}
+
+impl<M> Place<M> {
+    async fn wait(&mut self) -> Result<(), SendError<M>> {
+        let Some((pid, number)) = &self.waiting else { return Ok(()) };
+        let outcome = poll_fn(|cx| ext::noting_wait(Call::Send, pid.process().poll_place(*number, cx.waker()))).await;
+        self.waiting = None;
+        outcome.map_err(SendError::Dead)
+    }
+
+    fn leave(&mut self) -> Option<M> {
+        self.waiting.take().and_then(|(pid, number)| pid.process().leave_place(number))
+    }
+}
+
+impl<M> Drop for Place<M> {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+/// A message that [`Pid::send_after`] has yet to send. Dropping this cancels nothing.
+#[derive(Debug, Clone)]
+pub struct Delayed(Fiber);
+
+impl Delayed {
+    /// Drops the message, unless it has been sent.
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+}

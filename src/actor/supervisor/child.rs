@@ -1,0 +1,187 @@
+//! How a supervised actor is started, and how it is reached.
+
+use std::fmt;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::SendSpawner;
+use crate::actor::{AnyPid, AskError, Builder, Exit, IntoExit, Mailbox, Pid, Promise, Reply, SendError};
+use crate::kernel::ext::{self, Home};
+use crate::platform::Lock;
+
+/// When a child is restarted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub enum Restart {
+    /// Always.
+    #[default]
+    Permanent,
+    /// Unless its reason is [`Exit::Normal`], [`Exit::Shutdown`] or [`Exit::Stopped`].
+    Transient,
+    /// Never. It is forgotten when it ends.
+    Temporary,
+}
+
+/// A child without its message type.
+#[derive(Clone)]
+pub(super) struct Spec {
+    pub(super) name: String,
+    pub(super) restart: Restart,
+    pub(super) shutdown: Duration,
+    options: Rc<dyn Fn(Builder) -> Builder>,
+    start: Rc<dyn Fn(Builder) -> Starting>,
+}
+
+/// A new child, and the promise that it will have started.
+type Starting = (AnyPid, Promise<()>);
+
+impl Spec {
+    pub(super) fn start(&self, options: Builder) -> Starting {
+        (self.start)((self.options)(options.name(self.name.clone())))
+    }
+}
+
+/// The plan for a supervised actor, whose body is called afresh for each start.
+///
+/// It has started when its body first suspends, or, under [`serve`](crate::actor::serve), when
+/// [`Actor::started`](crate::actor::Actor::started) has returned. If it fails before that, it has failed to start.
+#[must_use = "a child starts only when it is given to a supervisor"]
+pub struct Child<M> {
+    spec: Spec,
+    address: Address<M>,
+}
+
+impl<M: 'static> Child<M> {
+    /// A permanent child on its supervisor's executor, which is given 5 seconds to shut down.
+    #[track_caller]
+    pub fn new<R: IntoExit>(name: impl Into<String>, body: impl AsyncFn(Mailbox<M>) -> R + 'static) -> Self {
+        let (body, site) = (Rc::new(body), std::panic::Location::caller());
+        Self::started_by(name.into(), move |mut options, publish| {
+            let at = ext::spawner_for("a supervisor was started", "await `start` in one");
+            let (origin, body) = (options.origin().at(site), body.clone());
+            let (unborn, pid) = options.conceive(Home::of(&at));
+            let starting = publish(pid);
+            unborn.start(&at, origin, async move |mailbox| body(mailbox).await);
+            starting
+        })
+    }
+
+    /// As [`new`](Self::new), on another executor.
+    #[track_caller]
+    pub fn via<R: IntoExit>(
+        name: impl Into<String>,
+        at: SendSpawner,
+        body: impl AsyncFn(Mailbox<M>) -> R + Send + Sync + 'static,
+    ) -> Self
+    where
+        M: Send,
+    {
+        let (body, site) = (Arc::new(body), std::panic::Location::caller());
+        Self::started_by(name.into(), move |mut options, publish| {
+            let (origin, body) = (options.origin().at(site), body.clone());
+            let (unborn, pid) = options.conceive(Home::chosen_by(&at));
+            let starting = publish(pid);
+            unborn.start_at_home(origin, async move |mailbox| body(mailbox).await);
+            starting
+        })
+    }
+
+    fn started_by(name: String, start: impl Fn(Builder, &dyn Fn(Pid<M>) -> Starting) -> Starting + 'static) -> Self {
+        let address = Address(Arc::new(Lock::new(None)));
+        let published = address.clone();
+        let publish = move |pid: Pid<M>| {
+            published.0.lock().replace(pid.clone());
+            let started = pid.started();
+            (pid.into(), started)
+        };
+        let (options, start) = (Rc::new(|options| options), Rc::new(move |options| start(options, &publish)));
+        let spec = Spec { name, restart: Restart::default(), shutdown: Duration::from_secs(5), options, start };
+        Self { spec, address }
+    }
+}
+
+impl<M> Child<M> {
+    /// Sets when it is restarted.
+    pub fn restart(mut self, restart: Restart) -> Self {
+        self.spec.restart = restart;
+        self
+    }
+
+    /// How long it has, after a signal of [`Exit::Shutdown`], before it is killed. With zero, it is killed outright.
+    pub fn shutdown(mut self, limit: Duration) -> Self {
+        self.spec.shutdown = limit;
+        self
+    }
+
+    /// Adjusts the options of each start, for a capacity or a priority.
+    pub fn options(mut self, adjust: impl Fn(Builder) -> Builder + 'static) -> Self {
+        self.spec.options = Rc::new(adjust);
+        self
+    }
+
+    /// An address that survives restarts.
+    pub fn address(&self) -> Address<M> {
+        self.address.clone()
+    }
+
+    pub(super) fn into_spec(self) -> Spec {
+        self.spec
+    }
+}
+
+impl<M> fmt::Debug for Child<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Child")
+            .field("name", &self.spec.name)
+            .field("restart", &self.spec.restart)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Reaches whichever actor is the latest start of a [`Child`]. It is `Send` when `M` is.
+///
+/// Mail does not carry over a restart, and between one actor's end and the next's start it is refused.
+pub struct Address<M>(Arc<Lock<Option<Pid<M>>>>);
+
+impl<M: 'static> Address<M> {
+    /// The latest actor, which may have ended. `None` before the first start.
+    pub fn pid(&self) -> Option<Pid<M>> {
+        self.0.lock().clone()
+    }
+
+    /// As [`Pid::send`].
+    ///
+    /// # Errors
+    /// With the message, if the child is not running or its mailbox is full.
+    pub fn send(&self, message: M) -> Result<(), SendError<M>> {
+        match self.pid() {
+            Some(pid) => pid.send(message),
+            None => Err(SendError::Dead(message)),
+        }
+    }
+
+    /// As [`Pid::ask`]: it takes effect when called.
+    ///
+    /// # Errors
+    /// As the promise would give.
+    pub fn ask<R: 'static, F: FnOnce(Reply<R>) -> M>(
+        &self,
+        request: F,
+    ) -> impl Future<Output = Result<R, AskError>> + use<M, R, F> {
+        let promise = self.pid().map(|pid| pid.ask(request));
+        async { promise.ok_or(AskError::Dead(Exit::NoActor))?.await }
+    }
+}
+
+impl<M> Clone for Address<M> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<M> fmt::Debug for Address<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Address").field(&*self.0.lock()).finish()
+    }
+}

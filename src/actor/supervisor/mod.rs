@@ -1,0 +1,130 @@
+//! Actors that start, stop and restart others.
+
+mod child;
+mod handle;
+mod running;
+
+use std::fmt;
+use std::rc::Rc;
+use std::time::Duration;
+
+use child::Spec;
+pub use child::{Address, Child, Restart};
+pub use handle::{ChildError, ChildStatus, Command, StartError, SupervisorHandle};
+
+use super::{Builder, Info};
+
+/// Which children restart when one must.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Strategy {
+    /// Only that one.
+    OneForOne,
+    /// All of them.
+    OneForAll,
+    /// That one, and those added after it.
+    RestForOne,
+}
+
+type ExitHook = Rc<dyn Fn(&str, &Info)>;
+
+/// The plan for a supervisor. It starts its children in order, and stops them in reverse.
+///
+/// ```
+/// use fiberize::actor::{Child, Event, Mailbox, Reply, Strategy, Supervisor};
+///
+/// fiberize::block_on(async {
+///     let greeter = Child::new("greeter", async |mut mailbox: Mailbox<Reply<&str>>| {
+///         while let Event::Message(reply) = mailbox.recv().await {
+///             reply.send("hello");
+///         }
+///     });
+///     let address = greeter.address();
+///     let supervisor = Supervisor::new(Strategy::OneForOne).child(greeter).start().await.unwrap();
+///     assert_eq!(address.ask(|reply| reply).await, Ok("hello"));
+///     supervisor.shutdown().await;
+/// });
+/// ```
+///
+/// Any exit signal but a normal one makes it stop its children and end with that reason. If it is killed, so are they.
+#[derive(Clone)]
+#[must_use = "a plan starts nothing until `start` is awaited"]
+pub struct Supervisor {
+    strategy: Strategy,
+    intensity: (usize, Duration),
+    backoff: (Duration, Duration),
+    on_exit: Option<ExitHook>,
+    children: Vec<Spec>,
+}
+
+impl Supervisor {
+    /// A supervisor with no children, which allows 3 restarts in 5 seconds, and restarts at once.
+    pub fn new(strategy: Strategy) -> Self {
+        let (intensity, backoff) = ((3, Duration::from_secs(5)), (Duration::ZERO, Duration::ZERO));
+        Self { strategy, intensity, backoff, on_exit: None, children: Vec::new() }
+    }
+
+    /// After more than `restarts` within `period`, it stops its children and ends with
+    /// [`Exit::Shutdown`](super::Exit::Shutdown). If nothing sees that, `on_failure` is told why.
+    pub fn intensity(self, restarts: usize, period: Duration) -> Self {
+        Self { intensity: (restarts, period), ..self }
+    }
+
+    /// It waits `first` before a restart, and twice as long for each earlier one within the period, up to `longest`.
+    pub fn backoff(self, first: Duration, longest: Duration) -> Self {
+        Self { backoff: (first, longest), ..self }
+    }
+
+    /// Called with a child's name whenever it has ended, to log its [reason](Info::exit) and the
+    /// [mail that it left](Info::undelivered).
+    pub fn on_exit(self, hook: impl Fn(&str, &Info) + 'static) -> Self {
+        Self { on_exit: Some(Rc::new(hook)), ..self }
+    }
+
+    /// Adds a child. One with the name of another fails to start.
+    pub fn child<M>(mut self, child: Child<M>) -> Self {
+        self.children.push(child.into_spec());
+        self
+    }
+
+    /// Starts the supervisor, and waits until its children have started. Dropping the future kills them all.
+    ///
+    /// # Errors
+    /// If a child fails to start. The earlier ones have then been stopped.
+    ///
+    /// # Panics
+    /// When awaited outside a fiber.
+    pub async fn start(self) -> Result<SupervisorHandle, StartError> {
+        let failure = Rc::new(std::cell::Cell::new(None));
+        let noted = failure.clone();
+        let root = Child::new("supervisor", move |mailbox| running::supervise(self.clone(), mailbox, noted.clone()));
+        let handle = root.handle();
+        let (pid, started) = root.into_spec().start(Builder::new());
+        let guard = pid.guard();
+        match (started.await, failure.take()) {
+            (_, Some(error)) => Err(error),
+            (Err(_), None) => Err(StartError { child: "supervisor".into(), reason: pid.exited().await }),
+            (Ok(()), None) => {
+                guard.detach();
+                Ok(handle)
+            }
+        }
+    }
+
+    /// Makes it a child of another supervisor, which waits as long as it takes to shut down. Each restart begins with
+    /// the children of this plan, and without any that were added later.
+    pub fn into_child(self, name: impl Into<String>) -> Child<Command> {
+        Child::new(name, move |mailbox| running::supervise(self.clone(), mailbox, Rc::default()))
+            .shutdown(Duration::MAX)
+    }
+}
+
+impl fmt::Debug for Supervisor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let children = self.children.iter().map(|child| &child.name).collect::<Vec<_>>();
+        f.debug_struct("Supervisor")
+            .field("strategy", &self.strategy)
+            .field("children", &children)
+            .finish_non_exhaustive()
+    }
+}

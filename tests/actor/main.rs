@@ -1,0 +1,28 @@
+//! Actors, through the public API.
+#![expect(clippy::async_yields_async, reason = "handlers answer with promises")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bounded;
+mod chains;
+mod deadlock;
+mod life;
+mod mailbox;
+mod random_asks;
+mod stage;
+mod supervisor;
+
+/// Scenarios whose outcomes were observed on Erlang/OTP 29.0.1, written as Erlang prints them.
+mod otp {
+    mod processes;
+    mod supervisors;
+}
+
+/// What needs threads or unwinding.
+#[cfg(not(target_family = "wasm"))]
+mod native {
+    mod failure;
+    mod million;
+    mod threads;
+}

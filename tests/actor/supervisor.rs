@@ -1,0 +1,141 @@
+//! What supervisors do beyond Erlang's scenarios.
+
+use fiberize::actor::{Child, ChildStatus, Event, Exit, Mailbox, Restart, SendError, Strategy, Supervisor};
+use fiberize::time::sleep;
+use fiberize::{Status, spawn, yield_now};
+
+use crate::stage::{boom, message};
+use crate::support::{Log, Rig, Tally, assert_mentions, hold, ms, test};
+
+/// It ends with the first reason that it is sent.
+fn obedient(name: &str, starts: &Tally) -> Child<Exit> {
+    let starts = starts.clone();
+    Child::new(name, async move |mut mailbox: Mailbox<Exit>| {
+        starts.add();
+        message(mailbox.recv().await)
+    })
+}
+
+fn one_for_one() -> Supervisor {
+    Supervisor::new(Strategy::OneForOne)
+}
+
+#[test]
+fn an_address_reaches_the_replacement_and_queued_mail_is_reported() {
+    let (mut rig, log) = (Rig::new(), Log::default());
+    let (child, seen) = (obedient("a", &Tally::default()).restart(Restart::Transient), log.clone());
+    let address = child.address();
+    assert!(matches!(address.send(boom()), Err(SendError::Dead(_))));
+    let plan =
+        one_for_one().child(child).on_exit(move |name, info| seen.push(format!("{name} left {}", info.undelivered)));
+    let supervisor = rig.finish(plan.start()).unwrap();
+    for (reasons, report) in [(vec![boom(); 3], "a left 2"), (vec![Exit::Normal], "a left 0")] {
+        reasons.into_iter().for_each(|reason| address.send(reason).unwrap());
+        rig.settle();
+        assert_eq!(log.take(), report);
+    }
+    assert_eq!(rig.finish(supervisor.children()), Ok(vec![("a".into(), ChildStatus::Stopped)]));
+}
+
+#[test]
+fn a_replacement_starts_only_after_its_predecessors_clean_up() {
+    let (mut rig, log) = (Rig::new(), Log::default());
+    let seen = log.clone();
+    let child = Child::new("a", async move |mut mailbox: Mailbox<Box<dyn std::any::Any>>| {
+        seen.push("start");
+        spawn(hold(seen.guard("child dropped"))).await.detach();
+        mailbox.recv().await;
+        boom()
+    });
+    let address = child.address();
+    rig.finish(one_for_one().child(child).start()).unwrap();
+    address.send(Box::new(())).unwrap();
+    (0..1000).for_each(|_| address.send(Box::new(())).unwrap());
+    address.send(Box::new(log.guard("mail dropped"))).unwrap();
+    rig.settle();
+    assert_eq!(log.take(), "start, child dropped, mail dropped, start");
+}
+
+#[test]
+fn back_off_doubles_up_to_its_limit_and_is_forgotten_after_the_period() {
+    let mut rig = Rig::new();
+    let child = obedient("a", &Tally::default());
+    let address = child.address();
+    rig.finish(one_for_one().intensity(9, ms(1000)).backoff(ms(10), ms(30)).child(child).start()).unwrap();
+    let delays = [0, 0, 0, 0, 1000].map(|pause| {
+        rig.clock.advance(ms(pause));
+        let crashed = rig.clock.now();
+        address.send(boom()).unwrap();
+        rig.play_out();
+        rig.clock.now() - crashed
+    });
+    assert_eq!(delays, [10, 20, 30, 30, 10].map(ms));
+}
+
+#[test]
+fn a_child_terminated_during_back_off_never_returns() {
+    let (mut rig, starts) = (Rig::new(), Tally::default());
+    let child = obedient("a", &starts);
+    let address = child.address();
+    let supervisor = rig.finish(one_for_one().backoff(ms(10), ms(10)).child(child).start()).unwrap();
+    address.send(boom()).unwrap();
+    rig.settle();
+    let (listed, terminated) = (supervisor.children(), supervisor.terminate("a"));
+    assert_eq!((rig.finish(listed).unwrap()[0].1.clone(), rig.finish(terminated)), (ChildStatus::Restarting, Ok(())));
+    assert_eq!(starts.get(), 1);
+}
+
+#[test]
+fn a_restart_that_keeps_failing_ends_the_supervisor_and_is_reported() {
+    let (mut rig, starts) = (Rig::new(), Tally::default());
+    let count = starts.clone();
+    let flaky = Child::new("flaky", async move |_: Mailbox<()>| {
+        count.add();
+        if count.get() == 1 {
+            sleep(ms(1)).await;
+        }
+        boom()
+    });
+    let supervisor = rig.finish(one_for_one().child(flaky).start()).unwrap();
+    assert_eq!((starts.get(), supervisor.pid().unwrap().info().exit), (4, Some(Exit::Shutdown)));
+    assert_mentions(&rig.failures.take(), &["gave up", "flaky", "boom"]);
+}
+
+#[test]
+fn two_children_cannot_share_a_name() {
+    let plan = one_for_one().child(obedient("a", &Tally::default())).child(obedient("a", &Tally::default()));
+    let mut rig = Rig::new();
+    assert_mentions(&rig.finish(plan.start()).unwrap_err().to_string(), &["\"a\"", "another child has that name"]);
+    assert_eq!(rig.settle(), Status::Done);
+}
+
+#[test]
+fn no_descendant_survives_a_middle_supervisor_killed_at_any_step_of_a_shutdown() {
+    let stubborn = |name| {
+        let body = async |mut mailbox: Mailbox<()>| {
+            mailbox.trap_exits(true);
+            while !matches!(mailbox.recv().await, Event::Exit(_)) {}
+            yield_now().await;
+            hold(()).await;
+        };
+        Child::new(name, body).shutdown(ms(5))
+    };
+    for steps in 0.. {
+        let mut rig = Rig::new();
+        let bottom = one_for_one().child(stubborn("x")).child(stubborn("y")).into_child("bottom");
+        let middle = one_for_one().child(stubborn("z")).child(bottom).into_child("middle");
+        let victim = middle.handle();
+        let top = rig.finish(one_for_one().child(middle).start()).unwrap();
+        let ended = top.shutdown();
+        for _ in 0..steps {
+            rig.step();
+            rig.clock.advance(ms(1));
+        }
+        let had_ended = !victim.pid().unwrap().is_alive();
+        victim.pid().unwrap().kill();
+        assert_eq!((rig.finish(ended), rig.fiber_count(), rig.failures.take()), (Exit::Shutdown, 0, String::new()));
+        if had_ended {
+            return assert!(steps > 20);
+        }
+    }
+}
