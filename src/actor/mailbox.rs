@@ -4,10 +4,10 @@ use std::fmt;
 use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use super::process::{Item, Notice, Process};
+use super::process::{Item, Notice, Process, Scanned};
 use super::{Event, Monitor, Pid};
 use crate::checkpoint;
 use crate::kernel::ext::{self, Call, Toll};
@@ -41,7 +41,7 @@ impl<M: 'static> Mailbox<M> {
 
     /// The next event, if one is there.
     pub fn try_recv(&mut self) -> Option<Event<M>> {
-        self.pid.process().receive(None).map(Item::into_event)
+        self.pid.receive_in_general(None).map(Item::into_event)
     }
 
     /// As [`recv`](Self::recv), for at most `span`.
@@ -84,17 +84,17 @@ impl<M: 'static> Mailbox<M> {
         mut judge: impl FnMut(Item<M>) -> Result<Item<M>, Item<M>>,
     ) -> Option<Item<M>> {
         ext::pay(Call::Receive).await;
-        let process = self.pid.process();
-        let _stops_receiving = Scanning(process);
-        process.begin_scan::<M>();
+        let _stops_receiving = Scanning(self.pid.process());
+        self.pid.begin_scan();
         loop {
-            let next = poll_fn(|cx| match process.scan_next(waits.then(|| cx.waker())) {
+            let next = poll_fn(|cx| match self.pid.scan_next(waits.then(|| cx.waker())) {
                 None if waits => Poll::Pending,
                 item => Poll::Ready(item),
             });
-            match judge(next.await?) {
-                Ok(item) => return Some(item).inspect(|item| process.accept(item)),
-                Err(item) => process.pass_over(item),
+            let Scanned { item, was_seen } = next.await?;
+            match judge(item) {
+                Ok(item) => return Some(self.pid.accept(Scanned { item, was_seen })),
+                Err(item) => self.pid.pass_over(Scanned { item, was_seen }),
             }
             checkpoint().await;
         }
@@ -133,13 +133,23 @@ pub struct Recv<'a, M> {
 impl<M: 'static> Recv<'_, M> {
     #[inline(always)]
     #[track_caller]
-    pub(super) fn poll_item(&mut self, cx: &mut Context<'_>) -> Poll<Item<M>> {
+    pub(super) fn poll_as<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        message: impl FnOnce(M) -> T,
+        item: impl FnOnce(Item<M>) -> T,
+    ) -> Poll<T> {
         if !self.toll.pay(Call::Receive, cx.waker()) {
             return Poll::Pending;
         }
-        let item = self.mailbox.pid.process().receive(Some(cx.waker()));
-        self.is_waiting = item.is_none();
-        item.map_or(Poll::Pending, Poll::Ready)
+        let pid = &self.mailbox.pid;
+        self.is_waiting = true;
+        let received = match ready!(pid.receive_plainly(cx.waker())) {
+            Some(received) => message(received),
+            None => item(ready!(pid.receive_in_general(Some(cx.waker())).map_or(Poll::Pending, Poll::Ready))),
+        };
+        self.is_waiting = false;
+        Poll::Ready(received)
     }
 }
 
@@ -149,7 +159,7 @@ impl<M: 'static> Future for Recv<'_, M> {
     #[inline(always)]
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Event<M>> {
-        self.poll_item(cx).map(Item::into_event)
+        self.poll_as(cx, Event::Message, Item::into_event)
     }
 }
 

@@ -16,9 +16,9 @@ impl<M: 'static> Pid<M> {
     ///
     /// # Errors
     /// With the message, if the actor has ended or its mailbox is full.
-    #[inline]
+    #[inline(always)]
     pub fn send(&self, message: M) -> Result<(), SendError<M>> {
-        self.deliver(message, false).map(drop)
+        self.deliver(message).map(drop)
     }
 
     /// As [`send`](Self::send), but it waits for room, behind earlier senders. Dropping the future drops the message,
@@ -28,7 +28,7 @@ impl<M: 'static> Pid<M> {
     /// With the message, if the actor ends first.
     pub async fn send_wait(&self, message: M) -> Result<(), SendError<M>> {
         ext::pay(Call::Send).await;
-        self.queue_up(message, false)?.wait().await
+        self.queue_up(message)?.wait().await
     }
 
     /// As [`send_wait`](Self::send_wait), for at most `span`.
@@ -36,7 +36,7 @@ impl<M: 'static> Pid<M> {
     /// # Errors
     /// With the message: [`SendError::Full`] if the time runs out.
     pub async fn send_timeout(&self, message: M, span: Duration) -> Result<(), SendError<M>> {
-        let mut place = self.queue_up(message, false)?;
+        let mut place = self.queue_up(message)?;
         let outcome = timeout(span, place.wait()).await;
         outcome.unwrap_or_else(|_| place.leave().map_or(Ok(()), |message| Err(SendError::Full(message))))
     }
@@ -58,10 +58,10 @@ impl<M: 'static> Pid<M> {
     }
 
     /// Sends the message that `request` makes around a [`Reply`], at once, and gives a promise of the answer.
-    #[inline]
+    #[inline(always)]
     pub fn ask<R: 'static>(&self, request: impl FnOnce(Reply<R>) -> M) -> Promise<R> {
         let (promise, reply) = promise::of_request(self);
-        match self.deliver(request(reply), true) {
+        match self.deliver(request(reply)) {
             Ok(ticket) => promise.with_ticket(ticket),
             Err(refusal) => promise.refused(AskError::from(&refusal)),
         }
@@ -73,7 +73,7 @@ impl<M: 'static> Pid<M> {
     /// Any but [`AskError::Full`].
     pub async fn ask_wait<R: 'static>(&self, request: impl FnOnce(Reply<R>) -> M) -> Result<R, AskError> {
         let (promise, reply) = promise::of_request(self);
-        let mut place = self.queue_up(request(reply), true).map_err(|refusal| AskError::from(&refusal))?;
+        let mut place = self.queue_up(request(reply)).map_err(|refusal| AskError::from(&refusal))?;
         // The promise is awaited from the first, so that a wait for room which can never end is found out.
         let promise = promise.with_ticket(place.ticket);
         let refused = async {
@@ -85,9 +85,9 @@ impl<M: 'static> Pid<M> {
         or(promise, refused).await
     }
 
-    fn queue_up(&self, message: M, is_request: bool) -> Result<Place<M>, SendError<M>> {
-        let (ticket, number) = match self.deliver(message, is_request) {
-            Err(SendError::Full(message)) => self.post_or_wait(message, is_request, true)?,
+    fn queue_up(&self, message: M) -> Result<Place<M>, SendError<M>> {
+        let (ticket, number) = match self.deliver(message) {
+            Err(SendError::Full(message)) => self.post_or_wait(message, true)?,
             sent => (sent?, None),
         };
         Ok(Place { ticket, waiting: number.map(|number| (self.clone(), number)) })

@@ -104,10 +104,10 @@ impl<A: Actor> Context<A> {
         loop {
             self.exit.take().map_or(Ok(()), Err)?;
             let mut next = self.mailbox.recv();
-            let item = poll_fn(move |cx| next.poll_item(cx)).await;
+            let item = poll_fn(move |cx| next.poll_as(cx, Ok, Item::into_result)).await;
             match item {
-                Item::Message(message) | Item::Request(_, message) => actor.handle(message, self).await?,
-                Item::Notice(notice) => match *notice {
+                Ok(message) => actor.handle(message, self).await?,
+                Err(notice) => match *notice {
                     Notice::Down(down) => actor.down(down, self).await?,
                     Notice::Exit(signal) => actor.signalled(signal, self).await?,
                     Notice::Step(number) => self.run_step(number, actor).await,

@@ -1,10 +1,11 @@
 //! What a mailbox holds.
 
+use std::num::NonZeroU64;
+
 use crate::actor::{Down, Event, Signal};
 
 pub(in crate::actor) enum Item<M> {
-    Message(M),
-    Request(Ticket, M),
+    Message(Ticket, M),
     Notice(Box<Notice>),
 }
 
@@ -15,81 +16,67 @@ pub(in crate::actor) enum Notice {
     Step(u64),
 }
 
-/// A request's number. Even ones count at the desk and odd ones in the post, so that each kind arrives in order.
+/// A message's number. Those sent at the desk count apart from those in the post, so each kind arrives in order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::actor) struct Ticket(u32);
+pub(in crate::actor) struct Ticket(NonZeroU64);
 
 impl Ticket {
-    pub(super) const FIRST_AT_THE_DESK: Self = Self(0);
-    pub(super) const FIRST_IN_THE_POST: Self = Self(1);
+    const POSTED: u64 = 1 << 62;
+    const NOT_ZERO: NonZeroU64 = NonZeroU64::new(1 << 63).unwrap();
 
-    fn next(self) -> Self {
-        Self(self.0.wrapping_add(2))
+    #[inline(always)]
+    pub(super) fn at_the_desk(number: u64) -> Self {
+        Self(Self::NOT_ZERO | number)
     }
 
-    fn kind(self) -> usize {
-        self.0 as usize % 2
+    pub(super) fn in_the_post(number: u64) -> Self {
+        Self(Self::NOT_ZERO | Self::POSTED | number)
+    }
+
+    pub(super) fn number(self) -> u64 {
+        self.0.get() % Self::POSTED
     }
 }
 
-/// How far an actor has got with its requests.
-#[derive(Clone, Copy)]
+/// How far an actor has got with its messages.
+#[derive(Clone, Copy, Default)]
 pub(in crate::actor) struct Progress {
-    /// Of each kind, the first that the mailbox has not looked at.
-    unseen: [Ticket; 2],
-    pub(super) handling: Option<Ticket>,
+    /// Of each kind, how many the mailbox has looked at.
+    pub(super) seen_at_the_desk: u64,
+    pub(super) seen_in_the_post: u64,
+    pub(super) in_hand: Option<Ticket>,
 }
 
 impl Progress {
-    pub(super) const NONE: Self =
-        Self { unseen: [Ticket::FIRST_AT_THE_DESK, Ticket::FIRST_IN_THE_POST], handling: None };
-
-    #[inline(always)]
-    pub(super) fn see(&mut self, request: Option<Ticket>) {
-        request.inspect(|ticket| self.unseen[ticket.kind()] = ticket.next());
-    }
-
     pub(super) fn is_unseen_or_in_hand(&self, ticket: Ticket) -> bool {
-        self.handling == Some(ticket) || ticket.0.wrapping_sub(self.unseen[ticket.kind()].0).cast_signed() >= 0
+        let seen = if ticket.0.get() & Ticket::POSTED == 0 { self.seen_at_the_desk } else { self.seen_in_the_post };
+        ticket.number() >= seen || self.in_hand == Some(ticket)
     }
 }
 
 impl<M> Item<M> {
-    /// A request takes `next_ticket`. The ticket is returned in any case.
-    #[inline(always)]
-    pub(super) fn new(message: M, is_request: bool, next_ticket: &mut Ticket) -> (Self, Ticket) {
-        let ticket = *next_ticket;
-        if !is_request {
-            return (Self::Message(message), ticket);
-        }
-        *next_ticket = ticket.next();
-        (Self::Request(ticket, message), ticket)
+    pub(in crate::actor) fn ticket(&self) -> Option<Ticket> {
+        if let Self::Message(ticket, _) = self { Some(*ticket) } else { None }
     }
 
-    #[inline(always)]
-    pub(in crate::actor) fn ticket(&self) -> Option<Ticket> {
-        if let Self::Request(ticket, _) = self { Some(*ticket) } else { None }
+    pub(in crate::actor) fn into_result(self) -> Result<M, Box<Notice>> {
+        match self {
+            Self::Message(_, message) => Ok(message),
+            Self::Notice(notice) => Err(notice),
+        }
     }
 
     pub(in crate::actor) fn into_message(self) -> Option<M> {
-        match self {
-            Self::Message(message) | Self::Request(_, message) => Some(message),
-            Self::Notice(_) => None,
-        }
+        self.into_result().ok()
     }
 
-    #[inline(always)]
     pub(in crate::actor) fn into_event(self) -> Event<M> {
-        match self {
-            Self::Message(message) | Self::Request(_, message) => Event::Message(message),
-            Self::Notice(notice) => notice.into_event(),
-        }
+        self.into_result().map_or_else(|notice| notice.into_event(), Event::Message)
     }
 
     pub(in crate::actor) fn from_event(event: Event<M>, ticket: Option<Ticket>) -> Self {
         match (event, ticket) {
-            (Event::Message(message), Some(ticket)) => Self::Request(ticket, message),
-            (Event::Message(message), None) => Self::Message(message),
+            (Event::Message(message), ticket) => Self::Message(ticket.expect("it came as a message"), message),
             (Event::Down(down), _) => Self::Notice(Box::new(Notice::Down(down))),
             (Event::Exit(signal), _) => Self::Notice(Box::new(Notice::Exit(signal))),
         }
@@ -97,7 +84,6 @@ impl<M> Item<M> {
 }
 
 impl Notice {
-    #[cold]
     fn into_event<M>(self) -> Event<M> {
         match self {
             Self::Down(down) => Event::Down(down),

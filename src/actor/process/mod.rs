@@ -2,7 +2,7 @@
 //!
 //! | Module | Job | Who touches it |
 //! |---|---|---|
-//! | `desk` | the queue that the mailbox reads | the actor's thread, with no lock |
+//! | `desk`, `tray` | the queue that the mailbox reads | the actor's thread, with no lock |
 //! | `post` | the queue for everything else: other threads, signals, bounded mailboxes | any thread, under the lock |
 //! | `ties` | links, monitors and signals | any thread, under the lock |
 //! | `life` | the fiber's body | the actor's thread |
@@ -17,12 +17,14 @@ mod life;
 mod post;
 mod teardown;
 mod ties;
+mod tray;
 
 use std::sync::atomic::{AtomicBool as LocalFlag, Ordering::Relaxed};
 
 use confined::Confined;
 pub(super) use confined::thread_number;
 use desk::Desk;
+pub(super) use desk::Scanned;
 pub(super) use item::{Item, Notice, Progress, Ticket};
 pub(super) use life::{Unborn, running_actor};
 use post::{AnyLane, Post};

@@ -14,12 +14,11 @@ use crate::kernel::ext::Fifo;
 
 pub(super) struct Post {
     pub(super) lane: Carried<Box<dyn AnyLane>>,
-    next_ticket: Ticket,
+    sent: u64,
     /// The receiver has been told of what is in the lane.
     is_announced: bool,
     /// In a bounded mailbox, how many more messages fit. While a sender waits, none does.
     pub(super) room: Option<usize>,
-    last_place: u64,
 }
 
 struct Lane<M> {
@@ -74,8 +73,7 @@ impl Post {
 impl Process {
     pub(super) fn post_of<'a>(&self, shared: &'a mut Shared) -> &'a mut Post {
         shared.post.get_or_insert_with(|| {
-            let (lane, next_ticket) = (Carried((self.new_lane)()), Ticket::FIRST_IN_THE_POST);
-            Box::new(Post { lane, next_ticket, is_announced: false, room: None, last_place: 0 })
+            Box::new(Post { lane: Carried((self.new_lane)()), sent: 0, is_announced: false, room: None })
         })
     }
 
@@ -94,11 +92,11 @@ impl Process {
         self.announce(post)
     }
 
-    /// `fresh` is empty.
-    pub(super) fn collect_post<M: 'static>(&self, fresh: &mut Fifo<Item<M>>) {
+    /// `collected` is empty.
+    pub(super) fn collect_post<M: 'static>(&self, collected: &mut Fifo<Item<M>>) {
         let shared = &mut *self.shared.lock();
         if let Some(post) = shared.post.as_mut().filter(|_| shared.phase == Phase::Alive) {
-            std::mem::swap(fresh, &mut post.lane().queue);
+            std::mem::swap(collected, &mut post.lane().queue);
             post.is_announced = false;
             self.must_post.store(post.room.is_some(), Relaxed);
         }
@@ -141,8 +139,8 @@ impl Process {
 
 impl AnyPid {
     #[inline(never)]
-    pub(super) fn post<M: 'static>(&self, message: M, is_request: bool) -> Result<Ticket, SendError<M>> {
-        self.post_or_wait(message, is_request, false).map(|(ticket, _)| ticket)
+    pub(super) fn post<M: 'static>(&self, message: M) -> Result<Ticket, SendError<M>> {
+        self.post_or_wait(message, false).map(|(ticket, _)| ticket)
     }
 
     /// If there is no room and it `may_wait`, it also gives a place among the waiting senders. Whoever has one must keep
@@ -150,7 +148,6 @@ impl AnyPid {
     pub(in crate::actor) fn post_or_wait<M: 'static>(
         &self,
         message: M,
-        is_request: bool,
         may_wait: bool,
     ) -> Result<(Ticket, Option<u64>), SendError<M>> {
         let process = self.process();
@@ -162,10 +159,10 @@ impl AnyPid {
         if post.room == Some(0) && !may_wait {
             return Err(SendError::Full(message));
         }
-        let (item, ticket) = Item::new(message, is_request, &mut post.next_ticket);
+        post.sent += 1;
+        let (ticket, place) = (Ticket::in_the_post(post.sent - 1), post.sent);
+        let item = Item::Message(ticket, message);
         if post.room == Some(0) {
-            post.last_place += 1;
-            let place = post.last_place;
             post.lane().senders.insert(place, (item, Waker::noop().clone()));
             return Ok((ticket, Some(place)));
         }

@@ -27,10 +27,7 @@ pub(super) fn begin(actor: AnyPid, error: Option<JoinError>, fiber: Option<Epita
     let has_nothing_to_do = error.is_none()
         && shared.post.is_none()
         && shared.ties.is_none()
-        && process
-            .desk
-            .borrow()
-            .is_none_or(|desk| desk.drawer.is_none() && desk.tray.as_ref().is_none_or(|tray| tray.len() == 0));
+        && process.desk.borrow().is_none_or(|desk| desk.drawer.is_none() && desk.tray.len() == 0);
     if has_nothing_to_do {
         shared.phase = Phase::Dead;
         drop(shared);

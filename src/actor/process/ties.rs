@@ -28,7 +28,7 @@ pub(super) struct Ties {
     pub(super) undelivered: usize,
     /// While the actor waits for promises and not for mail: how far it had got, and those waits.
     pub(super) blocked: Option<(Progress, Vec<Weak<Waiting>>)>,
-    /// Requests that the mailbox has looked at, and that are still queued or being handled further up the stack.
+    /// Messages that the mailbox has looked at, and that are still queued or being handled further up the stack.
     pub(super) owed: BTreeSet<Ticket>,
 }
 
@@ -179,8 +179,7 @@ impl Process {
         let mut shared = self.shared.lock();
         let in_the_post = shared.post.as_ref().map_or(0, |post| post.lane.0.len());
         let activity = self.desk.borrow().and_then(|desk| {
-            let ((fiber, reductions), at_the_desk) =
-                (desk.seat.describe()?, desk.tray.as_ref().map_or(0, |tray| tray.len()));
+            let ((fiber, reductions), at_the_desk) = (desk.seat.describe()?, desk.tray.len());
             Some(Activity { fiber, reductions, is_waiting: desk.is_receiving(), queued: at_the_desk + in_the_post })
         });
         let (exit, traps_exits) = ((shared.phase != Phase::Alive).then(|| shared.reason()), shared.traps_exits);

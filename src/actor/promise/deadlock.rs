@@ -6,13 +6,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::task::Waker;
 
 use crate::actor::AnyPid;
 use crate::actor::process::{Ticket, running_actor};
 use crate::kernel::ext::{self, Fifo};
 use crate::platform::Lock;
+use crate::platform::atomic::fence;
 use crate::yield_now;
 
 /// What will fulfil a promise.
@@ -76,6 +77,8 @@ impl Waiting {
 
     /// For a wait that `waiter` has just published.
     pub(in crate::actor) fn look_for_a_cycle(self: Arc<Self>, waiter: &AnyPid) {
+        // Of the actors that have each added a debt to the next, the last past this fence sees its own.
+        fence(SeqCst);
         let is_still_awaited = Arc::strong_count(&self) > 1;
         if !is_still_awaited || waiter.process().debts.load(Relaxed) == 0 {
             return;

@@ -13,7 +13,6 @@ use crate::platform::Lock;
 pub(super) const FIRST: u64 = 0;
 
 pub(super) type Outcome<R> = Result<R, AskError>;
-type Copier<R> = fn(&Outcome<R>) -> Outcome<R>;
 
 pub(super) struct Slot<R> {
     pub(super) producer: AnyPid,
@@ -24,15 +23,16 @@ pub(super) struct Slot<R> {
 
 struct State<R> {
     is_settled: bool,
-    outcome: Option<Outcome<R>>,
+    value: Option<R>,
     first_waiter: Option<Waker>,
     rare: Option<Box<Rare<R>>>,
 }
 
 struct Rare<R> {
+    error: Option<AskError>,
     other_waiters: BTreeMap<u64, Waker>,
     /// How a shared promise gives out its outcome.
-    copy: Option<Copier<R>>,
+    copy: Option<fn(&R) -> R>,
     debt: Option<Arc<Debt>>,
     /// The producer no longer owes it.
     is_released: bool,
@@ -40,22 +40,25 @@ struct Rare<R> {
 
 impl<R> State<R> {
     fn rare(&mut self) -> &mut Rare<R> {
-        let new = || Box::new(Rare { other_waiters: BTreeMap::new(), copy: None, debt: None, is_released: false });
+        let new = || {
+            Box::new(Rare { error: None, other_waiters: BTreeMap::new(), copy: None, debt: None, is_released: false })
+        };
         self.rare.get_or_insert_with(new)
     }
 
     fn take(&mut self) -> Option<Outcome<R>> {
-        match self.rare.as_ref().and_then(|rare| rare.copy) {
-            Some(copy) => self.outcome.as_ref().map(copy),
-            None => self.outcome.take(),
+        let Some(rare) = &mut self.rare else { return self.value.take().map(Ok) };
+        match rare.copy {
+            Some(copy) => self.value.as_ref().map(copy).map(Ok).or_else(|| rare.error.clone().map(Err)),
+            None => self.value.take().map(Ok).or_else(|| rare.error.take().map(Err)),
         }
     }
 }
 
 impl<R: 'static> Slot<R> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(producer: &AnyPid) -> Arc<Self> {
-        let state = Lock::new(State { is_settled: false, outcome: None, first_waiter: None, rare: None });
+        let state = Lock::new(State { is_settled: false, value: None, first_waiter: None, rare: None });
         Arc::new(Self { producer: producer.clone(), state, abandon: Self::abandon })
     }
 
@@ -69,18 +72,41 @@ impl<R: 'static> Slot<R> {
 
 impl<R> Slot<R> {
     /// The first outcome stands.
-    #[inline]
+    #[inline(always)]
     pub(super) fn settle(&self, outcome: Outcome<R>) {
         let mut state = self.state.lock();
         if std::mem::replace(&mut state.is_settled, true) {
             return;
         }
-        state.outcome = Some(outcome);
-        let first = state.first_waiter.take();
-        let rare = state.rare.as_mut().map(|rare| (rare.debt.take(), std::mem::take(&mut rare.other_waiters)));
+        match outcome {
+            Ok(value) => state.value = Some(value),
+            Err(error) => state.rare().error = Some(error),
+        }
+        let (first, has_rare) = (state.first_waiter.take(), state.rare.is_some());
         drop(state);
-        rare.into_iter().for_each(|(debt, others)| settle_rare(debt, others));
+        if has_rare {
+            self.settle_rare();
+        }
         first.into_iter().for_each(Waker::wake);
+    }
+
+    #[cold]
+    fn settle_rare(&self) {
+        let mut state = self.state.lock();
+        let (debt, mut waiters) = (state.rare().debt.take(), std::mem::take(&mut state.rare().other_waiters));
+        drop(state);
+        debt.inspect(|debt| debt.close());
+        let mut wake_one = move || waiters.pop_first().map(|(_, waiter)| waiter.wake()).is_some();
+        if wake_one() && wake_one() {
+            ext::spread(wake_one);
+        }
+    }
+
+    /// The value, if the caller has the slot to itself and nothing unusual has happened.
+    #[inline(always)]
+    pub(super) fn take_plain_value(self: &mut Arc<Self>) -> Option<R> {
+        let state = Some(self).filter(|slot| Arc::strong_count(slot) == 1).and_then(Arc::get_mut)?.state.get_mut();
+        state.value.take_if(|_| state.rare.is_none())
     }
 
     /// Ends the producer's debt. Returns whether it had one.
@@ -126,7 +152,7 @@ impl<R> Slot<R> {
     where
         R: Clone,
     {
-        self.state.lock().rare().copy = Some(Outcome::clone);
+        self.state.lock().rare().copy = Some(R::clone);
     }
 
     /// What the producer owes, if it still does. The first call says what that waits for in turn.
@@ -134,14 +160,5 @@ impl<R> Slot<R> {
         let mut state = self.state.lock();
         let is_owed = !state.is_settled && !state.rare().is_released;
         is_owed.then(|| state.rare().debt.get_or_insert_with(|| Debt::open(&self.producer, origin, after)).clone())
-    }
-}
-
-#[cold]
-fn settle_rare(debt: Option<Arc<Debt>>, mut waiters: BTreeMap<u64, Waker>) {
-    debt.inspect(|debt| debt.close());
-    let mut wake_one = move || waiters.pop_first().map(|(_, waiter)| waiter.wake()).is_some();
-    if wake_one() && wake_one() {
-        ext::spread(wake_one);
     }
 }

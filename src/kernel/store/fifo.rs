@@ -1,27 +1,31 @@
 use std::collections::VecDeque;
+use std::vec;
 
-const PAGE: usize = 1024;
+/// Small enough for allocators to keep at hand, for an item of a few words.
+const PAGE: usize = 64;
 
-/// A first-in, first-out queue of items that have a size.
+/// A first-in, first-out queue.
 pub(crate) struct Fifo<T> {
-    /// Full pages, but for the first. None is empty.
-    earlier: VecDeque<VecDeque<T>>,
+    first: vec::IntoIter<T>,
+    /// Full pages.
+    middle: VecDeque<Vec<T>>,
+    /// A queue that stays short uses only this, as a ring.
     last: VecDeque<T>,
 }
 
 impl<T> Default for Fifo<T> {
     fn default() -> Self {
-        Self { earlier: VecDeque::new(), last: VecDeque::new() }
+        Self { first: vec::IntoIter::default(), middle: VecDeque::new(), last: VecDeque::new() }
     }
 }
 
 impl<T> Fifo<T> {
     pub(crate) fn is_empty(&self) -> bool {
-        self.earlier.is_empty() && self.last.is_empty()
+        self.len() == 0
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.earlier.front().map_or(0, |first| first.len() + (self.earlier.len() - 1) * PAGE) + self.last.len()
+        self.first.len() + self.middle.len() * PAGE + self.last.len()
     }
 
     #[inline(always)]
@@ -29,28 +33,38 @@ impl<T> Fifo<T> {
         if self.last.len() == self.last.capacity() {
             self.make_room();
         }
+        // Knowing that there is room, the compiler writes the item straight into its place.
+        assert!(self.last.len() != self.last.capacity());
         self.last.push_back(item);
     }
 
     #[cold]
     fn make_room(&mut self) {
-        if self.last.len() >= PAGE {
-            self.earlier.push_back(std::mem::replace(&mut self.last, VecDeque::with_capacity(PAGE)));
+        match self.last.len() {
+            PAGE => self.middle.push_back(std::mem::replace(&mut self.last, VecDeque::with_capacity(PAGE)).into()),
+            length => self.last.reserve_exact(length.max(4)),
         }
     }
 
     pub(crate) fn front_mut(&mut self) -> Option<&mut T> {
-        self.earlier.front_mut().unwrap_or(&mut self.last).front_mut()
+        let page = self.middle.front_mut().and_then(|page| page.first_mut());
+        self.first.as_mut_slice().first_mut().or(page).or(self.last.front_mut())
     }
 
     #[inline(always)]
     pub(crate) fn pop(&mut self) -> Option<T> {
-        let Some(first) = self.earlier.front_mut() else { return self.last.pop_front() };
-        let item = first.pop_front();
-        if first.is_empty() {
-            self.earlier.pop_front();
+        if self.first.len() == 0 {
+            if self.middle.is_empty() {
+                return self.last.pop_front();
+            }
+            self.turn_page();
         }
-        item
+        self.first.next()
+    }
+
+    #[cold]
+    fn turn_page(&mut self) {
+        self.first = self.middle.pop_front().unwrap_or_default().into_iter();
     }
 }
 
@@ -62,7 +76,7 @@ mod tests {
     fn behaves_as_one_deque_across_pages() {
         let mut random = fastrand::Rng::with_seed(1);
         let (mut fifo, mut model) = (Fifo::default(), VecDeque::new());
-        for item in 0..40 * PAGE {
+        for item in 0..400 * PAGE {
             let growing = (item / (10 * PAGE)).is_multiple_of(2);
             if (random.u8(..4) > 0) == growing {
                 fifo.push(item);
