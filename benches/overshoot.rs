@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use cpu_time::ThreadTime;
+use fiberize::actor::{Builder, Link, Mailbox};
 use fiberize::time::{sleep, sleep_until};
 use fiberize::{Clock, Executor, Status, checkpoint, park, run, spawn};
 
@@ -25,6 +26,8 @@ const LOADS: &[(&str, Load)] = &[
     ("call and return frames", |host| frames(host, |fiber| fiber.unpark())),
     ("cancel frames", |host| frames(host, |fiber| fiber.cancel())),
     ("sort", sort),
+    ("a chain of linked actors dies", link_cascade),
+    ("drop a mailbox", drop_mailbox),
     ("unparks in the inbox", remote_unparks),
     ("spawns in the inbox", remote_spawns),
 ];
@@ -95,6 +98,25 @@ fn sort(host: &mut Host) {
         let numbers = (0..MILLION).map(|_| fastrand::u64(..)).collect();
         host.run(async { drop(fiberize::compute::sort(numbers).await) });
     }
+}
+
+async fn idle(_: Mailbox<u64>) {
+    pending().await
+}
+
+fn link_cascade(host: &mut Host) {
+    let start = |options: Builder| options.spawn_on(&host.executor.spawner(), idle);
+    let last = (1..MILLION).fold(start(Builder::new()), |last, _| start(Builder::new().link(&last, Link::Failure)));
+    host.settle();
+    last.kill();
+    host.settle();
+}
+
+fn drop_mailbox(host: &mut Host) {
+    let actor = Builder::new().spawn_on(&host.executor.spawner(), idle);
+    (0..MILLION).for_each(|_| actor.send(0).unwrap());
+    actor.kill();
+    host.settle();
 }
 
 fn remote_unparks(host: &mut Host) {

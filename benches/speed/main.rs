@@ -8,7 +8,11 @@ use criterion::{Criterion, SamplingMode, Throughput};
 
 fn main() {
     let mut criterion = Criterion::default().sample_size(10).configure_from_args();
-    for (name, workloads) in [("kernel", workloads::kernel::WORKLOADS), ("compute", compute::WORKLOADS)] {
+    for (name, workloads) in [
+        ("kernel", workloads::kernel::WORKLOADS),
+        ("compute", compute::WORKLOADS),
+        ("actors", workloads::actors::WORKLOADS),
+    ] {
         let mut group = criterion.benchmark_group(name);
         for workload in workloads {
             group.sampling_mode(SamplingMode::Flat).throughput(Throughput::Elements(workload.operations));

@@ -2,6 +2,7 @@
 //!
 //! Each workload does a stated number of operations, checks its result, and returns how long they took.
 
+pub mod actors;
 pub mod kernel;
 
 use std::time::{Duration, Instant};

@@ -70,22 +70,32 @@ impl Peer for AsyncExecutor {
 }
 
 /// Without its I/O driver.
-pub struct Compio(compio_executor::Executor);
+pub struct Compio(pub compio_executor::Executor);
+
+impl Compio {
+    pub fn new() -> Self {
+        let config =
+            compio_executor::ExecutorConfig { local_queue_size: 1024, max_interval: 1024, ..Default::default() };
+        Self(compio_executor::Executor::with_config(config))
+    }
+
+    pub fn run<F: Future>(&self, main: F) -> F::Output {
+        let mut main = pin!(main);
+        loop {
+            if let Poll::Ready(output) = main.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                return output;
+            }
+            while self.0.tick() {}
+        }
+    }
+}
 
 impl Peer for Compio {
     const NAME: &str = "compio";
 
     fn block_on<T>(main: impl AsyncFnOnce(&Self) -> T) -> T {
-        let config =
-            compio_executor::ExecutorConfig { local_queue_size: 1024, max_interval: 1024, ..Default::default() };
-        let this = Self(compio_executor::Executor::with_config(config));
-        let mut main = pin!(main(&this));
-        loop {
-            if let Poll::Ready(output) = main.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-                return output;
-            }
-            while this.0.tick() {}
-        }
+        let this = Self::new();
+        this.run(main(&this))
     }
 
     fn spawn<F: Future<Output: Send> + Send + 'static>(&self, task: F) -> impl Future<Output: Joined<F::Output>> {

@@ -3,7 +3,9 @@
 //! Each contender gets a process of its own, since the allocator slows down once a process has had a second thread,
 //! and resident memory seldom falls. The contenders take turns for five rounds, and the best of each counts.
 
+mod actors;
 mod executors;
+mod frameworks;
 mod kernel;
 #[path = "../../workloads/mod.rs"]
 mod workloads;
@@ -48,7 +50,7 @@ fn in_its_own_process(case: usize) -> f64 {
 }
 
 fn main() {
-    let cases = kernel::cases();
+    let cases: Vec<_> = [kernel::cases(), actors::cases()].into_iter().flatten().collect();
     if let Ok(case) = std::env::var("CASE") {
         return println!("{}", (cases[case.parse::<usize>().unwrap()].cost)());
     }

@@ -48,6 +48,12 @@ pub(in crate::actor) struct Progress {
 }
 
 impl Progress {
+    #[inline(always)]
+    pub(super) fn see_at_the_desk(&mut self) -> Ticket {
+        self.seen_at_the_desk += 1;
+        Ticket::at_the_desk(self.seen_at_the_desk - 1)
+    }
+
     pub(super) fn is_unseen_or_in_hand(&self, ticket: Ticket) -> bool {
         let seen = if ticket.0.get() & Ticket::POSTED == 0 { self.seen_at_the_desk } else { self.seen_in_the_post };
         ticket.number() >= seen || self.in_hand == Some(ticket)

@@ -1,7 +1,6 @@
 //! An actor's fiber: its start, and what is done around each poll of its body.
 
 use std::cell::Cell;
-use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -34,10 +33,9 @@ pub(in crate::actor) fn running_actor<T>(use_it: impl FnOnce(&AnyPid) -> T) -> O
 }
 
 /// An actor that can be tied and sent to, but has no fiber yet. Dropped, it ends as killed.
-pub(in crate::actor) struct Unborn<M> {
-    actor: Option<AnyPid>,
+pub(in crate::actor) struct Unborn<M: 'static> {
+    actor: Option<Pid<M>>,
     is_bounded: bool,
-    messages: PhantomData<Pid<M>>,
 }
 
 impl<M: 'static> Unborn<M> {
@@ -55,8 +53,8 @@ impl<M: 'static> Unborn<M> {
         if capacity.is_some() {
             process.post_of(&mut process.shared.lock()).room = capacity;
         }
-        let actor = AnyPid::new(process);
-        (Self { actor: Some(actor.clone()), is_bounded: capacity.is_some(), messages: PhantomData }, Pid::assume(actor))
+        let actor = Pid::assume(AnyPid::new(process));
+        (Self { actor: Some(actor.clone()), is_bounded: capacity.is_some() }, actor)
     }
 
     /// `at` is the executor that was named as its home.
@@ -67,17 +65,17 @@ impl<M: 'static> Unborn<M> {
         body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static,
     ) {
         let actor = self.actor.take().expect("only this takes it");
-        let mailbox = Mailbox::new(Pid::assume(actor.clone()));
-        let life = Life { actor: Cell::new(Some(actor.clone())), body: async move { body(mailbox).await.reason() } };
+        let mailbox = Mailbox::new(actor.clone());
+        let life = Life { actor: Cell::new(Some((*actor).clone())), body: async move { body(mailbox).await.reason() } };
+        let finishing = actor.clone();
         let seated = |seat: Seat| {
             let process = actor.process();
             process.desk.fill(Desk::new(seat.clone(), self.is_bounded));
-            // Under the lock, so that whoever ends it from now on finds it started, or posts after this.
-            if !process.is_alive() {
+            // If it is ended without this seeing the flag, the cancel is posted, and comes later.
+            if process.must_post.load(Relaxed) && !process.is_alive() {
                 seat.cancel();
             }
         };
-        let finishing = actor.clone();
         Seat::start(at, origin, life, seated, |verdict, fiber| teardown::begin(finishing, verdict.err(), Some(fiber)));
     }
 

@@ -2,7 +2,7 @@
 //!
 //! | Module | Job | Who touches it |
 //! |---|---|---|
-//! | `desk`, `tray` | the queue that the mailbox reads | the actor's thread, with no lock |
+//! | `desk`, `backlog` | the queue that the mailbox reads | the actor's thread, with no lock |
 //! | `post` | the queue for everything else: other threads, signals, bounded mailboxes | any thread, under the lock |
 //! | `ties` | links, monitors and signals | any thread, under the lock |
 //! | `life` | the fiber's body | the actor's thread |
@@ -10,6 +10,7 @@
 //!
 //! No user code runs under the lock or a borrow of the desk, be it only a destructor or a waker.
 
+mod backlog;
 mod confined;
 mod desk;
 mod item;
@@ -17,7 +18,6 @@ mod life;
 mod post;
 mod teardown;
 mod ties;
-mod tray;
 
 use std::sync::atomic::{AtomicBool as LocalFlag, Ordering::Relaxed};
 

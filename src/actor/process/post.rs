@@ -32,9 +32,6 @@ pub(super) trait AnyLane: Any {
 
     fn push_notice(&mut self, notice: Notice);
 
-    /// Takes the queue. Each call of the result drops an item, and says whether it was a message.
-    fn take_queue(&mut self) -> Box<dyn FnMut() -> Option<bool>>;
-
     /// Takes the waker of the first waiting sender after the place `after`.
     fn next_sender(&mut self, after: u64) -> Option<(u64, Waker)>;
 }
@@ -50,11 +47,6 @@ impl<M: 'static> AnyLane for Lane<M> {
 
     fn push_notice(&mut self, notice: Notice) {
         self.queue.push(Item::Notice(Box::new(notice)));
-    }
-
-    fn take_queue(&mut self) -> Box<dyn FnMut() -> Option<bool>> {
-        let mut queue = std::mem::take(&mut self.queue);
-        Box::new(move || Some(queue.pop()?.into_message().is_some()))
     }
 
     fn next_sender(&mut self, after: u64) -> Option<(u64, Waker)> {
@@ -100,6 +92,10 @@ impl Process {
             post.is_announced = false;
             self.must_post.store(post.room.is_some(), Relaxed);
         }
+    }
+
+    pub(super) fn take_leftover_post<M: 'static>(&self) -> Option<Item<M>> {
+        self.shared.lock().post.as_mut()?.lane().queue.pop()
     }
 
     /// For a bounded mailbox from which a message has been taken.

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::ties::Ties;
 use super::{Nudge, Phase};
-use crate::actor::{AnyPid, AskError, Down, Exit};
+use crate::actor::{AnyPid, AskError, Down, Exit, Pid};
 use crate::kernel::ext::{self, Epitaph};
 use crate::{JoinError, yield_now};
 
@@ -16,7 +16,7 @@ struct Teardown {
 }
 
 /// `error` is why the fiber gave no result.
-pub(super) fn begin(actor: AnyPid, error: Option<JoinError>, fiber: Option<Epitaph>) {
+pub(super) fn begin<M: 'static>(actor: Pid<M>, error: Option<JoinError>, fiber: Option<Epitaph>) {
     let process = actor.process();
     let reason = match &error {
         Some(JoinError::Panicked(panic)) => Exit::Panicked(panic.message().to_owned()),
@@ -27,7 +27,7 @@ pub(super) fn begin(actor: AnyPid, error: Option<JoinError>, fiber: Option<Epita
     let has_nothing_to_do = error.is_none()
         && shared.post.is_none()
         && shared.ties.is_none()
-        && process.desk.borrow().is_none_or(|desk| desk.drawer.is_none() && desk.tray.len() == 0);
+        && process.desk.borrow().is_none_or(|mut desk| desk.drawer.is_none() && desk.len() == 0);
     if has_nothing_to_do {
         shared.phase = Phase::Dead;
         drop(shared);
@@ -35,25 +35,31 @@ pub(super) fn begin(actor: AnyPid, error: Option<JoinError>, fiber: Option<Epita
     }
     drop(shared);
 
-    let teardown = Teardown { actor, fiber };
-    ext::spread_async(async move {
-        let undelivered = teardown.drop_mail().await;
-        let was_seen = teardown.give_notice(undelivered).await;
-        // A panic that came after another reason has been seen by nobody.
-        let is_told = |error: &JoinError| was_seen && (is_the_reason || matches!(error, JoinError::Failed(_)));
-        error.into_iter().filter(|error| !is_told(error)).for_each(|error| teardown.report(error));
-    });
+    let teardown = Teardown { actor: (*actor).clone(), fiber };
+    let discard = move || {
+        let item = actor.take_leftover_item().or_else(|| actor.process().take_leftover_post())?;
+        Some(item.into_message().is_some())
+    };
+    teardown.run(Box::new(discard), error, is_the_reason);
 }
 
 impl Teardown {
+    /// `discard` drops an item of mail, and says whether it was a message.
+    fn run(self, discard: Box<dyn Fn() -> Option<bool>>, error: Option<JoinError>, is_the_reason: bool) {
+        ext::spread_async(async move {
+            let undelivered = self.drop_mail(&discard).await;
+            let was_seen = self.give_notice(undelivered).await;
+            // A panic that came after another reason has been seen by nobody.
+            let is_told = |error: &JoinError| was_seen && (is_the_reason || matches!(error, JoinError::Failed(_)));
+            error.into_iter().filter(|error| !is_told(error)).for_each(|error| self.report(error));
+        });
+    }
+
     /// Returns how many messages there were.
-    async fn drop_mail(&self) -> usize {
+    async fn drop_mail(&self, discard: &dyn Fn() -> Option<bool>) -> usize {
         let process = self.actor.process();
-        let mut in_the_post = process.shared.lock().post.as_mut().map(|post| post.lane.0.take_queue());
-        let mut at_the_desk = process.desk.borrow().and_then(|mut desk| desk.tray.take());
-        let mut discard = || at_the_desk.as_mut().and_then(|tray| tray.discard()).or_else(|| in_the_post.as_mut()?());
         let mut count = 0;
-        while let Some(was_a_message) = self.item(&mut discard).await.unwrap_or(Some(true)) {
+        while let Some(was_a_message) = self.item(discard).await.unwrap_or(Some(true)) {
             count += usize::from(was_a_message);
         }
         let next_leftover = || process.desk.borrow()?.drawer.as_mut()?.leftovers.pop();

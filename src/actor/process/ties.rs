@@ -178,8 +178,8 @@ impl Process {
     pub(in crate::actor) fn info(&self) -> Info {
         let mut shared = self.shared.lock();
         let in_the_post = shared.post.as_ref().map_or(0, |post| post.lane.0.len());
-        let activity = self.desk.borrow().and_then(|desk| {
-            let ((fiber, reductions), at_the_desk) = (desk.seat.describe()?, desk.tray.len());
+        let activity = self.desk.borrow().and_then(|mut desk| {
+            let ((fiber, reductions), at_the_desk) = (desk.seat.describe()?, desk.len());
             Some(Activity { fiber, reductions, is_waiting: desk.is_receiving(), queued: at_the_desk + in_the_post })
         });
         let (exit, traps_exits) = ((shared.phase != Phase::Alive).then(|| shared.reason()), shared.traps_exits);

@@ -5,7 +5,7 @@ mod pool;
 mod table;
 
 pub(crate) use fifo::Fifo;
-pub(crate) use pool::Pooled;
+pub(crate) use pool::{List, Pooled};
 pub(crate) use table::{Slot, Table};
 
 /// Pushes onto a list whose entries go stale, and clears those out instead of growing.

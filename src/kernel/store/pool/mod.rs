@@ -12,6 +12,7 @@
 #[cfg_attr(any(loom, fiberize_no_pool), path = "allocator.rs")]
 #[cfg_attr(not(any(loom, fiberize_no_pool)), path = "chunks.rs")]
 mod blocks;
+mod list;
 
 use std::alloc::Layout;
 use std::marker::PhantomData;
@@ -19,6 +20,8 @@ use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::pin::Pin;
 use std::ptr::NonNull;
+
+pub(crate) use list::List;
 
 pub(crate) struct Pooled<T>(NonNull<T>, PhantomData<T>);
 

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Each program in tests/forbidden must fail to compile, with the error that its first line gives.
+set -euo pipefail
+cargo build -q
+for program in tests/forbidden/*.rs; do
+    expected=$(head -n 1 "$program" | cut -c 4-)
+    errors=$(rustc --edition 2024 --crate-type lib --emit metadata --out-dir target/forbidden \
+        -L target/debug/deps --extern fiberize=target/debug/libfiberize.rlib "$program" 2>&1) && errors="it compiled"
+    grep -qF -- "$expected" <<<"$errors" || { echo "$program: expected $expected, but: $errors" && exit 1; }
+    echo "$program is refused"
+done

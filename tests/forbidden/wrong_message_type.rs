@@ -1,0 +1,6 @@
+// expected `u32`, found `&str`
+use fiberize::actor::*;
+
+pub fn send(pid: Pid<u32>) {
+    _ = pid.send("seven");
+}
