@@ -10,14 +10,21 @@ need_packages() {
     $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@"
 }
 
-# For Rust's wasm library. Where rustup cannot fetch that, conda-forge's toolchain has it.
+# Where rustup cannot fetch a part of Rust, conda-forge's toolchain has it: use_part DIRECTORY RUSTUP_COMMAND...
+use_part() {
+    [ -d "$1" ] && return
+    [ -x "$tools/rust/bin/cargo" ] || rustup "${@:2}" ||
+        micromamba create -q -y -p "$tools/rust" -c conda-forge \
+            rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0 rust-src=1.96.0
+    PATH=$tools/rust/bin:$PATH
+}
+
+use_rust_source() {
+    use_part "$(rustc --print sysroot)/lib/rustlib/src/rust/library" component add rust-src
+}
+
 use_wasm_toolchain() {
-    if ! [ -d "$(rustc --print target-libdir --target wasm32-unknown-unknown)" ]; then
-        [ -x "$tools/rust/bin/cargo" ] || rustup target add wasm32-unknown-unknown ||
-            micromamba create -q -y -p "$tools/rust" -c conda-forge \
-                rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0 rust-src=1.96.0
-        PATH=$tools/rust/bin:$PATH
-    fi
+    use_part "$(rustc --print target-libdir --target wasm32-unknown-unknown)" target add wasm32-unknown-unknown
     local version
     version=$(cargo pkgid wasm-bindgen | cut -d @ -f 2)
     [ -x "$tools/wasm-bindgen-$version/bin/wasm-bindgen" ] ||

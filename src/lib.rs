@@ -23,12 +23,14 @@
 //! between two of them is a *step*, and [`Executor::run_until`] returns by its deadline plus one step.
 //! Any other future works in a fiber too.
 #![cfg_attr(
-    all(target_family = "wasm", not(feature = "web")),
-    allow(dead_code, unused_imports, reason = "no driver is built, so the kernel's hooks for one go unused")
+    target_family = "wasm",
+    allow(dead_code, unused_imports, reason = "the kernel's hooks for threads go unused")
 )]
 
 pub mod actor;
 pub mod compute;
+pub mod cores;
+pub mod graph;
 pub mod host;
 pub mod inspect;
 mod kernel;

@@ -12,6 +12,7 @@ fn main() {
         ("kernel", workloads::kernel::WORKLOADS),
         ("compute", compute::WORKLOADS),
         ("actors", workloads::actors::WORKLOADS),
+        ("parallel", workloads::parallel::WORKLOADS),
     ] {
         let mut group = criterion.benchmark_group(name);
         for workload in workloads {

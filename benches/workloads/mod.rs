@@ -4,6 +4,7 @@
 
 pub mod actors;
 pub mod kernel;
+pub mod parallel;
 
 use std::time::{Duration, Instant};
 

@@ -129,7 +129,7 @@ impl Builder {
         body: impl AsyncFnOnce(Mailbox<M>) -> R + Send + 'static,
     ) -> Pid<M> {
         let origin = self.origin();
-        let (unborn, pid) = self.conceive(Home::chosen_by(at));
+        let (unborn, pid) = self.conceive(at.choose());
         unborn.start_at_home(origin, body);
         pid
     }

@@ -67,7 +67,8 @@ impl AnyPid {
         self.end(Exit::Killed);
     }
 
-    /// False from the moment that it begins to end, which is before its destructors have run.
+    /// False from the moment that it begins to end, which is before its destructors have run. After a panic or a
+    /// cancel of its fiber, that moment comes once they have.
     pub fn is_alive(&self) -> bool {
         self.0.is_alive()
     }

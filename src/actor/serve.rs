@@ -66,11 +66,12 @@ pub async fn serve<A: Actor>(mut actor: A, mailbox: Mailbox<A::Message>) -> Exit
     let mut cx = Context { mailbox, steps: RefCell::default(), exit: None };
     cx.mailbox.own_pid().process().set_starting(true);
     if let Err(reason) = actor.started(&mut cx).await {
-        return reason;
+        return cx.exit.take().unwrap_or(reason);
     }
     cx.mailbox.own_pid().process().set_starting(false);
     let Err(reason) = cx.receive_loop(&mut actor).await;
-    cx.mailbox.own_pid().process().set_stopping();
+    let reason = cx.exit.take().unwrap_or(reason);
+    cx.mailbox.own_pid().process().set_stopping(reason.clone());
     actor.stopping(&reason, &mut cx).await;
     reason
 }

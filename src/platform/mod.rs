@@ -15,9 +15,9 @@ pub(crate) use clock::SystemClock;
 pub use manual_clock::ManualClock;
 pub(crate) use per_thread::per_thread;
 pub use target::Instant;
+pub(crate) use target::{Alarm, DEFAULT_STACK_LIMIT, MutexGuard, Queue, atomic};
 #[cfg(not(target_family = "wasm"))]
-pub(crate) use target::park_for;
-pub(crate) use target::{Alarm, DEFAULT_STACK_LIMIT, Queue, atomic};
+pub(crate) use target::{JoinHandle, park_for, spawn_thread, spin_until};
 
 /// A mutex that ignores poison: no lock in this crate guards an update that a panic can leave half done.
 #[derive(Debug, Default)]
@@ -33,7 +33,7 @@ impl<T> Lock<T> {
     }
 
     #[inline]
-    pub(crate) fn lock(&self) -> target::MutexGuard<'_, T> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 }

@@ -167,6 +167,15 @@ fn a_handler_that_fails_inside_get_ends_the_actor_after_the_outer_one() {
 }
 
 #[test]
+fn the_first_failure_inside_get_is_the_actors_reason() {
+    finish(async {
+        let a = runner().await;
+        a.send(job(async |state, cx| Ok(cx.get(state, cx.pid().ask(crash(Exit::Shutdown))).await?))).unwrap();
+        assert_eq!(a.exited().await, Exit::Shutdown);
+    });
+}
+
+#[test]
 fn re_entering_without_end_is_too_deep() {
     fn again(left: u32) -> impl FnOnce(fiberize::actor::Reply<Result<(), AskError>>) -> crate::stage::Job {
         request(

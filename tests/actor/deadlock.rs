@@ -143,3 +143,42 @@ fn a_body_that_asks_itself_is_told_unless_it_or_a_child_is_receiving() {
     };
     assert_eq!(finish(async move { actor::spawn(body).await.exited().await }), actor::Exit::Normal);
 }
+
+#[test]
+fn a_select_loop_that_is_preempted_is_not_blocked() {
+    let body = async |mut mailbox: Mailbox<Option<Reply<()>>>| {
+        (0..10_000).for_each(|_| mailbox.pid().send(None).unwrap());
+        let mut promise = mailbox.pid().ask(Some);
+        loop {
+            match or(async { Ok((&mut promise).await) }, async { Err(mailbox.recv().await) }).await {
+                Ok(answer) => break assert_eq!(answer, Ok(())),
+                Err(event) => message(event).into_iter().for_each(|reply| reply.send(())),
+            }
+        }
+    };
+    assert_eq!(finish(async move { actor::spawn(body).await.exited().await }), actor::Exit::Normal);
+}
+
+#[test]
+fn a_stopping_actor_can_ask_the_one_whose_request_it_dropped() {
+    struct Polite(Option<Pid<Job>>);
+
+    impl actor::Actor for Polite {
+        type Message = (Pid<Job>, Reply<()>);
+
+        async fn handle(&mut self, (asker, _): Self::Message, _: &mut actor::Context<Self>) -> Result<(), actor::Exit> {
+            self.0 = Some(asker);
+            Err(actor::Exit::Shutdown)
+        }
+
+        async fn stopping(&mut self, _: &actor::Exit, _: &mut actor::Context<Self>) {
+            assert_eq!(self.0.take().unwrap().ask(note(1)).await, Ok(1));
+        }
+    }
+
+    finish(async {
+        let polite = actor::spawn(|mailbox| actor::serve(Polite(None), mailbox)).await;
+        let ask = request(async move |_, cx| polite.ask(|reply| (cx.pid(), reply)).await);
+        assert_eq!(runner().await.ask(ask).await, Ok(Err(AskError::Dead(actor::Exit::Shutdown))));
+    });
+}

@@ -102,6 +102,27 @@ fn a_restart_that_keeps_failing_ends_the_supervisor_and_is_reported() {
 }
 
 #[test]
+fn a_supervisor_hears_orders_between_failed_restarts() {
+    let (mut rig, starts) = (Rig::new(), Tally::default());
+    let count = starts.clone();
+    let flaky = Child::new("flaky", async move |_: Mailbox<()>| {
+        count.add();
+        if count.get() == 1 {
+            yield_now().await;
+        }
+        boom()
+    });
+    let ended = rig.finish(async {
+        let supervisor = one_for_one().intensity(usize::MAX, ms(1)).child(flaky).start().await.unwrap();
+        for _ in 0..100 {
+            yield_now().await;
+        }
+        supervisor.shutdown().await
+    });
+    assert!(ended == Exit::Shutdown && starts.get() > 3);
+}
+
+#[test]
 fn two_children_cannot_share_a_name() {
     let plan = one_for_one().child(obedient("a", &Tally::default())).child(obedient("a", &Tally::default()));
     let mut rig = Rig::new();

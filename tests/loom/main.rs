@@ -4,6 +4,7 @@
 #![cfg(loom)]
 
 mod actor;
+mod cores;
 mod kernel;
 mod semaphore;
 

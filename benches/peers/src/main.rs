@@ -7,6 +7,7 @@ mod actors;
 mod executors;
 mod frameworks;
 mod kernel;
+mod parallel;
 #[path = "../../workloads/mod.rs"]
 mod workloads;
 
@@ -50,7 +51,7 @@ fn in_its_own_process(case: usize) -> f64 {
 }
 
 fn main() {
-    let cases: Vec<_> = [kernel::cases(), actors::cases()].into_iter().flatten().collect();
+    let cases: Vec<_> = [kernel::cases(), actors::cases(), parallel::cases()].into_iter().flatten().collect();
     if let Ok(case) = std::env::var("CASE") {
         return println!("{}", (cases[case.parse::<usize>().unwrap()].cost)());
     }

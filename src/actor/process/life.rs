@@ -165,13 +165,15 @@ impl AnyPid {
     #[cold]
     fn settle_loose_ends(&self) {
         let process = self.process();
-        process.has_loose_ends.store(false, Relaxed);
         process.disown_replies();
         let Some(mut desk) = process.desk.borrow() else { return };
         let (is_receiving, progress) = (desk.is_receiving(), desk.progress);
+        let (is_runnable, has_children) = (desk.seat.is_woken(), desk.seat.has_children());
         let drawer = desk.drawer();
-        let (waits, is_starting) = (std::mem::take(&mut drawer.new_waits), drawer.is_starting);
-        let is_blocked = !is_receiving && !drawer.is_read_by_another;
+        // A body that has only been preempted may be about to receive, so its waits are kept until it really waits.
+        let waits = if is_runnable { Vec::new() } else { std::mem::take(&mut drawer.new_waits) };
+        process.has_loose_ends.store(!drawer.new_waits.is_empty(), Relaxed);
+        let (is_blocked, is_starting) = (!is_receiving && (drawer.is_served || !has_children), drawer.is_starting);
         drawer.has_published_waits |= is_blocked;
         drop(desk);
 
@@ -185,7 +187,7 @@ impl AnyPid {
         drop(shared);
         start.into_iter().for_each(|start| start.send(()));
         if is_blocked {
-            waits.into_iter().for_each(|wait| wait.look_for_a_cycle(self));
+            promise::look_for_cycles(self, waits);
         }
     }
 }
@@ -198,20 +200,28 @@ impl Process {
         Some(leave(desk.drawer()))
     }
 
+    /// False for a fiber of an executor that the actor has nested.
+    fn is_running(&self) -> bool {
+        self.desk.borrow().is_some_and(|desk| desk.seat.is_running())
+    }
+
     pub(in crate::actor) fn begin_wait(&self, wait: Arc<Waiting>) {
-        self.leave_loose_end(|drawer| drawer.new_waits.push(wait));
+        if !self.is_running() {
+            return;
+        }
+        self.leave_loose_end(|drawer| ext::push_pruning(&mut drawer.new_waits, wait, |old| Arc::strong_count(old) > 1));
     }
 
     /// While it is set, a suspension does not count as having started.
     pub(in crate::actor) fn set_starting(&self, is_starting: bool) {
-        self.leave_loose_end(|drawer| drawer.is_starting = is_starting);
+        self.leave_loose_end(|drawer| (drawer.is_starting, drawer.is_served) = (is_starting, true));
         let start = self.shared.lock().ties.as_mut().and_then(|ties| ties.start.take_if(|_| !is_starting));
         start.into_iter().for_each(|start| start.send(()));
     }
 
     /// From now on, a reply that is dropped fails with the reason for the exit.
-    pub(in crate::actor) fn set_stopping(&self) {
-        self.leave_loose_end(|drawer| drawer.is_stopping = true);
+    pub(in crate::actor) fn set_stopping(&self, reason: Exit) {
+        self.leave_loose_end(|drawer| drawer.stopping = Some(reason));
     }
 
     /// Has the teardown call `drop_one` until it returns false. If that is over, `drop_one` is just dropped.
@@ -222,8 +232,7 @@ impl Process {
 
     /// Fails a dropped reply, now or once it is clear whether this actor lives on.
     pub(in crate::actor) fn abandon_reply(&self, fail: Box<dyn FnOnce(AskError)>) {
-        let is_in_doubt = running_actor(|actor| actor.id() == self.id) == Some(true)
-            || self.desk.borrow().is_some_and(|desk| desk.seat.is_cancelled());
+        let is_in_doubt = self.is_running() || self.desk.borrow().is_some_and(|desk| desk.seat.is_cancelled());
         let mut fail = Some(fail);
         if is_in_doubt {
             self.leave_loose_end(|drawer| drawer.abandoned.push(fail.take().expect("this is called once")));
@@ -233,12 +242,13 @@ impl Process {
 
     fn disown_replies(&self) {
         let take = |desk: &mut Desk| {
-            let drawer = desk.drawer.as_mut().filter(|drawer| !drawer.abandoned.is_empty() && !drawer.is_stopping)?;
-            (!desk.seat.is_cancelled()).then(|| std::mem::take(&mut drawer.abandoned))
+            let drawer = desk.drawer.as_mut().filter(|drawer| !drawer.abandoned.is_empty())?;
+            (!desk.seat.is_cancelled()).then(|| (std::mem::take(&mut drawer.abandoned), drawer.stopping.clone()))
         };
         let abandoned = self.desk.borrow().as_deref_mut().and_then(take);
-        if let Some(mut abandoned) = abandoned {
-            ext::spread(move || abandoned.pop().map(|fail| fail(AskError::NoReply)).is_some());
+        if let Some((mut abandoned, stopping)) = abandoned {
+            let error = stopping.map_or(AskError::NoReply, AskError::Dead);
+            ext::spread(move || abandoned.pop().map(|fail| fail(error.clone())).is_some());
         }
     }
 

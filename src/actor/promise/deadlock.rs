@@ -4,13 +4,13 @@
 //! follows them through the locks of others. Of the actors that close a cycle, the last to publish therefore sees all
 //! of it. The search is not atomic, so a cycle counts only if every hop still holds when looked at again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::task::Waker;
 
-use crate::actor::AnyPid;
 use crate::actor::process::{Ticket, running_actor};
+use crate::actor::{ActorId, AnyPid};
 use crate::kernel::ext::{self, Fifo};
 use crate::platform::Lock;
 use crate::platform::atomic::fence;
@@ -52,12 +52,15 @@ impl Debt {
         self.producer.process().debts.fetch_sub(1, Relaxed);
     }
 
-    /// The debts that must be settled before this one can be.
-    fn held_up_by(&self) -> Vec<Arc<Self>> {
-        let Some(after) = self.after.lock().clone() else { return Vec::new() };
+    /// What must be settled before this can be: the promise before it, and those that block its producer.
+    fn held_up_by(&self, asks_the_producer: bool) -> (Option<Arc<Self>>, Vec<Arc<Self>>) {
+        let Some(after) = self.after.lock().clone() else { return (None, Vec::new()) };
         let ticket = if let Origin::Request(ticket) = self.origin { Some(ticket) } else { None };
-        let waits = self.producer.process().waits_that_hold_up(ticket).unwrap_or_default();
-        waits.iter().filter(|wait| wait.cycle.lock().is_none()).map(|wait| wait.debt.clone()).chain(after).collect()
+        let waits = asks_the_producer.then(|| self.producer.process().waits_that_hold_up(ticket)).flatten();
+        (
+            after,
+            waits.iter().flatten().filter(|wait| wait.cycle.lock().is_none()).map(|wait| wait.debt.clone()).collect(),
+        )
     }
 }
 
@@ -74,52 +77,66 @@ impl Waiting {
     pub(super) fn cycle(&self) -> Option<Vec<AnyPid>> {
         self.cycle.lock().clone()
     }
+}
 
-    /// For a wait that `waiter` has just published.
-    pub(in crate::actor) fn look_for_a_cycle(self: Arc<Self>, waiter: &AnyPid) {
-        // Of the actors that have each added a debt to the next, the last past this fence sees its own.
-        fence(SeqCst);
-        let is_still_awaited = Arc::strong_count(&self) > 1;
-        if !is_still_awaited || waiter.process().debts.load(Relaxed) == 0 {
-            return;
-        }
-        let (start, wait, waiter) = (self.debt.clone(), Arc::downgrade(&self), waiter.clone());
-        ext::spread_async(async move {
-            let Some(cycle) = cycle_through(start, &waiter).await else { return };
-            if let Some(wait) = wait.upgrade() {
+/// For waits that `waiter` has just published.
+pub(in crate::actor) fn look_for_cycles(waiter: &AnyPid, waits: Vec<Arc<Waiting>>) {
+    // Of the actors that have each added a debt to the next, the last past this fence sees its own.
+    fence(SeqCst);
+    if waits.is_empty() || waiter.process().debts.load(Relaxed) == 0 {
+        return;
+    }
+    let (waits, waiter): (Vec<_>, _) = (waits.iter().map(Arc::downgrade).collect(), waiter.clone());
+    ext::spread_async(async move {
+        let mut dead_ends = BTreeSet::new();
+        for wait in waits {
+            let Some(start) = wait.upgrade().map(|wait| wait.debt.clone()) else { continue };
+            if let Some((cycle, wait)) = cycle_through(start, &waiter, &mut dead_ends).await.zip(wait.upgrade()) {
                 *wait.cycle.lock() = Some(cycle);
                 let mut waker = Some(wait.waker.clone());
                 ext::spread(move || waker.take().map(Waker::wake).is_some());
             }
-        });
-    }
+            yield_now().await;
+        }
+    });
 }
 
 /// The actors on a shortest way from `start` back to it, through a debt of `waiter`, which comes first.
-async fn cycle_through(start: Arc<Debt>, waiter: &AnyPid) -> Option<Vec<AnyPid>> {
+/// The waits of `dead_ends` are known not to lead to `waiter`.
+async fn cycle_through(start: Arc<Debt>, waiter: &AnyPid, dead_ends: &mut BTreeSet<ActorId>) -> Option<Vec<AnyPid>> {
     // Each debt that has been reached, and the one before it.
     let mut reached = BTreeMap::from([(Arc::as_ptr(&start), (start.clone(), None))]);
-    let (mut frontier, mut debt) = (Fifo::default(), start.clone());
+    let (mut frontier, mut debt, mut followed) = (Fifo::default(), start.clone(), BTreeSet::new());
     loop {
-        for next in debt.held_up_by() {
-            if Arc::ptr_eq(&next, &start) && debt.producer == *waiter {
-                let way_back = std::iter::successors(Some(&debt), |debt| reached[&Arc::as_ptr(debt)].1.as_ref());
-                return confirm(way_back, &start).await;
-            }
+        let producer = debt.producer.id();
+        let (after, waits) = debt.held_up_by(!followed.contains(&producer) && !dead_ends.contains(&producer));
+        followed.extend(Some(producer).filter(|_| !waits.is_empty()));
+        if debt.producer == *waiter && waits.iter().any(|next| Arc::ptr_eq(next, &start)) {
+            let way_back = std::iter::successors(Some(&debt), |debt| reached[&Arc::as_ptr(debt)].1.as_ref());
+            return confirm(way_back, &start).await;
+        }
+        for next in waits.into_iter().chain(after) {
             reached.entry(Arc::as_ptr(&next)).or_insert_with(|| {
                 frontier.push(next.clone());
                 (next, Some(debt.clone()))
             });
+            yield_now().await;
         }
-        debt = frontier.pop()?;
+        let Some(next) = frontier.pop() else { break };
+        debt = next;
         yield_now().await;
     }
+    if !followed.contains(&waiter.id()) {
+        dead_ends.extend(followed);
+    }
+    None
 }
 
 async fn confirm(way_back: impl Iterator<Item = &Arc<Debt>>, start: &Arc<Debt>) -> Option<Vec<AnyPid>> {
     let (mut cycle, mut later) = (Vec::new(), start);
     for debt in way_back {
-        debt.held_up_by().iter().find(|next| Arc::ptr_eq(next, later))?;
+        let (after, waits) = debt.held_up_by(true);
+        waits.iter().chain(&after).find(|next| Arc::ptr_eq(next, later))?;
         if cycle.last() != Some(&debt.producer) {
             cycle.push(debt.producer.clone());
         }

@@ -44,7 +44,7 @@ impl Spec {
 
 /// The plan for a supervised actor, whose body is called afresh for each start.
 ///
-/// It has started when its body first suspends, or, under [`serve`](crate::actor::serve), when
+/// It has started when its body first suspends or is preempted, or, under [`serve`](crate::actor::serve), when
 /// [`Actor::started`](crate::actor::Actor::started) has returned. If it fails before that, it has failed to start.
 #[must_use = "a child starts only when it is given to a supervisor"]
 pub struct Child<M> {
@@ -80,7 +80,7 @@ impl<M: 'static> Child<M> {
         let (body, site) = (Arc::new(body), std::panic::Location::caller());
         Self::started_by(name.into(), move |mut options, publish| {
             let (origin, body) = (options.origin().at(site), body.clone());
-            let (unborn, pid) = options.conceive(Home::chosen_by(&at));
+            let (unborn, pid) = options.conceive(at.choose());
             let starting = publish(pid);
             unborn.start_at_home(origin, async move |mailbox| body(mailbox).await);
             starting

@@ -21,6 +21,12 @@ pub(super) enum Order {
         restart: u64,
         first: u64,
     },
+    /// A child of that restart failed to start.
+    Retry {
+        restart: u64,
+        place: u64,
+        reason: Exit,
+    },
 }
 
 impl fmt::Debug for Command {
@@ -53,7 +59,8 @@ impl SupervisorHandle {
         self.order(|done| Order::Add(child.into_spec(), done))
     }
 
-    /// Stops a child, or calls off its restart. Unless it is temporary, it stays listed.
+    /// Stops a child, or calls off its restart. Unless it is temporary, it stays listed, and a later restart of
+    /// its whole group includes it.
     pub fn terminate(&self, name: &str) -> impl Future<Output = Result<(), ChildError>> + use<> {
         self.order_by_name(Order::Terminate, name)
     }

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::handle::Order;
 use super::{ChildError, ChildStatus, Command, Restart, Spec, StartError, Strategy, Supervisor};
@@ -26,6 +27,12 @@ struct Running {
 struct Entry {
     spec: Spec,
     state: State,
+}
+
+impl Entry {
+    fn belongs_to(&self, restart: u64) -> bool {
+        matches!(self.state, State::Restarting(number) if number == restart)
+    }
 }
 
 enum State {
@@ -86,8 +93,9 @@ impl Running {
                 Event::Message(Command(Order::Restart(name, done))) => done.send(self.restart_stopped(&name).await),
                 Event::Message(Command(Order::Delete(name, done))) => done.send(self.delete(&name)),
                 Event::Message(Command(Order::List(reply))) => reply.send(self.list().await),
-                Event::Message(Command(Order::Resume { restart, first })) => {
-                    if let Err((place, reason)) = self.start_again(restart, first).await {
+                Event::Message(Command(Order::Resume { restart, first })) => self.start_again(restart, first).await,
+                Event::Message(Command(Order::Retry { restart, place, reason })) => {
+                    if self.children.get(&place).is_some_and(|child| child.belongs_to(restart)) {
                         self.restart(place, reason).await?;
                     }
                 }
@@ -107,27 +115,20 @@ impl Running {
         }
     }
 
-    /// Restarts the child at `place`, and those that the strategy says. A failed start counts as another exit.
-    async fn restart(&mut self, mut place: u64, mut reason: Exit) -> Result<(), TooOften> {
-        loop {
-            let delay =
-                self.count_restart().ok_or_else(|| TooOften(self.children[&place].spec.name.clone(), reason))?;
-            let (restart, group) = (self.new_number(), self.group_of(place));
-            let mut unstopped = *group.end();
-            while let Some((&next, _)) =
-                self.children.range(..=unstopped).next_back().filter(|(at, _)| group.contains(at))
-            {
-                self.stop(next).await;
-                self.children.entry(next).and_modify(|child| child.state = State::Restarting(restart));
-                unstopped = next - 1;
-            }
-            if !delay.is_zero() {
-                self.me.send_after(Command(Order::Resume { restart, first: *group.start() }), delay);
-                return Ok(());
-            }
-            let Err(failure) = self.start_again(restart, *group.start()).await else { return Ok(()) };
-            (place, reason) = failure;
+    /// Restarts the child at `place`, and those that the strategy says.
+    async fn restart(&mut self, place: u64, reason: Exit) -> Result<(), TooOften> {
+        let delay = self.count_restart().ok_or_else(|| TooOften(self.children[&place].spec.name.clone(), reason))?;
+        let (restart, (first, mut last)) = (self.new_number(), self.group_of(place).into_inner());
+        while let Some((&next, _)) = self.children.range(..=last).next_back().filter(|(at, _)| **at >= first) {
+            self.stop(next).await;
+            self.children.entry(next).and_modify(|child| child.state = State::Restarting(restart));
+            last = next - 1;
         }
+        match delay.is_zero() {
+            true => self.start_again(restart, first).await,
+            false => _ = self.me.send_after(Command(Order::Resume { restart, first }), delay),
+        }
+        Ok(())
     }
 
     fn group_of(&self, place: u64) -> RangeInclusive<u64> {
@@ -139,7 +140,7 @@ impl Running {
     }
 
     /// Gives the back-off, or `None` if there have been too many.
-    fn count_restart(&mut self) -> Option<std::time::Duration> {
+    fn count_restart(&mut self) -> Option<Duration> {
         let ((most, period), (first, longest), now) = (self.plan.intensity, self.plan.backoff, time::now());
         while self.recent_restarts.pop_front_if(|then| now.duration_since(*then) >= period).is_some() {}
         let earlier = self.recent_restarts.len();
@@ -147,16 +148,20 @@ impl Running {
         (earlier < most).then(|| first.saturating_mul(1 << earlier.min(31)).min(longest.max(first)))
     }
 
-    async fn start_again(&mut self, restart: u64, first: u64) -> Result<(), (u64, Exit)> {
+    async fn start_again(&mut self, restart: u64, first: u64) {
         let (mut next, last) = self.group_of(first).into_inner();
         while let Some((&place, child)) = self.children.range(next..).next().filter(|(at, _)| **at <= last) {
-            if matches!(child.state, State::Restarting(number) if number == restart) {
-                self.start(place).await.map_err(|error| (place, error.reason))?;
+            if child.belongs_to(restart)
+                && let Err(StartError { reason, .. }) = self.start(place).await
+            {
+                // It counts as another exit, and goes through the mailbox so that orders are heard meanwhile.
+                self.children.entry(place).and_modify(|child| child.state = State::Restarting(restart));
+                self.me.send_after(Command(Order::Retry { restart, place, reason }), Duration::ZERO);
+                return;
             }
             next = place + 1;
             checkpoint().await;
         }
-        Ok(())
     }
 
     async fn start(&mut self, place: u64) -> Result<(), StartError> {

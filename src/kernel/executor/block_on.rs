@@ -2,11 +2,9 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::pin;
-use std::sync::Arc;
-use std::task::Wake;
 use std::time::Duration;
 
-use parking::{Parker, Unparker};
+use parking::Parker;
 
 use super::turn::Root;
 use super::{Executor, Status, Terms};
@@ -43,7 +41,7 @@ impl Executor {
         let mut stage = pin!(Stage::Running { future: root });
         let claim = Claim::start(&kernel, None, &mut Builder::new().used_here(), None);
         let parker = Parker::new();
-        kernel.inbox.set_driver(Some(Arc::new(Sleeper(parker.unparker())).into()));
+        kernel.inbox.set_driver(Some(parker.unparker().into()));
 
         let mut hook_panic = None;
         while !claim.is_finished() || kernel.has_failures_to_report() {
@@ -76,13 +74,5 @@ impl Executor {
                 panic!("`block_on` has no result to give: {error}; spawn a fiber that may end so, and join it")
             }
         }
-    }
-}
-
-struct Sleeper(Unparker);
-
-impl Wake for Sleeper {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
     }
 }

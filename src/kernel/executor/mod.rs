@@ -20,7 +20,8 @@ use runner::Runner;
 pub(crate) use runner::Terms;
 
 use super::context;
-use super::fiber::{JoinHandle, SendSpawner, Spawner, print_failure};
+use super::fiber::{JoinHandle, SendSpawner, Spawner, Target, print_failure};
+use super::remote::Home;
 use super::state::{Kernel, Phase};
 use crate::platform::Instant;
 
@@ -89,7 +90,7 @@ impl Executor {
 
     /// Starts root fibers from any thread.
     pub fn send_spawner(&self) -> SendSpawner {
-        SendSpawner { inbox: self.runner.kernel.inbox.clone() }
+        SendSpawner(Target::One(Home(self.runner.kernel.inbox.clone())))
     }
 
     /// Runs fibers until `deadline`, or until none can run. It never blocks.

@@ -38,6 +38,11 @@ impl<'a> Driver<'a> {
         self.0.runner.nap
     }
 
+    /// It is only a hint, for a driver that spins.
+    pub(crate) fn seems_roused(&self) -> bool {
+        !self.0.runner.kernel.inbox.is_asleep()
+    }
+
     pub(crate) fn poll_roused(&self, cx: &mut Context<'_>) -> Poll<()> {
         let inbox = &self.0.runner.kernel.inbox;
         inbox.set_driver(Some(cx.waker().clone()));

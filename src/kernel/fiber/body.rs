@@ -5,7 +5,8 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::{Epitaph, JoinError};
+use super::{Epitaph, Fiber, JoinError};
+use crate::kernel::remote::Requests;
 
 pub(in crate::kernel) trait Coroutine {
     /// Runs the code. On `Ready`, its output is kept inside.
@@ -22,6 +23,11 @@ pub(in crate::kernel) trait Body: Coroutine {
     /// For a claimed fiber: called by its handle.
     fn output(self: Pin<&mut Self>) -> Self::Output {
         unreachable!("a fiber that delivers has no claim on it")
+    }
+
+    /// For a fork that is away. Returns the fiber that has its work, if that is on another executor.
+    fn steer(self: Pin<&mut Self>, _wish: Requests) -> Option<Fiber> {
+        None
     }
 
     /// For a fiber that delivers: called once it has finished.

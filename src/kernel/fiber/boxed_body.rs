@@ -11,7 +11,8 @@ use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::{Context, Poll};
 
-use super::{Body, Coroutine, Epitaph, JoinError};
+use super::{Body, Coroutine, Epitaph, Fiber, JoinError};
+use crate::kernel::remote::Requests;
 use crate::kernel::store::Pooled;
 
 pub(in crate::kernel) struct BoxedBody(Erased);
@@ -28,6 +29,7 @@ struct Block<B> {
 struct Methods {
     resume: unsafe fn(Erased, &mut Context<'_>) -> Poll<()>,
     clear: unsafe fn(Erased),
+    steer: unsafe fn(Erased, Requests) -> Option<Fiber>,
     /// Its second argument points to room for a `B::Output`, which it fills unless it panics.
     into_output: unsafe fn(Erased, NonNull<()>),
     deliver: unsafe fn(Erased, Result<(), JoinError>, Epitaph),
@@ -40,6 +42,7 @@ impl<B: Body> Block<B> {
         Methods {
             resume: |block, cx| Self::body(block).resume(cx),
             clear: |block| Self::body(block).clear(),
+            steer: |block, wish| Self::body(block).steer(wish),
             into_output: |block, place| {
                 place.cast().write(Self::body(block).output());
                 drop(Self::own(block));
@@ -87,6 +90,11 @@ impl BoxedBody {
             (this.methods().into_output)(this.0, NonNull::from(&mut output).cast());
             output.assume_init()
         }
+    }
+
+    pub(in crate::kernel) fn steer(&mut self, wish: Requests) -> Option<Fiber> {
+        // SAFETY: rule TYPED.
+        unsafe { (self.methods().steer)(self.0, wish) }
     }
 
     pub(in crate::kernel) fn deliver(self, verdict: Result<(), JoinError>, epitaph: Epitaph) {

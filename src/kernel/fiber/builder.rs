@@ -94,7 +94,7 @@ impl Builder {
         at: &SendSpawner,
         body: impl AsyncFnOnce() -> T + Send + 'static,
     ) -> SendHandle<T> {
-        SendHandle::start(&at.inbox, self.used_here(), body)
+        SendHandle::start(at, self.used_here(), body)
     }
 
     #[inline]

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use pin_project_lite::pin_project;
 
 use super::{Body, Coroutine, Fiber, FiberId, Identity, JoinError, Priority, Stage};
-use crate::kernel::remote::{Inbox, Line};
+use crate::kernel::remote::{FarRef, Inbox, Line};
 
 pin_project! {
     pub(in crate::kernel) struct Delivering<F: Future, R> {
@@ -25,6 +25,8 @@ pub(crate) struct Epitaph {
     pub(in crate::kernel) id: FiberId,
     pub(in crate::kernel) site: &'static Location<'static>,
     pub(in crate::kernel) priority: Priority,
+    /// Whom its unread failure fails in turn.
+    pub(in crate::kernel) parent: Option<FarRef>,
 }
 
 impl Epitaph {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Builder, Child, JoinHandle, SendHandle};
 use crate::kernel::executor::wind_down;
-use crate::kernel::remote::Inbox;
+use crate::kernel::remote::{Errand, Home, Letter, Placer};
 use crate::kernel::state::Kernel;
 
 /// Starts root fibers from synchronous code on the executor's thread.
@@ -29,7 +29,7 @@ impl Spawner {
     }
 
     #[inline]
-    pub(in crate::kernel) fn announce_root(&self) {
+    pub(crate) fn announce_root(&self) {
         self.kernel.tell_host();
         if self.kernel.is_closed() {
             wind_down(&self.kernel);
@@ -54,11 +54,31 @@ impl fmt::Debug for Spawner {
 /// assert_eq!(executor.block_on(handle).unwrap(), 42);
 /// ```
 #[derive(Clone)]
-pub struct SendSpawner {
-    pub(in crate::kernel) inbox: Arc<Inbox>,
+pub struct SendSpawner(pub(in crate::kernel) Target);
+
+#[derive(Clone)]
+pub(in crate::kernel) enum Target {
+    One(Home),
+    Several(Arc<dyn Placer>),
 }
 
 impl SendSpawner {
+    /// Where its next fiber would go.
+    pub(crate) fn choose(&self) -> Home {
+        match &self.0 {
+            Target::One(home) => home.clone(),
+            Target::Several(placer) => placer.choose(),
+        }
+    }
+
+    /// Runs `errand` on one of its executors, between turns. If they are gone, it is dropped instead.
+    pub(crate) fn offer(&self, errand: Errand) {
+        match &self.0 {
+            Target::One(home) => home.0.post(Letter::Errand(errand)),
+            Target::Several(placer) => placer.offer(errand),
+        }
+    }
+
     /// Starts a root fiber. `body` is called on the executor's thread, so its future need not be `Send`.
     /// If the executor has been dropped, the fiber joins as [`Cancelled`](crate::JoinError::Cancelled).
     #[track_caller]

@@ -41,7 +41,9 @@ bitflags::bitflags! {
         /// Only snapshots read it.
         const ACTOR = 1 << 21;
         /// A bit for each `Call` in which it has waited since it was last woken. Only snapshots read them.
-        const WAITS = !0 << Flags::FIRST_WAIT;
+        const WAITS = ((1 << Call::THAT_WAIT.len()) - 1) << Flags::FIRST_WAIT;
+        /// A fork whose work another executor may take, or has taken. It cannot finish meanwhile.
+        const AWAY = 1 << 31;
     }
 }
 

@@ -5,12 +5,11 @@
 //! second, and it sees the letter; or the sender's does, which forbids the sleep or ends it. Only the swap that
 //! replaces `ASLEEP` calls the hooks, so they are called once per sleep.
 
-use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
 use super::Line;
-use crate::kernel::state::Kernel;
+use crate::kernel::Spawner;
 use crate::platform::atomic::AtomicU8;
 use crate::platform::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::platform::{Lock, Queue};
@@ -20,7 +19,7 @@ const MAIL: u8 = 1;
 const ASLEEP: u8 = 2;
 
 pub(in crate::kernel) type WakeHook = Box<dyn Fn() + Send + Sync>;
-type Errand = Box<dyn FnOnce(&Rc<Kernel>) + Send>;
+pub(crate) type Errand = Box<dyn FnOnce(&Spawner) + Send>;
 
 pub(in crate::kernel) enum Letter {
     /// A fiber's line has requests on it.

@@ -33,6 +33,15 @@ bitflags::bitflags! {
 impl Requests {
     pub(in crate::kernel) const UNPARK: Self = Self::GIVE_PERMIT.union(Self::RELEASE);
 
+    /// What makes another fiber as cancelled or as paused as one with `flags`.
+    pub(in crate::kernel) fn mirroring(flags: Flags) -> Self {
+        match flags {
+            _ if flags.contains(Flags::CANCELLED) => Self::CANCEL,
+            _ if flags.intersects(Flags::FROZEN) => Self::PAUSE,
+            _ => Self::RESUME,
+        }
+    }
+
     /// The effect of `self` followed by `later`.
     fn then(mut self, later: Self) -> Self {
         for opposites in [Self::HOLD | Self::RELEASE, Self::PAUSE | Self::RESUME] {

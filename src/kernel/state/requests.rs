@@ -4,6 +4,7 @@ use std::hint::cold_path;
 use std::task::Waker;
 
 use super::Kernel;
+use crate::kernel::Fiber;
 use crate::kernel::record::{FiberRef, Flags};
 use crate::kernel::remote::Requests;
 
@@ -69,13 +70,15 @@ impl Kernel {
         if self.running() == Some(fiber) {
             self.budget.cut_turn();
         }
+        let forwarded = fiber.is(Flags::AWAY).then(|| steer_fork(fiber)).flatten();
         let is_owed_a_turn = match fiber.is(Flags::ENDING) {
-            true => !fiber.has_children(),
+            true => !fiber.awaits_others(),
             false => fiber.is(Flags::WOKEN) && !fiber.is(Flags::ON_HOLD),
         };
         if is_owed_a_turn {
             self.schedule(fiber);
         }
+        forwarded.inspect(|far| far.line().request(Requests::mirroring(flags)));
     }
 
     fn give_permit(&self, fiber: FiberRef) {
@@ -96,4 +99,16 @@ impl Kernel {
         fiber.extra(|extra| extra.parked.insert(self.last_ticket.get(), waker));
         self.last_ticket.get()
     }
+}
+
+/// Tells a fork's work of the fork's flags. Returns the fiber that has the work, if that is on another executor.
+#[cold]
+fn steer_fork(fiber: FiberRef) -> Option<Fiber> {
+    let mut body = fiber.body.take();
+    let far = body.as_mut().and_then(|body| body.steer(Requests::mirroring(fiber.flags.get())));
+    fiber.put_body(body);
+    if far.is_none() && fiber.is(Flags::CANCELLED) {
+        fiber.unmark(Flags::AWAY);
+    }
+    far
 }

@@ -5,10 +5,21 @@ use slab::Slab;
 const PAGE: usize = 1024;
 
 /// A place in a [`Table`]. It is reused once its entry is removed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Slot {
-    page: usize,
-    offset: usize,
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Slot(u32);
+
+impl Slot {
+    fn new(page: usize, offset: usize) -> Self {
+        Self(u32::try_from(page * PAGE + offset).expect("a table holds at most four billion entries"))
+    }
+
+    fn page(self) -> usize {
+        self.0 as usize / PAGE
+    }
+
+    fn offset(self) -> usize {
+        self.0 as usize % PAGE
+    }
 }
 
 /// A slab of slabs.
@@ -27,7 +38,7 @@ impl<T> Table<T> {
     pub(crate) fn insert(&mut self, entry: T) -> Slot {
         let number = self.with_room.last().copied().unwrap_or_else(|| self.add_page());
         let page = &mut self.pages[number];
-        let slot = Slot { page: number, offset: page.insert(entry) };
+        let slot = Slot::new(number, page.insert(entry));
         if page.len() == PAGE {
             self.with_room.pop();
         }
@@ -44,7 +55,7 @@ impl<T> Table<T> {
     }
 
     pub(crate) fn remove(&mut self, slot: Slot) -> T {
-        let Slot { page: number, offset } = slot;
+        let (number, offset) = (slot.page(), slot.offset());
         let page = &mut self.pages[number];
         if page.len() == PAGE {
             self.with_room.push(number);
@@ -52,8 +63,13 @@ impl<T> Table<T> {
         page.remove(offset)
     }
 
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Slot, &T)> {
+        let pages = self.pages.iter().enumerate();
+        pages.flat_map(|(number, page)| page.iter().map(move |(offset, entry)| (Slot::new(number, offset), entry)))
+    }
+
     pub(crate) fn get(&self, slot: Slot) -> Option<&T> {
-        self.pages.get(slot.page)?.get(slot.offset)
+        self.pages.get(slot.page())?.get(slot.offset())
     }
 }
 
@@ -61,12 +77,12 @@ impl<T> Index<Slot> for Table<T> {
     type Output = T;
 
     fn index(&self, slot: Slot) -> &T {
-        &self.pages[slot.page][slot.offset]
+        &self.pages[slot.page()][slot.offset()]
     }
 }
 
 impl<T> IndexMut<Slot> for Table<T> {
     fn index_mut(&mut self, slot: Slot) -> &mut T {
-        &mut self.pages[slot.page][slot.offset]
+        &mut self.pages[slot.page()][slot.offset()]
     }
 }

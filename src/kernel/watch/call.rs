@@ -34,7 +34,7 @@ pub enum Call {
 
 impl Call {
     /// They come first in the enum, so that each has a bit in a fiber's flags.
-    pub(super) const THAT_WAIT: [Self; 9] = [
+    pub(in crate::kernel) const THAT_WAIT: [Self; 9] = [
         Self::Join,
         Self::Park,
         Self::Sleep,

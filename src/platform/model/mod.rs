@@ -12,6 +12,7 @@ pub use std::time::Instant;
 pub(crate) use alarm::Alarm;
 use concurrent_queue::ConcurrentQueue;
 pub(crate) use loom::sync::{Mutex, MutexGuard, atomic};
+pub(crate) use loom::thread::JoinHandle;
 
 /// Loom's threads have small stacks.
 pub(crate) const DEFAULT_STACK_LIMIT: usize = 16 << 10;
@@ -41,4 +42,13 @@ impl<T> Deref for Queue<T> {
     fn deref(&self) -> &ConcurrentQueue<T> {
         &self.0
     }
+}
+
+/// A model has no time to spin in.
+pub(crate) fn spin_until(_span: Duration, _condition: impl Fn() -> bool) -> bool {
+    false
+}
+
+pub(crate) fn spawn_thread(name: String, code: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
+    loom::thread::Builder::new().name(name).stack_size(1 << 15).spawn(code)
 }

@@ -3,6 +3,7 @@
 mod alarm;
 
 pub(crate) use std::sync::{Mutex, MutexGuard, atomic};
+pub(crate) use std::thread::JoinHandle;
 use std::time::Duration;
 pub use std::time::Instant;
 
@@ -18,4 +19,20 @@ pub(super) fn now() -> Instant {
 
 pub(crate) fn park_for(parker: &parking::Parker, span: Duration) {
     parker.park_timeout(span);
+}
+
+/// Returns whether `condition` came to hold within `span`.
+pub(crate) fn spin_until(span: Duration, condition: impl Fn() -> bool) -> bool {
+    let began = now();
+    while !condition() {
+        if began.elapsed() >= span {
+            return false;
+        }
+        std::hint::spin_loop();
+    }
+    true
+}
+
+pub(crate) fn spawn_thread(name: String, code: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
+    std::thread::Builder::new().name(name).spawn(code)
 }

@@ -79,3 +79,16 @@ fn bad_use_is_named() {
     assert_eq!([promise.try_take(), promise.try_take()], [Some(Ok(())), None]);
     assert_mentions(&panic_of(|| outside(promise)), &["after its result was taken"]);
 }
+
+#[test]
+fn a_reply_dropped_in_an_executor_nested_in_its_actor_fails_at_once() {
+    let body = async |mut mailbox: Mailbox<Reply<()>>| {
+        let (promise, request) = (mailbox.pid().ask(|reply| reply), mailbox.recv().await);
+        let nested = async {
+            drop(request);
+            promise.await
+        };
+        assert_eq!(fiberize::block_on(nested), Err(AskError::NoReply));
+    };
+    assert_eq!(finish(async move { actor::spawn(body).await.exited().await }), Exit::Normal);
+}

@@ -1,0 +1,116 @@
+use std::fmt;
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+
+use parking::Parker;
+
+use super::crew::Crew;
+use super::{Cores, worker};
+use crate::kernel::ext::Home;
+use crate::platform::{Lock, spawn_thread};
+use crate::{Executor, ExecutorBuilder};
+
+type Options = Arc<dyn Fn(usize, ExecutorBuilder) -> ExecutorBuilder + Send + Sync>;
+type Pin = fn(usize) -> io::Result<()>;
+
+/// Options for [`Cores`].
+///
+/// ```
+/// use fiberize::{cores::Cores, inspect::Trace};
+///
+/// let trace = Trace::new(100_000);
+/// let shared = trace.clone();
+/// let cores = Cores::builder().name("physics").executor(move |_, options| options.observe(shared.recorder())).build()?;
+/// # std::io::Result::Ok(())
+/// ```
+#[must_use = "call `build`"]
+pub struct CoresBuilder {
+    threads: Option<usize>,
+    name: String,
+    options: Options,
+    pin: Pin,
+}
+
+impl Default for CoresBuilder {
+    fn default() -> Self {
+        Self { threads: None, name: "fiberize".into(), options: Arc::new(|_, options| options), pin: |_| Ok(()) }
+    }
+}
+
+impl CoresBuilder {
+    /// The default is [`std::thread::available_parallelism`], which respects affinity and cgroup limits.
+    pub fn threads(self, count: usize) -> Self {
+        Self { threads: Some(count), ..self }
+    }
+
+    /// The threads are called `name-0`, `name-1` and so on. The default is `fiberize`.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// Sets each executor's options and hooks. It is called on the core's own thread, with its index.
+    pub fn executor(self, adjust: impl Fn(usize, ExecutorBuilder) -> ExecutorBuilder + Send + Sync + 'static) -> Self {
+        Self { options: Arc::new(adjust), ..self }
+    }
+
+    /// Pins the threads, in turn, to the processors that the process may use. It needs the feature `pinning`.
+    #[cfg(feature = "pinning")]
+    pub fn pinned(self) -> Self {
+        let pin = |index: usize| {
+            let processors = core_affinity::get_core_ids().unwrap_or_default();
+            let is_pinned = processors.iter().cycle().nth(index).is_some_and(|&id| core_affinity::set_for_current(id));
+            is_pinned.then_some(()).ok_or_else(|| io::Error::other("the system refused to pin a thread"))
+        };
+        Self { pin, ..self }
+    }
+
+    /// Starts the threads, and waits until each has its executor.
+    ///
+    /// # Errors
+    /// For zero threads, a name with a NUL in it, or a thread that cannot be started, pinned or given its options.
+    /// Those that had started are then stopped.
+    pub fn build(self) -> io::Result<Cores> {
+        let count = self.threads.map_or_else(|| std::thread::available_parallelism().map(usize::from), Ok)?;
+        if count == 0 {
+            return Err(io::Error::new(ErrorKind::InvalidInput, "zero threads could run nothing; give at least 1"));
+        }
+        if self.name.contains('\0') {
+            return Err(io::Error::new(ErrorKind::InvalidInput, "a thread's name cannot contain NUL"));
+        }
+        let parkers: Vec<_> = (0..count).map(|_| Parker::new()).collect();
+        let crew = Arc::new(Crew::new(parkers.iter().map(Parker::unparker)));
+        let mut cores = Cores { crew, threads: Vec::new(), spawners: Vec::new() };
+        for (index, parker) in parkers.into_iter().enumerate() {
+            let (crew, options, pin, waiter) = (cores.crew.clone(), self.options.clone(), self.pin, Parker::new());
+            let news = Arc::new(Lock::new(None));
+            let (told, unparker) = (news.clone(), waiter.unparker());
+            let run = move || {
+                let build =
+                    std::panic::AssertUnwindSafe(|| pin(index).map(|()| options(index, Executor::builder()).build()));
+                let built = std::panic::catch_unwind(build)
+                    .unwrap_or_else(|_| Err(io::Error::other("a core's options panicked")));
+                let (executor, outcome) = match built {
+                    Ok(executor) => {
+                        crew.cores[index].home.get_or_init(|| Home::of(&executor.spawner()));
+                        let spawner = executor.send_spawner();
+                        (Some(executor), Ok(spawner))
+                    }
+                    Err(error) => (None, Err(error)),
+                };
+                *told.lock() = Some(outcome);
+                unparker.unpark();
+                executor.into_iter().for_each(|executor| worker::work(&crew, index, &parker, executor));
+            };
+            cores.threads.push(spawn_thread(format!("{}-{index}", self.name), run)?);
+            waiter.park();
+            cores.spawners.push(news.lock().take().expect("it was told before the unpark")?);
+        }
+        Ok(cores)
+    }
+}
+
+impl fmt::Debug for CoresBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CoresBuilder").field("threads", &self.threads).field("name", &self.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,171 @@
+//! The threads behind [`Cores`].
+
+mod builder;
+mod crew;
+mod worker;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+use std::{fmt, io};
+
+pub use builder::CoresBuilder;
+use crew::{Crew, Placement};
+
+use crate::inspect::{Snapshot, State};
+use crate::kernel::ext;
+use crate::platform::JoinHandle;
+use crate::{Builder, Instant, JoinError, Priority, SendHandle, SendSpawner};
+
+/// How often a shutdown asks the cores whether they are done.
+const SHUTDOWN_POLL: Duration = Duration::from_millis(1);
+
+/// A thread and an executor for each core. Not on wasm.
+///
+/// A host need never block on it: it can poll a [`SendHandle`], or await one from a fiber of its own.
+/// Dropping it cancels its fibers, and waits until their destructors have run.
+pub struct Cores {
+    crew: Arc<Crew>,
+    threads: Vec<JoinHandle<()>>,
+    spawners: Vec<SendSpawner>,
+}
+
+impl Cores {
+    /// One for each core that the process may use.
+    ///
+    /// # Errors
+    /// If that is unknown, or a thread cannot be started.
+    pub fn new() -> io::Result<Self> {
+        Self::builder().build()
+    }
+
+    /// So many, whatever the machine has.
+    ///
+    /// # Errors
+    /// If `count` is zero, or a thread cannot be started.
+    pub fn with_threads(count: usize) -> io::Result<Self> {
+        Self::builder().threads(count).build()
+    }
+
+    /// Options for the threads and their executors.
+    pub fn builder() -> CoresBuilder {
+        CoresBuilder::default()
+    }
+
+    /// How many there are.
+    pub fn count(&self) -> usize {
+        self.spawners.len()
+    }
+
+    /// Starts a root fiber on a lightly loaded core, or on an idle one that gets to it first.
+    #[track_caller]
+    pub fn spawn<T: Send + 'static>(&self, body: impl AsyncFnOnce() -> T + Send + 'static) -> SendHandle<T> {
+        self.spawner().spawn(body)
+    }
+
+    /// As [`spawn`](Self::spawn), and blocks this thread until the result is there.
+    ///
+    /// # Panics
+    /// With the fiber's panic, if it is cancelled, or if this is the thread of one of these cores.
+    #[track_caller]
+    pub fn block_on<T: Send + 'static>(&self, body: impl AsyncFnOnce() -> T + Send + 'static) -> T {
+        assert!(
+            self.own_index().is_none(),
+            "`Cores::block_on` would block one of its own cores; await `spawn` instead"
+        );
+        match crate::block_on(self.spawn(body)) {
+            Ok(output) => output,
+            Err(JoinError::Panicked(panic)) => std::panic::resume_unwind(panic.into_payload()),
+            Err(error) => panic!("`block_on` has no result to give: {error}; use `spawn`, and join the handle"),
+        }
+    }
+
+    /// Places each spawn as [`spawn`](Self::spawn) does. An actor stays where it is placed.
+    pub fn spawner(&self) -> SendSpawner {
+        ext::spawner_through(Arc::new(Placement(self.crew.clone())))
+    }
+
+    /// Places each spawn on one core, from which it is not stolen. `None` if there are not so many.
+    pub fn core(&self, index: usize) -> Option<SendSpawner> {
+        self.spawners.get(index).cloned()
+    }
+
+    /// The fibers of every core, each core's as they were between two of its turns.
+    pub fn snapshot(&self) -> SendHandle<Snapshot> {
+        let options = || Builder::new().name("snapshot").priority(Priority::High);
+        let spawners = self.spawners.clone();
+        options().spawn_via(&self.spawners[0], async move || {
+            let (mut whole, me) = (crate::spawner().snapshot(), crate::current().id());
+            whole.fibers.retain(|fiber| fiber.id != me);
+            for core in &spawners[1..] {
+                let part = options().spawn_via(core, async || crate::spawner().snapshot()).await;
+                whole.fibers.extend(
+                    part.into_iter().flat_map(|part| part.fibers).filter(|fiber| fiber.state != State::Running),
+                );
+            }
+            whole
+        })
+    }
+
+    /// Blocks until every fiber has finished, or `limit` has passed, and then drops the cores. Stop actors first: one
+    /// that only waits for mail has not finished.
+    ///
+    /// # Errors
+    /// If the time ran out, and so fibers were cancelled.
+    pub fn shutdown(self, limit: Duration) -> Result<(), Unfinished> {
+        let began = Instant::now();
+        let left = || limit.saturating_sub(began.elapsed());
+        // A fiber may start another on a core that has been asked already, so the answer must be the same twice.
+        let mut earlier = None;
+        loop {
+            let counts = self.fiber_counts(left().max(SHUTDOWN_POLL * 100)).ok_or(Unfinished(()))?;
+            if counts.iter().any(|&(_, alive)| alive > 0) {
+                (!left().is_zero()).then(|| std::thread::sleep(SHUTDOWN_POLL.min(left()))).ok_or(Unfinished(()))?;
+            } else if earlier.replace(counts.clone()) == Some(counts) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// `None` if a core does not answer in time.
+    fn fiber_counts(&self, patience: Duration) -> Option<Vec<(u64, usize)>> {
+        let ask = |core: &crew::Core| {
+            let (answer, answers) = mpsc::channel();
+            core.home().post(move |at| _ = answer.send(ext::fiber_counts(at)));
+            answers.recv_timeout(patience).ok()
+        };
+        self.crew.cores.iter().map(ask).collect()
+    }
+
+    fn own_index(&self) -> Option<usize> {
+        self.crew.cores.iter().position(|core| core.home.get().is_some_and(ext::Home::is_here))
+    }
+}
+
+impl Drop for Cores {
+    fn drop(&mut self) {
+        self.crew.is_stopping.store(true, Relaxed);
+        self.crew.cores.iter().for_each(|core| _ = core.unparker.unpark());
+        let own_index = self.own_index();
+        let others = self.threads.drain(..).enumerate().filter(|&(index, _)| Some(index) != own_index);
+        others.for_each(|(_, thread)| _ = thread.join());
+    }
+}
+
+impl fmt::Debug for Cores {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cores").field("count", &self.count()).finish_non_exhaustive()
+    }
+}
+
+/// The time given to [`Cores::shutdown`] ran out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Unfinished(());
+
+impl fmt::Display for Unfinished {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("fibers were still running when the time for the shutdown ran out, and were cancelled")
+    }
+}
+
+impl std::error::Error for Unfinished {}

@@ -1,0 +1,48 @@
+//! One core's loop: run a slice; when idle, find work, spin briefly, and sleep.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use parking::Parker;
+
+use super::crew::{Crew, OwnForks};
+use crate::kernel::ext::{self, Driver, Terms};
+use crate::platform::{park_for, spin_until};
+use crate::{Executor, Status};
+
+/// A busy core starts one more of its own forks after each.
+const SLICE: Duration = Duration::from_millis(1);
+/// About what a sleep and a wake cost, so that spinning at most doubles the price of waiting.
+const SPIN: Duration = Duration::from_micros(50);
+
+pub(super) fn work(crew: &Arc<Crew>, index: usize, parker: &Parker, mut executor: Executor) {
+    let (core, at) = (&crew.cores[index], executor.spawner());
+    ext::offer_forks(&at, OwnForks(crew.clone(), index));
+    let unparker = Waker::from(parker.unparker());
+    let mut driver = Driver::new(&mut executor);
+    let mut round = || {
+        core.publish_load(driver.executor().fiber_count(), true);
+        let is_idle = driver.run_for(SLICE, Terms::USUAL) != Status::OutOfTime;
+        if core.start_own_fork(&at) || !is_idle || crew.steal(index, &at, false) {
+            return;
+        }
+        core.publish_load(driver.executor().fiber_count(), false);
+        let nap = driver.nap();
+        if spin_until(nap.map_or(SPIN, |nap| nap.min(SPIN)), || driver.seems_roused() || crew.seems_to_have_work()) {
+            return;
+        }
+        crew.sleep_or_steal(index, &at, || match (driver.poll_roused(&mut Context::from_waker(&unparker)), nap) {
+            (Poll::Ready(()), _) => {}
+            (_, Some(nap)) => park_for(parker, nap.saturating_sub(SPIN)),
+            (_, None) => parker.park(),
+        });
+    };
+    while !crew.is_stopping.load(Relaxed) {
+        // A hook's panic has been printed, and has nowhere else to go.
+        _ = catch_unwind(AssertUnwindSafe(&mut round));
+    }
+    core.close();
+}

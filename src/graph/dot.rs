@@ -1,0 +1,39 @@
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use super::{Graph, TaskStatus};
+
+impl Graph {
+    /// The graph in Graphviz's DOT language: each task that it knows, with its status, and the edges that still hold a
+    /// task back. So call it before starting tasks to see them all.
+    pub fn to_dot(&self) -> String {
+        let (plan, mut dot) = (self.0.plan.lock(), String::from("digraph {\n"));
+        let mut tasks: Vec<_> = plan.keys().collect();
+        tasks.sort_by_key(|&(key, _)| key);
+        for (key, node) in tasks {
+            let name = plan.names.get(&key).map_or_else(|| plan.id(key).to_string(), |name| as_label(name));
+            let colour = match node.status {
+                TaskStatus::Done => "darkgreen",
+                TaskStatus::Failed => "red",
+                TaskStatus::Skipped | TaskStatus::Cancelled => "gray",
+                _ => "black",
+            };
+            _ = writeln!(dot, "  {} [label=\"{name}\\n{:?}\", color={colour}];", key.serial, node.status);
+            for successor in node.successors.iter().filter(|&&key| plan.node(key).is_some()).collect::<BTreeSet<_>>() {
+                _ = writeln!(dot, "  {} -> {};", key.serial, successor.serial);
+            }
+        }
+        dot + "}\n"
+    }
+}
+
+/// Graphviz reads escapes such as `\N` in a label, and entities such as `&lt;`.
+fn as_label(name: &str) -> String {
+    let escape = |letter: char| match letter {
+        '"' | '\\' => format!("\\{letter}"),
+        '&' => "&amp;".into(),
+        _ if letter.is_control() => format!("\\{}", letter.escape_default()),
+        _ => letter.into(),
+    };
+    name.chars().map(escape).collect()
+}

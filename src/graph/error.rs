@@ -1,0 +1,82 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::TaskId;
+
+/// What a task may fail with. A panic becomes a [`JoinError`](crate::JoinError).
+pub type TaskError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why a graph refused a change. [`Graph::explain`](super::Graph::explain) words it with the tasks' names.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GraphError {
+    /// The task is another graph's, or was discarded, or has finished and has no handle left.
+    Unknown(TaskId),
+    /// The task has been started, or cancelled.
+    AlreadyStarted(TaskId),
+    /// With the edge, each of these tasks would wait for the next, and the last for the first.
+    Cycle(Vec<TaskId>),
+}
+
+impl GraphError {
+    pub(super) fn in_words(&self, name: impl Fn(TaskId) -> String) -> String {
+        match self {
+            Self::Unknown(task) => {
+                format!(
+                    "the graph does not know {}: it is another's, or discarded, or finished and unheld",
+                    name(*task)
+                )
+            }
+            Self::AlreadyStarted(task) => format!("{} has already been started", name(*task)),
+            Self::Cycle(tasks) => {
+                let names: Vec<_> = tasks.iter().chain(tasks.first()).map(|&task| name(task)).collect();
+                format!("the edge would close a cycle: {}", names.join(" waits for "))
+            }
+        }
+    }
+}
+
+impl fmt::Display for GraphError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.in_words(|task| task.to_string()))
+    }
+}
+
+impl std::error::Error for GraphError {}
+
+/// What did not run to its end. Each task is reported once, except that a stuck one is for as long as it is stuck.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Incomplete {
+    /// Each task that gave an error or panicked, with the cause.
+    pub failed: Vec<(TaskId, TaskError)>,
+    /// Those that depend on a task that failed or was cancelled.
+    pub skipped: Vec<TaskId>,
+    /// Those that wait, directly or not, on an unstarted task. They still run if it is started later.
+    pub stuck: Vec<TaskId>,
+    /// Those that [`Graph::cancel`](super::Graph::cancel) ended, or whose executor was dropped.
+    pub cancelled: Vec<TaskId>,
+    pub(super) names: BTreeMap<TaskId, String>,
+}
+
+impl Incomplete {
+    /// The name of one of these tasks, if it has one.
+    pub fn name(&self, task: TaskId) -> Option<&str> {
+        self.names.get(&task).map(String::as_str)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.failed.is_empty() && [&self.skipped, &self.stuck, &self.cancelled].iter().all(|tasks| tasks.is_empty())
+    }
+}
+
+impl fmt::Display for Incomplete {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let counts = [self.failed.len(), self.skipped.len(), self.stuck.len(), self.cancelled.len()];
+        let [failed, skipped, stuck, cancelled] = counts;
+        write!(f, "tasks did not finish: {failed} failed, {skipped} skipped, {stuck} stuck, {cancelled} cancelled")?;
+        self.failed.iter().try_for_each(|(task, error)| write!(f, "\n  {}: {error}", task.called(self.name(*task))))
+    }
+}
+
+impl std::error::Error for Incomplete {}

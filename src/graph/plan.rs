@@ -1,0 +1,282 @@
+//! The tasks and their edges, and every transition. It runs no user code, and one lock guards all of it.
+
+use std::collections::BTreeMap;
+use std::panic::Location;
+use std::sync::Arc;
+use std::task::Waker;
+
+use smallvec::SmallVec;
+
+use super::task::Work;
+use super::{GraphError, Incomplete, TaskError, TaskId, TaskStatus};
+use crate::kernel::ext::{FarRef, Fifo, Slot, Table};
+
+/// A repeat of one of a task's latest edges is not stored. Others are, and count and are released twice.
+const RECENT_EDGES: usize = 8;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Key {
+    pub(super) serial: u32,
+    slot: Slot,
+}
+
+type Keys = SmallVec<[Key; 2]>;
+
+pub(super) struct Node {
+    serial: u32,
+    /// How many edges into it have yet to be released.
+    waits_for: u32,
+    pub(super) status: TaskStatus,
+    /// It will be skipped when it is started.
+    is_doomed: bool,
+    is_held: bool,
+    work: Option<Arc<dyn Work>>,
+    site: &'static Location<'static>,
+    /// Either list may name tasks that are gone.
+    pub(super) predecessors: Keys,
+    pub(super) successors: Keys,
+}
+
+#[derive(Default)]
+pub(super) struct Plan {
+    pub(super) number: u32,
+    nodes: Table<Node>,
+    last_serial: u32,
+    pub(super) names: BTreeMap<Key, String>,
+    ready: Fifo<Key>,
+    /// Successors that have yet to hear of a task's end, and whether it went well.
+    releases: Fifo<(Keys, bool)>,
+    /// Work that will never run, to be dropped outside the lock.
+    abandoned: Fifo<Arc<dyn Work>>,
+    /// Their fibers, once those are known.
+    pub(super) running: BTreeMap<Key, Option<FarRef>>,
+    waiting: usize,
+    /// Ready tasks for which no core has been called.
+    pub(super) uncalled: usize,
+    pub(super) report: Incomplete,
+    pub(super) watchers: BTreeMap<u64, Waker>,
+    pub(super) last_watcher: u64,
+}
+
+pub(super) struct Starting {
+    pub(super) key: Key,
+    pub(super) work: Arc<dyn Work>,
+    pub(super) site: &'static Location<'static>,
+    pub(super) name: Option<String>,
+}
+
+impl Plan {
+    pub(super) fn id(&self, key: Key) -> TaskId {
+        TaskId { graph: self.number, key }
+    }
+
+    pub(super) fn node(&self, key: Key) -> Option<&Node> {
+        self.nodes.get(key.slot).filter(|node| node.serial == key.serial)
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = (Key, &Node)> {
+        self.nodes.iter().map(|(slot, node)| (Key { serial: node.serial, slot }, node))
+    }
+
+    pub(super) fn known(&self, task: TaskId) -> Result<&Node, GraphError> {
+        self.node(task.key).filter(|_| task.graph == self.number).ok_or(GraphError::Unknown(task))
+    }
+
+    fn unstarted(&mut self, task: TaskId) -> Result<&mut Node, GraphError> {
+        match self.known(task)?.status {
+            TaskStatus::Created => Ok(&mut self.nodes[task.key.slot]),
+            _ => Err(GraphError::AlreadyStarted(task)),
+        }
+    }
+
+    pub(super) fn create<W: Work + 'static>(
+        &mut self,
+        site: &'static Location<'static>,
+        work: impl FnOnce(TaskId) -> Arc<W>,
+    ) -> Arc<W> {
+        self.last_serial = self.last_serial.wrapping_add(1);
+        let (serial, status, (predecessors, successors)) = (self.last_serial, TaskStatus::Created, Default::default());
+        let node = Node {
+            serial,
+            waits_for: 0,
+            status,
+            is_doomed: false,
+            is_held: true,
+            work: None,
+            site,
+            predecessors,
+            successors,
+        };
+        let slot = self.nodes.insert(node);
+        let work = work(self.id(Key { serial, slot }));
+        self.nodes[slot].work = Some(work.clone());
+        work
+    }
+
+    pub(super) fn add_edge(&mut self, task: TaskId, predecessor: TaskId) -> Result<(), GraphError> {
+        let before = self.known(predecessor)?.status;
+        let node = self.unstarted(task)?;
+        node.is_doomed |= before.is_final() && before != TaskStatus::Done;
+        if before.is_final() || node.predecessors.iter().rev().take(RECENT_EDGES).any(|&key| key == predecessor.key) {
+            return Ok(());
+        }
+        if let Some(cycle) = self.way_between(task.key, predecessor.key) {
+            return Err(GraphError::Cycle(cycle.into_iter().map(|key| self.id(key)).collect()));
+        }
+        self.nodes[task.key.slot].waits_for += 1;
+        self.list(task.key, predecessor.key, |node| &mut node.predecessors);
+        self.list(predecessor.key, task.key, |node| &mut node.successors);
+        Ok(())
+    }
+
+    /// Adds to one of a task's lists, and clears out the tasks that are gone instead of growing it.
+    #[inline]
+    fn list(&mut self, owner: Key, entry: Key, of: fn(&mut Node) -> &mut Keys) {
+        let keys = of(&mut self.nodes[owner.slot]);
+        if keys.len() == keys.capacity() {
+            let mut keys = std::mem::take(keys);
+            keys.retain(|&mut key| self.node(key).is_some());
+            keys.reserve(keys.len());
+            *of(&mut self.nodes[owner.slot]) = keys;
+        }
+        of(&mut self.nodes[owner.slot]).push(entry);
+    }
+
+    pub(super) fn start(&mut self, task: TaskId) -> Result<(), GraphError> {
+        self.unstarted(task)?.status = TaskStatus::Waiting;
+        self.waiting += 1;
+        self.review(task.key);
+        Ok(())
+    }
+
+    pub(super) fn discard(&mut self, task: TaskId) -> Result<(), GraphError> {
+        self.unstarted(task)?;
+        let node = self.nodes.remove(task.key.slot);
+        self.names.remove(&task.key);
+        self.abandon(node.work);
+        self.release(node.successors, true);
+        Ok(())
+    }
+
+    /// Moves a started task on, if it has nothing more to wait for.
+    fn review(&mut self, key: Key) {
+        let node = &mut self.nodes[key.slot];
+        if node.status != TaskStatus::Waiting || (node.waits_for > 0 && !node.is_doomed) {
+            return;
+        }
+        self.waiting -= 1;
+        if node.is_doomed {
+            return self.end(key, TaskStatus::Skipped, None);
+        }
+        node.status = TaskStatus::Ready;
+        self.ready.push(key);
+        self.uncalled += 1;
+    }
+
+    /// Takes the oldest task that is ready. It counts as running from now on.
+    pub(super) fn take_ready(&mut self) -> Option<Starting> {
+        let key = self.ready.pop()?;
+        let node = &mut self.nodes[key.slot];
+        node.status = TaskStatus::Running;
+        self.running.insert(key, None);
+        Some(Starting { key, work: node.work.take()?, site: node.site, name: self.names.get(&key).cloned() })
+    }
+
+    pub(super) fn end(&mut self, key: Key, status: TaskStatus, error: Option<TaskError>) {
+        let (id, node) = (self.id(key), &mut self.nodes[key.slot]);
+        let was_started = std::mem::replace(&mut node.status, status) != TaskStatus::Created;
+        node.predecessors = Keys::new();
+        let (work, successors) = (node.work.take(), std::mem::take(&mut node.successors));
+        match (status, error) {
+            (TaskStatus::Done, _) => {}
+            (TaskStatus::Skipped, _) => self.report.skipped.push(id),
+            (_, Some(error)) => self.report.failed.push((id, error)),
+            (_, None) => self.report.cancelled.extend(was_started.then_some(id)),
+        }
+        if status != TaskStatus::Done && was_started {
+            self.report.names.extend(self.names.get(&key).map(|name| (id, name.clone())));
+        }
+        self.abandon(work);
+        self.release(successors, status == TaskStatus::Done);
+        self.free_if_unused(key);
+    }
+
+    /// For a task whose last handle has gone.
+    pub(super) fn let_go(&mut self, key: Key) {
+        if self.node(key).is_some() {
+            self.nodes[key.slot].is_held = false;
+            self.free_if_unused(key);
+        }
+    }
+
+    fn free_if_unused(&mut self, key: Key) {
+        if !self.nodes[key.slot].is_held && self.nodes[key.slot].status.is_final() {
+            self.nodes.remove(key.slot);
+            self.names.remove(&key);
+        }
+    }
+
+    fn abandon(&mut self, work: Option<Arc<dyn Work>>) {
+        work.into_iter().for_each(|work| self.abandoned.push(work));
+    }
+
+    fn release(&mut self, successors: Keys, went_well: bool) {
+        if !successors.is_empty() {
+            self.releases.push((successors, went_well));
+        }
+    }
+
+    /// Tells up to `most` successors of their predecessors' ends. Returns a piece of abandoned work.
+    pub(super) fn pass_on(&mut self, most: usize) -> Option<Arc<dyn Work>> {
+        for _ in 0..most {
+            let Some((successors, went_well)) = self.releases.front_mut() else { break };
+            let (next, went_well) = (successors.pop(), *went_well);
+            if successors.is_empty() {
+                self.releases.pop();
+            }
+            if let Some(key) = next.filter(|&key| self.node(key).is_some()) {
+                let node = &mut self.nodes[key.slot];
+                node.waits_for -= 1;
+                node.is_doomed |= !went_well;
+                self.review(key);
+            }
+        }
+        self.abandoned.pop()
+    }
+
+    pub(super) fn has_more_to_pass_on(&self) -> bool {
+        !self.releases.is_empty() || !self.abandoned.is_empty() || self.uncalled > 0
+    }
+
+    pub(super) fn is_at_rest(&self) -> bool {
+        self.running.is_empty() && self.ready.is_empty() && !self.has_more_to_pass_on()
+    }
+
+    /// Ends every unfinished task that is not running, and takes the fibers of those that are.
+    pub(super) fn cancel(&mut self) -> Vec<FarRef> {
+        let is_idle = |node: &Node| !node.status.is_final() && node.status != TaskStatus::Running;
+        let idle: Vec<_> = self.keys().filter(|(_, node)| is_idle(node)).map(|(key, _)| key).collect();
+        (self.ready, self.waiting, self.uncalled) = (Fifo::default(), 0, 0);
+        idle.into_iter().for_each(|key| self.end(key, TaskStatus::Cancelled, None));
+        self.running.keys().for_each(|key| self.nodes[key.slot].is_doomed = true);
+        self.running.values().flatten().cloned().collect()
+    }
+
+    /// Notes a running task's fiber. Returns it if the task has been cancelled meanwhile.
+    pub(super) fn note_fiber(&mut self, key: Key, fiber: FarRef) -> Option<FarRef> {
+        if self.nodes[key.slot].is_doomed {
+            return Some(fiber);
+        }
+        self.running.insert(key, Some(fiber));
+        None
+    }
+
+    /// For a graph at rest.
+    pub(super) fn take_report(&mut self) -> Incomplete {
+        let mut report = std::mem::take(&mut self.report);
+        let stuck = self.keys().filter(|(_, node)| node.status == TaskStatus::Waiting).take(self.waiting);
+        report.stuck = stuck.map(|(key, _)| self.id(key)).collect();
+        report.names.extend(report.stuck.iter().filter_map(|&id| Some((id, self.names.get(&id.key)?.clone()))));
+        report
+    }
+}

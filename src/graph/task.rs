@@ -1,0 +1,156 @@
+//! A task's handle, and its work.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock, Weak};
+
+use super::plan::Key;
+use super::{Shared, TaskError};
+use crate::Spawner;
+use crate::kernel::ext::{self, FarRef, Origin};
+use crate::platform::Lock;
+
+/// A task's number. It means something for as long as the task is unfinished, or has a handle.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TaskId {
+    pub(super) graph: u32,
+    pub(super) key: Key,
+}
+
+impl TaskId {
+    pub(super) fn called(self, name: Option<&str>) -> String {
+        name.map_or_else(|| self.to_string(), |name| format!("{name:?}"))
+    }
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "task {}", self.key.serial)
+    }
+}
+
+/// Where a task is in its life.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TaskStatus {
+    /// It has not been started.
+    Created,
+    /// It has been started, and some predecessor is not done.
+    Waiting,
+    /// It waits for a core.
+    Ready,
+    /// Its fiber has not finished.
+    Running,
+    /// It has its output.
+    Done,
+    /// It gave an error, or panicked.
+    Failed,
+    /// A task that it depends on has failed or was cancelled.
+    Skipped,
+    /// It was cancelled.
+    Cancelled,
+}
+
+impl TaskStatus {
+    pub(super) fn is_final(self) -> bool {
+        matches!(self, Self::Done | Self::Failed | Self::Skipped | Self::Cancelled)
+    }
+}
+
+/// A task's id, and its output once it is done. Dropping it stops nothing.
+pub struct Task<T>(pub(super) Arc<Cell<T, dyn Send + Sync>>);
+
+/// One allocation for the work and its output. When it goes, the graph may forget the task.
+pub(super) struct Cell<T, W: ?Sized> {
+    pub(super) id: TaskId,
+    pub(super) graph: Weak<Shared>,
+    pub(super) output: OnceLock<T>,
+    pub(super) work: W,
+}
+
+impl<T, W: ?Sized> Drop for Cell<T, W> {
+    fn drop(&mut self) {
+        self.graph.upgrade().inspect(|graph| graph.plan.lock().let_go(self.id.key));
+    }
+}
+
+pub(super) trait Work: Send + Sync {
+    fn start(self: Arc<Self>, graph: Arc<Shared>, at: &Spawner, origin: Origin) -> FarRef;
+
+    /// Drops the closure, which a handle would otherwise keep.
+    fn abandon(&self);
+}
+
+impl<T, F> Work for Cell<T, Lock<Option<F>>>
+where
+    T: Send + Sync + 'static,
+    F: AsyncFnOnce() -> Result<T, TaskError> + Send + 'static,
+{
+    fn start(self: Arc<Self>, graph: Arc<Shared>, at: &Spawner, origin: Origin) -> FarRef {
+        let work = self.work.lock().take().expect("a task starts once");
+        ext::start_root(at, origin, async move { work().await }, move |result, _| {
+            let outcome = result.map(|result| result.map(|output| _ = self.output.set(output)));
+            graph.task_ended(self.id.key, outcome);
+        })
+    }
+
+    fn abandon(&self) {
+        let _dropped_outside_the_lock = self.work.lock().take();
+    }
+}
+
+impl<T> Task<T> {
+    /// Its number.
+    pub fn id(&self) -> TaskId {
+        self.0.id
+    }
+
+    /// `None` unless it is done.
+    pub fn output(&self) -> Option<&T> {
+        self.0.output.get()
+    }
+}
+
+impl<T> Clone for Task<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> PartialEq for Task<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl<T> Eq for Task<T> {}
+
+impl<T> Hash for Task<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id().hash(state);
+    }
+}
+
+impl<T> fmt::Debug for Task<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Task").field(&self.id().key.serial).finish()
+    }
+}
+
+/// The output of a task that is done, as [`Graph::after`](super::Graph::after) hands it to a successor.
+pub struct Output<T>(pub(super) Task<T>);
+
+impl<T> Deref for Output<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.output().expect("only a task that is done is wrapped")
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Output<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        T::fmt(self, f)
+    }
+}

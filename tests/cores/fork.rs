@@ -1,0 +1,192 @@
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
+
+use fiberize::cores::{Cores, fork};
+use fiberize::inspect::State;
+use fiberize::{Builder, JoinError, Priority, SendHandle, block_on, current, park, run, yield_now};
+
+use crate::support::{Rig, Tally, after, finish, hold, panic_in};
+use crate::{thread_name, with_each_count};
+
+async fn fib(n: u64) -> u64 {
+    if n < 2 {
+        return n;
+    }
+    let other = fork(move || fib(n - 2)).await;
+    run(fib(n - 1)).await + other.await.unwrap()
+}
+
+/// Forks `body`, and blocks this core until another has started it.
+async fn stolen<T: Send + 'static>(body: impl AsyncFnOnce() -> T + Send + 'static) -> SendHandle<T> {
+    let (started, wait) = mpsc::channel();
+    let handle = fork(async move || {
+        started.send(()).unwrap();
+        body().await
+    });
+    let handle = handle.await;
+    wait.recv().unwrap();
+    handle
+}
+
+fn two() -> Cores {
+    Cores::with_threads(2).unwrap()
+}
+
+#[test]
+fn recursion_gives_the_same_answer_anywhere() {
+    with_each_count(|cores| assert_eq!(cores.block_on(|| fib(20)), 6765));
+    assert_eq!(finish(fib(12)), 144);
+}
+
+#[test]
+fn an_idle_core_steals_and_the_child_keeps_its_priority_and_site() {
+    let cores = two();
+    let parent = async || {
+        let child = stolen(async || (thread_name(), current().priority(), current().spawn_site().file())).await;
+        (thread_name(), child.await.unwrap())
+    };
+    let (ours, (theirs, priority, file)) =
+        block_on(Builder::new().priority(Priority::Low).spawn_via(&cores.spawner(), parent)).unwrap();
+    assert!(ours != theirs && priority == Priority::Low && file == file!());
+}
+
+#[test]
+fn recursion_goes_depth_first_and_leaves_other_fibers_their_turns() {
+    async fn tree(height: u32, alive: Arc<AtomicUsize>, most: Arc<AtomicUsize>) {
+        most.fetch_max(alive.fetch_add(1, SeqCst) + 1, SeqCst);
+        if height > 0 {
+            let mut children = Vec::new();
+            for (alive, most) in vec![(alive.clone(), most); 2] {
+                children.push(fork(move || tree(height - 1, alive, most)).await);
+            }
+            for child in children {
+                child.await.unwrap();
+            }
+        }
+        alive.fetch_sub(1, SeqCst);
+    }
+    let (most, turns) = (Arc::new(AtomicUsize::new(0)), Tally::default());
+    let (seen, count) = (most.clone(), turns.clone());
+    Cores::with_threads(1).unwrap().block_on(async move || {
+        let bystander = async move {
+            loop {
+                count.add();
+                yield_now().await;
+            }
+        };
+        Builder::new().daemon().spawn(bystander).await.detach();
+        tree(14, Arc::default(), seen).await;
+    });
+    // Breadth first, all 32,767 would be alive together.
+    assert!(most.load(SeqCst) < 2000 && turns.get() > 100, "{most:?} alive, {} turns", turns.get());
+}
+
+#[test]
+fn a_parent_waits_for_forks_that_nobody_joins_even_on_a_busy_core() {
+    with_each_count(|cores| {
+        let runs = Tally::default();
+        let count = runs.clone();
+        cores.block_on(async move || {
+            for count in vec![count.clone(); 20] {
+                fork(async move || count.add()).await.detach();
+            }
+            while count.get() < 10 {
+                yield_now().await;
+            }
+        });
+        assert_eq!(runs.get(), 20);
+    });
+}
+
+#[test]
+fn a_cancel_crosses_cores_and_the_join_waits_for_the_far_destructors() {
+    let (cores, drops) = (two(), Tally::default());
+    for cancels_the_parent in [true, false] {
+        let (guard, seen) = (drops.guard(), drops.clone());
+        let parent = cores.spawn(async move || {
+            let child = stolen(async || hold(guard).await).await;
+            if cancels_the_parent {
+                current().cancel()
+            } else {
+                child.cancel()
+            }
+            assert!(matches!(child.await, Err(JoinError::Cancelled)) && seen.get() == 1);
+        });
+        assert_eq!((block_on(parent).is_err(), drops.take()), (cancels_the_parent, 1));
+    }
+}
+
+#[test]
+fn a_fork_cancelled_before_it_starts_never_does() {
+    let drops = Tally::default();
+    let guard = drops.guard();
+    let outcome = Cores::with_threads(1).unwrap().block_on(async || {
+        let child = fork(async || drop(guard)).await;
+        child.cancel();
+        child.await
+    });
+    assert!(matches!(outcome, Err::<(), _>(JoinError::Cancelled)) && drops.get() == 1);
+}
+
+#[test]
+fn a_pause_crosses_cores() {
+    let (cores, (give, fibers)) = (two(), mpsc::channel());
+    let parent = cores.spawn(async move || {
+        give.send(current()).unwrap();
+        let far = async move || {
+            give.send(current()).unwrap();
+            after(park(), 7).await
+        };
+        stolen(far).await.await.unwrap()
+    });
+    let [near, far] = [(); 2].map(|()| fibers.recv().unwrap());
+    near.pause();
+    let is_paused = || {
+        block_on(cores.snapshot())
+            .unwrap()
+            .fibers
+            .iter()
+            .any(|fiber| fiber.id == far.id() && fiber.state == State::Paused)
+    };
+    while !is_paused() {}
+    far.unpark();
+    assert!(is_paused());
+    near.resume();
+    assert_eq!(block_on(parent).unwrap(), 7);
+}
+
+#[test]
+fn a_panic_goes_to_the_handle_or_else_fails_the_parent() {
+    let cores = two();
+    assert_eq!(panic_in(cores.block_on(async || stolen(async || -> () { panic!("far") }).await.await)), "far");
+    for waits_for_its_end in [false, true] {
+        let parent = cores.spawn(async move || {
+            let child = stolen(async || -> () { panic!("unread") }).await;
+            while waits_for_its_end && !child.is_finished() {
+                yield_now().await;
+            }
+            child.detach();
+            hold(()).await;
+        });
+        assert_eq!(panic_in(block_on(parent)), "unread");
+    }
+    let local = async {
+        fork(async || -> () { panic!("local") }).await.detach();
+        hold(()).await;
+    };
+    assert_eq!(panic_in(Rig::new().outcome(local)), "local");
+}
+
+#[test]
+fn dropping_the_cores_cancels_forks_wherever_they_are() {
+    let (cores, drops, (ready, wait)) = (two(), Tally::default(), mpsc::channel());
+    let [far, unstarted] = [(); 2].map(|()| drops.guard());
+    let parent = cores.spawn(async move || {
+        let children = (stolen(async || hold(far).await).await, fork(async || hold(unstarted).await).await);
+        ready.send(()).unwrap();
+        hold(children).await;
+    });
+    wait.recv().unwrap();
+    drop(cores);
+    assert!(matches!(block_on(parent), Err(JoinError::Cancelled)) && drops.get() == 2);
+}

@@ -1,0 +1,17 @@
+//! Several executors as one. A test blocks on channels to force work onto another core, and never on time.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod fork;
+mod threads;
+
+use fiberize::cores::Cores;
+
+fn with_each_count(test: impl Fn(Cores)) {
+    [1, 2, 16].into_iter().for_each(|count| test(Cores::with_threads(count).unwrap()));
+}
+
+fn thread_name() -> String {
+    std::thread::current().name().unwrap().into()
+}

@@ -1,0 +1,18 @@
+//! Task graphs.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+#[cfg(not(target_family = "wasm"))]
+mod native;
+mod one_thread;
+
+use fiberize::graph::{Graph, Task, TaskId};
+
+fn idle_tasks(graph: &Graph, count: usize) -> Vec<Task<()>> {
+    (0..count).map(|_| graph.create(async || Ok(()))).collect()
+}
+
+fn ids<T>(tasks: &[&Task<T>]) -> Vec<TaskId> {
+    tasks.iter().map(|task| task.id()).collect()
+}
