@@ -1,12 +1,14 @@
 //! The tasks and their edges, and every transition. It runs no user code, and one lock guards all of it.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::panic::Location;
 use std::sync::Arc;
 use std::task::Waker;
 
 use smallvec::SmallVec;
 
+use super::runner::{Runner, RunnerState};
 use super::task::Work;
 use super::{GraphError, Incomplete, TaskError, TaskId, TaskStatus};
 use crate::kernel::ext::{FarRef, Fifo, Slot, Table};
@@ -43,23 +45,24 @@ pub(super) struct Plan {
     nodes: Table<Node>,
     last_serial: u32,
     pub(super) names: BTreeMap<Key, String>,
-    ready: Fifo<Key>,
+    /// The earliest created goes first, which keeps the tasks in progress close together in memory.
+    ready: BinaryHeap<Reverse<Key>>,
     /// Successors that have yet to hear of a task's end, and whether it went well.
     releases: Fifo<(Keys, bool)>,
     /// Work that will never run, to be dropped outside the lock.
     abandoned: Fifo<Arc<dyn Work>>,
-    /// Their fibers, once those are known.
-    pub(super) running: BTreeMap<Key, Option<FarRef>>,
+    pub(super) runners: Table<Runner>,
+    running: usize,
     waiting: usize,
-    /// Ready tasks for which no core has been called.
-    pub(super) uncalled: usize,
+    pub(super) is_calling: bool,
+    /// Its executors are gone, so a task that is ready is cancelled.
+    pub(super) is_stranded: bool,
     pub(super) report: Incomplete,
     pub(super) watchers: BTreeMap<u64, Waker>,
     pub(super) last_watcher: u64,
 }
 
 pub(super) struct Starting {
-    pub(super) key: Key,
     pub(super) work: Arc<dyn Work>,
     pub(super) site: &'static Location<'static>,
     pub(super) name: Option<String>,
@@ -130,16 +133,17 @@ impl Plan {
     }
 
     /// Adds to one of a task's lists, and clears out the tasks that are gone instead of growing it.
-    #[inline]
+    #[inline(always)]
     fn list(&mut self, owner: Key, entry: Key, of: fn(&mut Node) -> &mut Keys) {
         let keys = of(&mut self.nodes[owner.slot]);
-        if keys.len() == keys.capacity() {
-            let mut keys = std::mem::take(keys);
-            keys.retain(|&mut key| self.node(key).is_some());
-            keys.reserve(keys.len());
-            *of(&mut self.nodes[owner.slot]) = keys;
+        if keys.len() < keys.capacity() {
+            return keys.push(entry);
         }
-        of(&mut self.nodes[owner.slot]).push(entry);
+        let mut keys = std::mem::take(keys);
+        keys.retain(|&mut key| self.node(key).is_some());
+        keys.reserve(keys.len());
+        keys.push(entry);
+        *of(&mut self.nodes[owner.slot]) = keys;
     }
 
     pub(super) fn start(&mut self, task: TaskId) -> Result<(), GraphError> {
@@ -169,22 +173,30 @@ impl Plan {
             return self.end(key, TaskStatus::Skipped, None);
         }
         node.status = TaskStatus::Ready;
-        self.ready.push(key);
-        self.uncalled += 1;
+        self.ready.push(Reverse(key));
     }
 
-    /// Takes the oldest task that is ready. It counts as running from now on.
-    pub(super) fn take_ready(&mut self) -> Option<Starting> {
-        let key = self.ready.pop()?;
-        let node = &mut self.nodes[key.slot];
-        node.status = TaskStatus::Running;
-        self.running.insert(key, None);
-        Some(Starting { key, work: node.work.take()?, site: node.site, name: self.names.get(&key).cloned() })
+    /// Takes tasks that are ready. They count as running from now on.
+    pub(super) fn take_ready(&mut self, most: usize, batch: &mut Vec<Starting>) {
+        let count = most.min(self.ready.len());
+        self.running += count;
+        for Reverse(key) in std::iter::from_fn(|| self.ready.pop()).take(count) {
+            let node = &mut self.nodes[key.slot];
+            node.status = TaskStatus::Running;
+            let work = node.work.take().expect("a task is ready once");
+            batch.push(Starting { work, site: node.site, name: self.names.get(&key).cloned() });
+        }
+    }
+
+    /// Whether a core must be called, which the caller then does.
+    pub(super) fn should_call(&mut self) -> bool {
+        !self.ready.is_empty() && !self.is_stranded && !std::mem::replace(&mut self.is_calling, true)
     }
 
     pub(super) fn end(&mut self, key: Key, status: TaskStatus, error: Option<TaskError>) {
         let (id, node) = (self.id(key), &mut self.nodes[key.slot]);
-        let was_started = std::mem::replace(&mut node.status, status) != TaskStatus::Created;
+        let was_started = node.status != TaskStatus::Created;
+        self.running -= usize::from(std::mem::replace(&mut node.status, status) == TaskStatus::Running);
         node.predecessors = Keys::new();
         let (work, successors) = (node.work.take(), std::mem::take(&mut node.successors));
         match (status, error) {
@@ -226,8 +238,11 @@ impl Plan {
         }
     }
 
-    /// Tells up to `most` successors of their predecessors' ends. Returns a piece of abandoned work.
-    pub(super) fn pass_on(&mut self, most: usize) -> Option<Arc<dyn Work>> {
+    /// Tells up to `most` successors of their predecessors' ends.
+    pub(super) fn pass_on(&mut self, most: usize) {
+        if let Some(Reverse(key)) = self.is_stranded.then(|| self.ready.pop()).flatten() {
+            self.end(key, TaskStatus::Cancelled, None);
+        }
         for _ in 0..most {
             let Some((successors, went_well)) = self.releases.front_mut() else { break };
             let (next, went_well) = (successors.pop(), *went_well);
@@ -241,34 +256,33 @@ impl Plan {
                 self.review(key);
             }
         }
+    }
+
+    pub(super) fn take_abandoned(&mut self) -> Option<Arc<dyn Work>> {
         self.abandoned.pop()
     }
 
     pub(super) fn has_more_to_pass_on(&self) -> bool {
-        !self.releases.is_empty() || !self.abandoned.is_empty() || self.uncalled > 0
+        !self.releases.is_empty() || !self.abandoned.is_empty() || (self.is_stranded && !self.ready.is_empty())
+    }
+
+    pub(super) fn has_consequences(&self) -> bool {
+        self.has_more_to_pass_on() || !self.watchers.is_empty() || (!self.ready.is_empty() && !self.is_calling)
     }
 
     pub(super) fn is_at_rest(&self) -> bool {
-        self.running.is_empty() && self.ready.is_empty() && !self.has_more_to_pass_on()
+        self.running == 0 && self.ready.is_empty() && !self.has_more_to_pass_on()
     }
 
-    /// Ends every unfinished task that is not running, and takes the fibers of those that are.
+    /// Ends every unfinished task that is not running, and gives the runners of those that are.
     pub(super) fn cancel(&mut self) -> Vec<FarRef> {
         let is_idle = |node: &Node| !node.status.is_final() && node.status != TaskStatus::Running;
         let idle: Vec<_> = self.keys().filter(|(_, node)| is_idle(node)).map(|(key, _)| key).collect();
-        (self.ready, self.waiting, self.uncalled) = (Fifo::default(), 0, 0);
+        (self.ready, self.waiting) = (BinaryHeap::new(), 0);
         idle.into_iter().for_each(|key| self.end(key, TaskStatus::Cancelled, None));
-        self.running.keys().for_each(|key| self.nodes[key.slot].is_doomed = true);
-        self.running.values().flatten().cloned().collect()
-    }
-
-    /// Notes a running task's fiber. Returns it if the task has been cancelled meanwhile.
-    pub(super) fn note_fiber(&mut self, key: Key, fiber: FarRef) -> Option<FarRef> {
-        if self.nodes[key.slot].is_doomed {
-            return Some(fiber);
-        }
-        self.running.insert(key, Some(fiber));
-        None
+        let runners: Vec<_> = self.runners.iter().map(|(slot, runner)| (slot, runner.fiber.clone())).collect();
+        runners.iter().for_each(|&(slot, _)| self.runners[slot].state = RunnerState::Cancelled);
+        runners.into_iter().map(|(_, fiber)| fiber).collect()
     }
 
     /// For a graph at rest.

@@ -1,72 +1,161 @@
 //! Getting ready tasks onto cores, and telling those who wait for the graph.
+//!
+//! While any task is ready, one *call* is out for a core. The core that answers starts a *runner*: a fiber that takes
+//! tasks, runs them as its children, and reports their ends. It takes one at a time, and more only while they prove to
+//! be tiny, so that cores neither hoard long tasks nor queue at the lock for short ones.
 
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
 use std::sync::Arc;
-use std::task::Waker;
+use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use super::plan::{Key, Plan, Starting};
 use super::{TaskError, TaskStatus};
-use crate::kernel::ext;
+use crate::kernel::ext::{self, FarRef, Home, Slot};
 use crate::platform::{Lock, MutexGuard};
-use crate::{Builder, JoinError, SendSpawner, Spawner};
+use crate::{Builder, JoinError, SendSpawner, Spawner, yield_now};
 
+const MOST_AT_ONCE: usize = 16;
+/// A runner takes more at once while a round takes less than this.
+const BRIEF: Duration = Duration::from_micros(20);
 /// How many successors are told of an end under one hold of the lock.
-const RELEASES: usize = 16;
+const RELEASES: usize = 4 * MOST_AT_ONCE;
 
 pub(super) struct Shared {
     pub(super) plan: Lock<Plan>,
     pub(super) on: SendSpawner,
 }
 
-impl Shared {
-    /// Draws the consequences of a change: the first of them at once, and the rest a piece at a time.
-    pub(super) fn carry_on(self: &Arc<Self>, plan: MutexGuard<'_, Plan>, here: Option<Spawner>) {
-        if self.do_a_piece(plan, here) {
-            let this = self.clone();
-            ext::spread(move || this.do_a_piece(this.plan.lock(), None));
-        }
-    }
+/// A runner, as the plan knows it.
+pub(super) struct Runner {
+    pub(super) fiber: FarRef,
+    pub(super) state: RunnerState,
+}
 
-    /// Given an executor that is `here`, it starts one task on that. Returns whether there is more to do.
-    fn do_a_piece(self: &Arc<Self>, mut plan: MutexGuard<'_, Plan>, here: Option<Spawner>) -> bool {
-        let abandoned = plan.pass_on(RELEASES);
-        let own = here.filter(|_| plan.uncalled > 0).and_then(|here| Some((plan.take_ready()?, here)));
-        plan.uncalled -= usize::from(own.is_some());
-        let calls_a_core = plan.uncalled > 0;
-        plan.uncalled -= usize::from(calls_a_core);
-        let (has_more, watchers) =
-            (plan.has_more_to_pass_on(), plan.is_at_rest().then(|| std::mem::take(&mut plan.watchers)));
-        drop(plan);
+#[derive(PartialEq)]
+pub(super) enum RunnerState {
+    /// It will take more tasks in its next turn, so its core needs no other.
+    Taking,
+    Waiting,
+    Cancelled,
+}
 
-        own.into_iter().for_each(|(task, here)| self.launch(task, &here));
-        if calls_a_core {
-            let mut call = Call(Some(self.clone()));
-            self.on.offer(Box::new(move |at| call.answer(at)));
-        }
-        watchers.into_iter().flatten().for_each(|(_, watcher)| Waker::wake(watcher));
-        // Its panic has been printed, and must not keep the rest from being done.
-        abandoned.inspect(|work| _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work.abandon())));
-        has_more
-    }
+/// What a runner shares with its tasks' fibers.
+#[derive(Default)]
+pub(super) struct Bench {
+    slot: Cell<Option<Slot>>,
+    running: Cell<usize>,
+    ended: RefCell<Vec<(Key, TaskStatus, Option<TaskError>)>>,
+    runner: Cell<Option<Waker>>,
+}
 
-    fn launch(self: &Arc<Self>, Starting { key, work, site, name }: Starting, at: &Spawner) {
-        let origin = name.map_or_else(Builder::new, |name| Builder::new().name(name)).used_here().at(site);
-        let fiber = work.start(self.clone(), at, origin);
-        let cancelled = self.plan.lock().note_fiber(key, fiber);
-        cancelled.into_iter().for_each(ext::FarRef::cancel);
-    }
-
-    pub(super) fn task_ended(self: &Arc<Self>, key: Key, outcome: Result<Result<(), TaskError>, JoinError>) {
+impl Bench {
+    pub(super) fn task_ended(&self, key: Key, outcome: Result<Result<(), TaskError>, JoinError>) {
         let (status, error) = match outcome {
             Ok(Ok(())) => (TaskStatus::Done, None),
             Ok(Err(error)) => (TaskStatus::Failed, Some(error)),
             Err(JoinError::Cancelled) => (TaskStatus::Cancelled, None),
             Err(panic) => (TaskStatus::Failed, Some(panic.into())),
         };
+        self.running.update(|count| count - 1);
+        self.ended.borrow_mut().push((key, status, error));
+        self.runner.take().into_iter().for_each(Waker::wake);
+    }
+
+    fn report_to(&self, plan: &mut Plan) -> Slot {
+        self.ended.borrow_mut().drain(..).for_each(|(key, status, error)| plan.end(key, status, error));
+        self.slot.get().expect("a runner is entered before its first turn")
+    }
+
+    async fn next_end(&self) {
+        poll_fn(|cx| {
+            self.runner.set(Some(cx.waker().clone()));
+            if self.ended.borrow().is_empty() { Poll::Pending } else { Poll::Ready(()) }
+        })
+        .await;
+    }
+}
+
+impl Shared {
+    /// Draws the consequences of a change: the first of them at once, and the rest a piece at a time.
+    pub(super) fn carry_on(self: &Arc<Self>, plan: MutexGuard<'_, Plan>) {
+        if self.do_a_piece(plan) {
+            let this = self.clone();
+            ext::spread(move || this.do_a_piece(this.plan.lock()));
+        }
+    }
+
+    /// Returns whether there is more to do.
+    fn do_a_piece(self: &Arc<Self>, mut plan: MutexGuard<'_, Plan>) -> bool {
+        plan.pass_on(RELEASES / MOST_AT_ONCE);
+        let (abandoned, calls_a_core) = (plan.take_abandoned(), plan.should_call());
+        let has_more = plan.has_more_to_pass_on();
+        let watchers = plan.is_at_rest().then(|| std::mem::take(&mut plan.watchers));
+        drop(plan);
+
+        if calls_a_core {
+            let mut call = Call(Some(self.clone()));
+            self.on.offer(Box::new(move |at| call.answer(at)));
+        }
+        // Its panic has been printed, and must not keep the rest from being done.
+        abandoned.inspect(|work| _ = catch_unwind(AssertUnwindSafe(|| work.abandon())));
+        watchers.into_iter().flatten().for_each(|(_, watcher)| watcher.wake());
+        has_more
+    }
+
+    fn answer_call(self: Arc<Self>, at: &Spawner) {
+        let (here, mut plan) = (Home::of(at), self.plan.lock());
+        plan.is_calling = false;
+        if plan.runners.iter().any(|(_, runner)| runner.state == RunnerState::Taking && runner.fiber.is_at(&here)) {
+            return;
+        }
+        let (bench, graph) = (Rc::<Bench>::default(), self.clone());
+        let (body, cleared) = (self.clone().run_tasks(bench.clone()), bench.clone());
+        let fiber = ext::start_root(at, Builder::new().name("graph").used_here(), body, move |_, _| {
+            let mut plan = graph.plan.lock();
+            let slot = cleared.report_to(&mut plan);
+            plan.runners.remove(slot);
+            graph.carry_on(plan);
+        });
+        bench.slot.set(Some(plan.runners.insert(Runner { fiber, state: RunnerState::Taking })));
+    }
+
+    async fn run_tasks(self: Arc<Self>, bench: Rc<Bench>) {
+        let (mut batch, mut most) = (Vec::new(), 1);
+        loop {
+            self.exchange(&bench, if bench.running.get() == 0 { most } else { 0 }, &mut batch);
+            if batch.is_empty() {
+                if bench.running.get() == 0 {
+                    return;
+                }
+                most = 1;
+                bench.next_end().await;
+                continue;
+            }
+            let began = ext::clock_now();
+            bench.running.set(batch.len());
+            for Starting { work, site, name } in batch.drain(..) {
+                let options = name.map_or_else(Builder::new, |name| Builder::new().name(name));
+                work.start(bench.clone(), options.used_here().at(site));
+            }
+            yield_now().await;
+            most = if ext::clock_now() - began < BRIEF { (2 * most).min(MOST_AT_ONCE) } else { most.div_ceil(4) };
+        }
+    }
+
+    /// Reports the tasks that have ended, and takes up to `most` more.
+    fn exchange(self: &Arc<Self>, bench: &Bench, most: usize, batch: &mut Vec<Starting>) {
         let mut plan = self.plan.lock();
-        plan.running.remove(&key);
-        plan.end(key, status, error);
-        // This core has just come free, and has the predecessor's data in its cache.
-        self.carry_on(plan, ext::open_executor());
+        let slot = bench.report_to(&mut plan);
+        plan.pass_on(RELEASES);
+        if plan.runners[slot].state != RunnerState::Cancelled {
+            plan.take_ready(most, batch);
+            plan.runners[slot].state = if batch.is_empty() { RunnerState::Waiting } else { RunnerState::Taking };
+        }
+        self.carry_on(plan);
     }
 }
 
@@ -80,28 +169,21 @@ impl Drop for Shared {
     }
 }
 
-/// Asks a core to start one ready task. If there is no core any more, it cancels one.
+/// Dropped unanswered, it means that the executors are gone.
 struct Call(Option<Arc<Shared>>);
 
 impl Call {
     fn answer(&mut self, at: &Spawner) {
-        let Some(graph) = self.0.take() else { return };
-        let task = graph.plan.lock().take_ready();
-        task.into_iter().for_each(|task| graph.launch(task, at));
+        self.0.take().into_iter().for_each(|graph| graph.answer_call(at));
     }
 }
 
 impl Drop for Call {
     fn drop(&mut self) {
-        let Some(graph) = self.0.take() else { return };
-        let Some(task) = graph.plan.lock().take_ready() else { return };
-        task.work.abandon();
-        let mut plan = graph.plan.lock();
-        plan.running.remove(&task.key);
-        plan.end(task.key, TaskStatus::Cancelled, None);
-        // Whoever made this call goes on to the others. To do so from here would recurse.
-        if plan.uncalled == 0 {
-            graph.carry_on(plan, None);
+        if let Some(graph) = self.0.take() {
+            let mut plan = graph.plan.lock();
+            plan.is_stranded = true;
+            graph.carry_on(plan);
         }
     }
 }

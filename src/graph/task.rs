@@ -3,12 +3,13 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
+use std::rc::Rc;
 use std::sync::{Arc, OnceLock, Weak};
 
+use super::TaskError;
 use super::plan::Key;
-use super::{Shared, TaskError};
-use crate::Spawner;
-use crate::kernel::ext::{self, FarRef, Origin};
+use super::runner::{Bench, Shared};
+use crate::kernel::ext::{self, Origin};
 use crate::platform::Lock;
 
 /// A task's number. It means something for as long as the task is unfinished, or has a handle.
@@ -76,7 +77,8 @@ impl<T, W: ?Sized> Drop for Cell<T, W> {
 }
 
 pub(super) trait Work: Send + Sync {
-    fn start(self: Arc<Self>, graph: Arc<Shared>, at: &Spawner, origin: Origin) -> FarRef;
+    /// Starts it as a child of the running fiber.
+    fn start(self: Arc<Self>, bench: Rc<Bench>, origin: Origin);
 
     /// Drops the closure, which a handle would otherwise keep.
     fn abandon(&self);
@@ -87,11 +89,11 @@ where
     T: Send + Sync + 'static,
     F: AsyncFnOnce() -> Result<T, TaskError> + Send + 'static,
 {
-    fn start(self: Arc<Self>, graph: Arc<Shared>, at: &Spawner, origin: Origin) -> FarRef {
+    fn start(self: Arc<Self>, bench: Rc<Bench>, origin: Origin) {
         let work = self.work.lock().take().expect("a task starts once");
-        ext::start_root(at, origin, async move { work().await }, move |result, _| {
+        ext::start_child(origin, async move { work().await }, move |result, _| {
             let outcome = result.map(|result| result.map(|output| _ = self.output.set(output)));
-            graph.task_ended(self.id.key, outcome);
+            bench.task_ended(self.id.key, outcome);
         })
     }
 

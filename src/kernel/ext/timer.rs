@@ -22,6 +22,11 @@ pub(crate) fn require_timer_now(what: &str) -> Instant {
     context::in_fiber(what, START_A_FIBER, |kernel, _| kernel.host.timer_clock().now())
 }
 
+/// The time that the running fiber's deadlines follow.
+pub(crate) fn clock_now() -> Instant {
+    context::in_fiber("the clock was read", START_A_FIBER, |kernel, _| kernel.host.clock.now())
+}
+
 pub(crate) fn running_frame() -> Frame {
     context::in_fiber("`next_frame` was awaited", START_A_FIBER, |kernel, _| kernel.frame.get())
 }
