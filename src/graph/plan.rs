@@ -8,10 +8,10 @@ use std::task::Waker;
 
 use smallvec::SmallVec;
 
-use super::runner::{Runner, RunnerState};
+use super::runner::Runner;
 use super::task::Work;
 use super::{GraphError, Incomplete, TaskError, TaskId, TaskStatus};
-use crate::kernel::ext::{FarRef, Fifo, Slot, Table};
+use crate::kernel::ext::{Epitaph, FarRef, Fifo, Home, Slot, Table};
 
 /// A repeat of one of a task's latest edges is not stored. Others are, and count and are released twice.
 const RECENT_EDGES: usize = 8;
@@ -52,6 +52,10 @@ pub(super) struct Plan {
     /// Work that will never run, to be dropped outside the lock.
     abandoned: Fifo<Arc<dyn Work>>,
     pub(super) runners: Table<Runner>,
+    /// Those that will take more tasks in their next turn, so that their cores need no other.
+    pub(super) taking: Vec<Slot>,
+    /// Where, and as whom, the graph can report a failure.
+    pub(super) last_runner: Option<(Home, Epitaph)>,
     running: usize,
     waiting: usize,
     pub(super) is_calling: bool,
@@ -281,7 +285,8 @@ impl Plan {
         (self.ready, self.waiting) = (BinaryHeap::new(), 0);
         idle.into_iter().for_each(|key| self.end(key, TaskStatus::Cancelled, None));
         let runners: Vec<_> = self.runners.iter().map(|(slot, runner)| (slot, runner.fiber.clone())).collect();
-        runners.iter().for_each(|&(slot, _)| self.runners[slot].state = RunnerState::Cancelled);
+        runners.iter().for_each(|&(slot, _)| self.runners[slot].is_cancelled = true);
+        self.taking.clear();
         runners.into_iter().map(|(_, fiber)| fiber).collect()
     }
 

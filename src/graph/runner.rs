@@ -32,15 +32,7 @@ pub(super) struct Shared {
 /// A runner, as the plan knows it.
 pub(super) struct Runner {
     pub(super) fiber: FarRef,
-    pub(super) state: RunnerState,
-}
-
-#[derive(PartialEq)]
-pub(super) enum RunnerState {
-    /// It will take more tasks in its next turn, so its core needs no other.
-    Taking,
-    Waiting,
-    Cancelled,
+    pub(super) is_cancelled: bool,
 }
 
 /// What a runner shares with its tasks' fibers.
@@ -109,18 +101,22 @@ impl Shared {
     fn answer_call(self: Arc<Self>, at: &Spawner) {
         let (here, mut plan) = (Home::of(at), self.plan.lock());
         plan.is_calling = false;
-        if plan.runners.iter().any(|(_, runner)| runner.state == RunnerState::Taking && runner.fiber.is_at(&here)) {
+        if plan.taking.iter().any(|&slot| plan.runners[slot].fiber.is_at(&here)) {
             return;
         }
         let (bench, graph) = (Rc::<Bench>::default(), self.clone());
         let (body, cleared) = (self.clone().run_tasks(bench.clone()), bench.clone());
-        let fiber = ext::start_root(at, Builder::new().name("graph").used_here(), body, move |_, _| {
+        let fiber = ext::start_root(at, Builder::new().name("graph").used_here(), body, move |_, epitaph| {
             let mut plan = graph.plan.lock();
             let slot = cleared.report_to(&mut plan);
             plan.runners.remove(slot);
+            plan.taking.retain(|&other| other != slot);
+            plan.last_runner = Some((here, epitaph));
             graph.carry_on(plan);
         });
-        bench.slot.set(Some(plan.runners.insert(Runner { fiber, state: RunnerState::Taking })));
+        let slot = plan.runners.insert(Runner { fiber, is_cancelled: false });
+        bench.slot.set(Some(slot));
+        plan.taking.push(slot);
     }
 
     async fn run_tasks(self: Arc<Self>, bench: Rc<Bench>) {
@@ -136,13 +132,14 @@ impl Shared {
                 continue;
             }
             let began = ext::clock_now();
-            bench.running.set(batch.len());
+            let count = batch.len();
+            bench.running.set(count);
             for Starting { work, site, name } in batch.drain(..) {
                 let options = name.map_or_else(Builder::new, |name| Builder::new().name(name));
                 work.start(bench.clone(), options.used_here().at(site));
             }
             yield_now().await;
-            most = if ext::clock_now() - began < BRIEF { (2 * most).min(MOST_AT_ONCE) } else { most.div_ceil(4) };
+            most = if ext::clock_now() - began < BRIEF { (2 * count).min(MOST_AT_ONCE) } else { count.div_ceil(4) };
         }
     }
 
@@ -151,21 +148,25 @@ impl Shared {
         let mut plan = self.plan.lock();
         let slot = bench.report_to(&mut plan);
         plan.pass_on(RELEASES);
-        if plan.runners[slot].state != RunnerState::Cancelled {
+        if !plan.runners[slot].is_cancelled {
             plan.take_ready(most, batch);
-            plan.runners[slot].state = if batch.is_empty() { RunnerState::Waiting } else { RunnerState::Taking };
         }
+        plan.taking.retain(|&other| other != slot);
+        plan.taking.extend(Some(slot).filter(|_| !batch.is_empty()));
         self.carry_on(plan);
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        let report = std::mem::take(&mut self.plan.get_mut().report);
-        if !report.failed.is_empty() {
-            let text = format!("a graph was dropped with failures that `finished` had not reported; {report}");
-            Builder::new().name("graph").spawn_via(&self.on, async || ext::fail(text)).detach();
+        let mut plan = std::mem::take(self.plan.get_mut());
+        if let Some((home, runner)) = plan.last_runner.take().filter(|_| !plan.report.failed.is_empty()) {
+            let text = format!("a graph was dropped with failures that `finished` had not reported; {}", plan.report);
+            home.report(&runner, JoinError::Failed(text));
         }
+        // A task's closure may own its predecessor, so dropping them together would recurse along a chain.
+        plan.cancel();
+        ext::spread(move || plan.take_abandoned().inspect(|work| work.abandon()).is_some());
     }
 }
 

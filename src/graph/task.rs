@@ -3,12 +3,14 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock, Weak};
 
 use super::TaskError;
 use super::plan::Key;
 use super::runner::{Bench, Shared};
+use crate::JoinError;
 use crate::kernel::ext::{self, Origin};
 use crate::platform::Lock;
 
@@ -93,7 +95,9 @@ where
         let work = self.work.lock().take().expect("a task starts once");
         ext::start_child(origin, async move { work().await }, move |result, _| {
             let outcome = result.map(|result| result.map(|output| _ = self.output.set(output)));
-            bench.task_ended(self.id.key, outcome);
+            // With no handle left, this drops the output.
+            let (key, dropped) = (self.id.key, catch_unwind(AssertUnwindSafe(move || drop(self))));
+            bench.task_ended(key, dropped.map_err(JoinError::from_panic).and(outcome));
         })
     }
 

@@ -190,3 +190,26 @@ fn dropping_the_cores_cancels_forks_wherever_they_are() {
     drop(cores);
     assert!(matches!(block_on(parent), Err(JoinError::Cancelled)) && drops.get() == 2);
 }
+
+#[test]
+fn a_busy_core_leaves_long_forks_for_others_to_take() {
+    let (clock, started) = (fiberize::ManualClock::new(), Tally::default());
+    let (shared, count) = (clock.clone(), started.clone());
+    let cores = Cores::builder().threads(1).executor(move |_, options| options.clock(shared.clone())).build().unwrap();
+    let most_started = cores.block_on(async move || {
+        let mut handles = Vec::new();
+        for (clock, count) in vec![(clock, count.clone()); 8] {
+            let long = async move || {
+                count.add();
+                for _ in 0..20 {
+                    clock.advance(crate::support::ms(1));
+                    fiberize::checkpoint().await;
+                }
+                count.get()
+            };
+            handles.push(fork(long).await);
+        }
+        futures_util::future::join_all(handles).await.remove(0).unwrap()
+    });
+    assert!(most_started <= 3 && started.get() == 8, "{most_started} had started");
+}

@@ -171,3 +171,31 @@ fn check_a_random_graph(cores: &Cores, seed: u64) {
     };
     assert!(edges.iter().all(is_in_order), "seed {seed}");
 }
+
+#[test]
+fn a_long_chain_that_never_ran_is_dropped_on_a_small_stack() {
+    on_a_small_stack(|| {
+        let (rig, drops) = (Rig::new(), crate::support::Tally::default());
+        let graph = Graph::new(rig.send_spawner());
+        (0..20_000).map(|_| drops.guard()).fold(graph.create(async || Ok(())), |last, guard| {
+            graph
+                .after(last, async |_| {
+                    drop(guard);
+                    Ok(())
+                })
+                .unwrap()
+        });
+        drop(graph);
+        assert_eq!(drops.get(), 20_000);
+    });
+}
+
+#[test]
+fn an_output_whose_drop_panics_fails_its_task_which_a_dropped_graph_reports_at_once() {
+    let mut rig = Rig::new();
+    let graph = Graph::new(rig.send_spawner());
+    graph.start(graph.create(async || Ok(crate::support::on_drop(|| panic!("bomb")))).id()).unwrap();
+    rig.settle();
+    drop(graph);
+    assert_mentions(&rig.failures.take(), &["bomb"]);
+}

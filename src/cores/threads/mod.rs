@@ -108,7 +108,7 @@ impl Cores {
     }
 
     /// Blocks until every fiber has finished, or `limit` has passed, and then drops the cores. Stop actors first: one
-    /// that only waits for mail has not finished.
+    /// that only waits for mail has not finished. A host that must not block can call this from a thread of its own.
     ///
     /// # Errors
     /// If the time ran out, and so fibers were cancelled.
@@ -118,7 +118,7 @@ impl Cores {
         // A fiber may start another on a core that has been asked already, so the answer must be the same twice.
         let mut earlier = None;
         loop {
-            let counts = self.fiber_counts(left().max(SHUTDOWN_POLL * 100)).ok_or(Unfinished(()))?;
+            let counts = self.fiber_counts(|| left().max(SHUTDOWN_POLL * 100)).ok_or(Unfinished(()))?;
             if counts.iter().any(|&(_, alive)| alive > 0) {
                 (!left().is_zero()).then(|| std::thread::sleep(SHUTDOWN_POLL.min(left()))).ok_or(Unfinished(()))?;
             } else if earlier.replace(counts.clone()) == Some(counts) {
@@ -128,11 +128,11 @@ impl Cores {
     }
 
     /// `None` if a core does not answer in time.
-    fn fiber_counts(&self, patience: Duration) -> Option<Vec<(u64, usize)>> {
+    fn fiber_counts(&self, patience: impl Fn() -> Duration) -> Option<Vec<(u64, usize)>> {
         let ask = |core: &crew::Core| {
             let (answer, answers) = mpsc::channel();
             core.home().post(move |at| _ = answer.send(ext::fiber_counts(at)));
-            answers.recv_timeout(patience).ok()
+            answers.recv_timeout(patience()).ok()
         };
         self.crew.cores.iter().map(ask).collect()
     }

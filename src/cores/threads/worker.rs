@@ -8,12 +8,11 @@ use std::time::Duration;
 
 use parking::Parker;
 
-use super::crew::{Crew, OwnForks};
-use crate::kernel::ext::{self, Driver, Terms};
+use super::crew::{Core, Crew, OwnForks};
+use crate::kernel::ext::{self, Driver, Fork, Terms};
 use crate::platform::{park_for, spin_until};
-use crate::{Executor, Status};
+use crate::{Executor, Spawner, Status};
 
-/// A busy core starts one more of its own forks after each.
 const SLICE: Duration = Duration::from_millis(1);
 /// About what a sleep and a wake cost, so that spinning at most doubles the price of waiting.
 const SPIN: Duration = Duration::from_micros(50);
@@ -23,10 +22,14 @@ pub(super) fn work(crew: &Arc<Crew>, index: usize, parker: &Parker, mut executor
     ext::offer_forks(&at, OwnForks(crew.clone(), index));
     let unparker = Waker::from(parker.unparker());
     let mut driver = Driver::new(&mut executor);
+    let mut trickle = Trickle::default();
     let mut round = || {
         core.publish_load(driver.executor().fiber_count(), true);
         let is_idle = driver.run_for(SLICE, Terms::USUAL) != Status::OutOfTime;
-        if core.start_own_fork(&at) || !is_idle || crew.steal(index, &at, false) {
+        if !is_idle {
+            return trickle.after_a_busy_slice(core, &at);
+        }
+        if core.start_own_fork(&at).is_some() || crew.steal(index, &at, false) {
             return;
         }
         core.publish_load(driver.executor().fiber_count(), false);
@@ -45,4 +48,31 @@ pub(super) fn work(crew: &Arc<Crew>, index: usize, parker: &Parker, mut executor
         _ = catch_unwind(AssertUnwindSafe(&mut round));
     }
     core.close();
+}
+
+/// How a busy core gets round to the forks that nobody joins, without taking those that another core soon could.
+#[derive(Default)]
+struct Trickle {
+    last: Option<Arc<dyn Fork>>,
+    slices_since: u32,
+    count: usize,
+}
+
+impl Trickle {
+    /// How many slices the last fork may compute for before another starts beside it.
+    const PATIENCE: u32 = 100;
+    /// A recursion's queue is no longer than this, and its oldest forks are large.
+    const KEPT_FOR_THIEVES: usize = 32;
+
+    fn after_a_busy_slice(&mut self, core: &Core, at: &Spawner) {
+        self.slices_since += 1;
+        self.count = match self.last.as_ref().map(|fork| fork.is_runnable(at)) {
+            Some(Some(true)) if self.slices_since < Self::PATIENCE => return,
+            Some(None) if self.slices_since == 1 => {
+                (2 * self.count).min(1 + core.fork_count().saturating_sub(Self::KEPT_FOR_THIEVES) / 2)
+            }
+            _ => 1,
+        };
+        (self.last, self.slices_since) = ((0..self.count).map_while(|_| core.start_own_fork(at)).last(), 0);
+    }
 }
