@@ -35,6 +35,7 @@ pub mod host;
 pub mod inspect;
 mod kernel;
 mod platform;
+pub mod sim;
 pub mod sync;
 mod syscall;
 pub mod time;
@@ -62,4 +63,5 @@ pub mod futures {
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/hosts.md")]
 #[doc = include_str!("../docs/inspect.md")]
+#[doc = include_str!("../docs/testing.md")]
 struct Manual;

@@ -134,3 +134,16 @@ fn of_two_actors_that_ask_each_other_at_once_at_least_one_is_told_and_neither_ha
         assert!(deadlocks.get() >= 1);
     });
 }
+
+#[test]
+fn registering_races_the_exit_and_leaves_no_name() {
+    model(|| {
+        let (mut executor, registry) = (Executor::new(), actor::Registry::new());
+        let actor = Builder::new().spawn_on(&executor.spawner(), async |_: Mailbox<()>| {});
+        let (pid, shared) = (actor.clone(), registry.clone());
+        let registrar = spawn(move || _ = shared.register("n", &pid));
+        executor.block_on(actor.exited());
+        registrar.join().unwrap();
+        assert!(registry.entries().is_empty());
+    });
+}

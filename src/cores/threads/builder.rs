@@ -6,9 +6,12 @@ use parking::Parker;
 
 use super::crew::Crew;
 use super::{Cores, worker};
-use crate::kernel::ext::Home;
+use crate::kernel::ext::{self, Home};
 use crate::platform::{Lock, spawn_thread};
 use crate::{Executor, ExecutorBuilder};
+
+/// A simulation must not depend on the machine.
+const SIMULATED_CORES: usize = 2;
 
 type Options = Arc<dyn Fn(usize, ExecutorBuilder) -> ExecutorBuilder + Send + Sync>;
 type Pin = fn(usize) -> io::Result<()>;
@@ -76,6 +79,10 @@ impl CoresBuilder {
         }
         if self.name.contains('\0') {
             return Err(io::Error::new(ErrorKind::InvalidInput, "a thread's name cannot contain NUL"));
+        }
+        if let Some(simulator) = ext::stepping::simulator() {
+            let spawners = vec![simulator; self.threads.unwrap_or(SIMULATED_CORES)];
+            return Ok(Cores { crew: Arc::new(Crew::new(std::iter::empty())), threads: Vec::new(), spawners });
         }
         let parkers: Vec<_> = (0..count).map(|_| Parker::new()).collect();
         let crew = Arc::new(Crew::new(parkers.iter().map(Parker::unparker)));

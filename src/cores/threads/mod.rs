@@ -70,7 +70,7 @@ impl Cores {
     #[track_caller]
     pub fn block_on<T: Send + 'static>(&self, body: impl AsyncFnOnce() -> T + Send + 'static) -> T {
         assert!(
-            self.own_index().is_none(),
+            self.own_index().is_none() && !self.is_simulated(),
             "`Cores::block_on` would block one of its own cores; await `spawn` instead"
         );
         match crate::block_on(self.spawn(body)) {
@@ -82,6 +82,9 @@ impl Cores {
 
     /// Places each spawn as [`spawn`](Self::spawn) does. An actor stays where it is placed.
     pub fn spawner(&self) -> SendSpawner {
+        if self.is_simulated() {
+            return self.spawners[0].clone();
+        }
         ext::spawner_through(Arc::new(Placement(self.crew.clone())))
     }
 
@@ -93,7 +96,7 @@ impl Cores {
     /// The fibers of every core, each core's as they were between two of its turns.
     pub fn snapshot(&self) -> SendHandle<Snapshot> {
         let options = || Builder::new().name("snapshot").priority(Priority::High);
-        let spawners = self.spawners.clone();
+        let spawners = self.spawners[..self.crew.cores.len().max(1)].to_vec();
         options().spawn_via(&self.spawners[0], async move || {
             let (mut whole, me) = (crate::spawner().snapshot(), crate::current().id());
             whole.fibers.retain(|fiber| fiber.id != me);
@@ -135,6 +138,10 @@ impl Cores {
             answers.recv_timeout(patience()).ok()
         };
         self.crew.cores.iter().map(ask).collect()
+    }
+
+    fn is_simulated(&self) -> bool {
+        self.crew.cores.is_empty()
     }
 
     fn own_index(&self) -> Option<usize> {

@@ -17,11 +17,10 @@ pub use block_on::block_on;
 pub use builder::ExecutorBuilder;
 pub use counters::Counters;
 use runner::Runner;
-pub(crate) use runner::Terms;
+pub(crate) use runner::{Terms, Turns};
 
 use super::context;
-use super::fiber::{JoinHandle, SendSpawner, Spawner, Target, print_failure};
-use super::remote::Home;
+use super::fiber::{JoinHandle, SendSpawner, Spawner, print_failure};
 use super::state::{Kernel, Phase};
 use crate::platform::Instant;
 
@@ -90,7 +89,7 @@ impl Executor {
 
     /// Starts root fibers from any thread.
     pub fn send_spawner(&self) -> SendSpawner {
-        SendSpawner(Target::One(Home(self.runner.kernel.inbox.clone())))
+        SendSpawner::of(&self.runner.kernel)
     }
 
     /// Runs fibers until `deadline`, or until none can run. It never blocks.

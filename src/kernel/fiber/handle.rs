@@ -14,6 +14,13 @@ pub struct FiberId {
     pub(in crate::kernel) serial: u64,
 }
 
+impl FiberId {
+    /// Its number on its executor.
+    pub(crate) fn serial(self) -> u64 {
+        self.serial
+    }
+}
+
 impl fmt::Display for FiberId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.executor, self.serial)

@@ -63,6 +63,10 @@ pub(in crate::kernel) enum Target {
 }
 
 impl SendSpawner {
+    pub(in crate::kernel) fn of(kernel: &Kernel) -> Self {
+        Self(Target::One(Home(kernel.inbox.clone())))
+    }
+
     /// Where its next fiber would go.
     pub(crate) fn choose(&self) -> Home {
         match &self.0 {

@@ -71,6 +71,10 @@ impl Inbox {
         self.state.load(Relaxed) == ASLEEP
     }
 
+    pub(in crate::kernel) fn has_letters(&self) -> bool {
+        !self.letters.is_empty()
+    }
+
     /// Ends the executor's sleep, if any. After `true`, it must pop until the queue is empty before it sleeps again.
     pub(in crate::kernel) fn check(&self) -> bool {
         self.state.load(Relaxed) != AWAKE && self.state.swap(AWAKE, Acquire) == MAIL

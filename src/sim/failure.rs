@@ -1,0 +1,69 @@
+use std::fmt;
+
+use super::{REPLAY, Schedule};
+
+/// A run that went wrong, and how to see it again.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Failure {
+    /// What sort of wrong.
+    pub kind: FailureKind,
+    /// The panic or the error, or who waits on whom.
+    pub message: String,
+    /// The seed that found it, if one did.
+    pub seed: Option<u64>,
+    /// The run, after shrinking.
+    pub schedule: Schedule,
+    /// Its last syscalls and faults, oldest first.
+    pub last_events: Vec<String>,
+    /// How many runs it took to find.
+    pub runs: u64,
+}
+
+/// What sort of wrong a run went.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// The root panicked, gave an error, or was cancelled.
+    Root,
+    /// Another fiber or an actor failed, and nothing saw it.
+    Unobserved,
+    /// The root has not finished, nothing can run, and no timer is set.
+    Deadlock,
+    /// The run passed the [step limit](super::Sim::step_limit).
+    Livelock,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "run {}", self.runs)?;
+        self.seed.iter().try_for_each(|seed| write!(f, ", with the seed {seed},"))?;
+        writeln!(f, " failed: {}\nits last events:", self.message.trim_end())?;
+        self.last_events.iter().try_for_each(|event| writeln!(f, "  {event}"))?;
+        write!(f, "to replay it, run this test alone with {REPLAY}={}", self.schedule)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// What a simulated program may return: `()`, or a `Result<(), E>`, whose error fails the run. It is sealed.
+pub trait Verdict: Sealed + 'static {}
+
+impl Verdict for () {}
+impl<E: fmt::Display + 'static> Verdict for Result<(), E> {}
+
+pub trait Sealed {
+    fn complaint(self) -> Option<String>;
+}
+
+impl Sealed for () {
+    fn complaint(self) -> Option<String> {
+        None
+    }
+}
+
+impl<E: fmt::Display> Sealed for Result<(), E> {
+    fn complaint(self) -> Option<String> {
+        self.err().map(|error| error.to_string())
+    }
+}
