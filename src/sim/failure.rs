@@ -10,6 +10,8 @@ pub struct Failure {
     pub kind: FailureKind,
     /// The panic or the error, or who waits on whom.
     pub message: String,
+    /// The message as first found, if shrinking changed it. That may be a second fault.
+    pub before_shrinking: Option<Box<str>>,
     /// The seed that found it, if one did.
     pub seed: Option<u64>,
     /// The run, after shrinking.
@@ -38,7 +40,9 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "run {}", self.runs)?;
         self.seed.iter().try_for_each(|seed| write!(f, ", with the seed {seed},"))?;
-        writeln!(f, " failed: {}\nits last events:", self.message.trim_end())?;
+        writeln!(f, " failed: {}", self.message.trim_end())?;
+        self.before_shrinking.iter().try_for_each(|first| writeln!(f, "before shrinking: {}", first.trim_end()))?;
+        writeln!(f, "its last events:")?;
         self.last_events.iter().try_for_each(|event| writeln!(f, "  {event}"))?;
         write!(f, "to replay it, run this test alone with {REPLAY}={}", self.schedule)
     }

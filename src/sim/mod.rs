@@ -24,6 +24,7 @@
 //! ```
 
 mod failure;
+mod journal;
 mod run;
 mod schedule;
 mod search;
@@ -85,6 +86,7 @@ impl Sim {
     }
 
     /// Every interleaving in which a fiber that could go on is switched away from at most so many times.
+    /// After a yield the usual way is round robin, and any other counts as one.
     /// Two find most races, and `usize::MAX` tries all.
     pub fn exhaustive(preemptions: usize) -> Self {
         Self::of(Runs::Exhaustive { preemptions })
@@ -107,7 +109,7 @@ impl Sim {
     }
 
     /// Also tries each run with a fiber of this name cancelled, or an actor of this name killed, before each of its
-    /// steps and everyone else's. A run has at most one such fault.
+    /// steps and everyone else's. A run has at most one such fault, and a run of *n* steps brings *n* more runs.
     pub fn cancel_at_every_step(mut self, name: impl Into<String>) -> Self {
         self.victims.push(name.into());
         self
@@ -131,7 +133,8 @@ impl Sim {
     /// The first run that goes wrong, shrunk.
     ///
     /// # Panics
-    /// If `FIBERIZE_REPLAY` holds no schedule, or a search finds that the program does not repeat itself.
+    /// If `FIBERIZE_REPLAY` holds no schedule, a replayed schedule does not fit the program, no fiber ever has a
+    /// victim's name, or an exhaustive search notices that the program does not repeat itself.
     #[track_caller]
     pub fn try_check<V: Verdict>(&self, program: impl AsyncFn() -> V + 'static) -> Result<Report, Failure> {
         let program = Rc::new(program);
@@ -142,16 +145,19 @@ impl Sim {
         let replay =
             std::env::var_os(REPLAY).filter(|text| !text.is_empty()).map(|text| text.to_string_lossy().parse());
         let replay = replay.map(|parsed| Runs::Replay(parsed.unwrap_or_else(|error| panic!("{REPLAY}: {error}"))));
-        let search = Search { options: self, program: &root };
-        match replay.as_ref().unwrap_or(&self.runs) {
-            Runs::Replay(schedule) => {
-                search.follow(schedule).failure.map_or(Ok(Report { runs: 1, is_exhaustive: false }), Err)
-            }
-            Runs::Seeds(seeds) => search.at_random(seeds.clone()).map_err(|failure| search.shrink(failure)),
-            Runs::Exhaustive { preemptions } => {
-                search.exhaustively(*preemptions, self.run_limit).map_err(|failure| search.shrink(failure))
-            }
+        let search = Search::new(self, &root);
+        let searched = match replay.as_ref().unwrap_or(&self.runs) {
+            Runs::Replay(schedule) => return search.replay(schedule),
+            Runs::Seeds(seeds) => search.at_random(seeds.clone()),
+            Runs::Exhaustive { preemptions } => search.exhaustively(*preemptions, self.run_limit),
+        };
+        let report = searched.map_err(|failure| search.shrink(failure))?;
+        if let Some(name) = search.missing_victim() {
+            panic!(
+                "no fiber was named {name:?}, so none was cancelled; check the name given to `cancel_at_every_step`"
+            );
         }
+        Ok(report)
     }
 }
 

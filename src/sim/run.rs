@@ -1,21 +1,20 @@
 //! One run: the real executor, a step at a time.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, VecDeque};
-use std::panic::Location;
+use std::collections::{BTreeMap, BTreeSet};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::journal::{Entry, Journal, called};
 use super::schedule::{Choice, Kind, Schedule};
 use super::{Failure, FailureKind, Sim};
-use crate::inspect::{Call, Event, Observation, State};
+use crate::inspect::State;
 use crate::kernel::ext::{Driver, Terms, Turns, stepping};
-use crate::{Builder, Executor, Fiber, FiberId, JoinHandle, ManualClock, Spawner, Status};
+use crate::{Builder, Executor, FiberId, JoinHandle, ManualClock, Spawner, Status};
 
-const EVENTS_KEPT: usize = 20;
-/// As in a real turn, so that a loop which waits on a checkpoint lets the others run.
-const MOST_STEPS_IN_A_ROW: usize = 2000;
+/// As long as a real turn. Without it, a loop that waits for another fiber would pass for a livelock.
+const MOST_STEPS_PASSED_OVER: usize = 2000;
 const FRAME: Duration = Duration::from_nanos(1_000_000_000 / 60);
 
 /// Gives a complaint if it went wrong.
@@ -24,49 +23,10 @@ pub(super) type Root = Pin<Box<dyn Future<Output = Option<String>>>>;
 pub(super) struct Outcome {
     pub(super) choices: Vec<Choice>,
     pub(super) failure: Option<Failure>,
+    pub(super) victims_met: BTreeSet<String>,
 }
 
 type Wrong = (FailureKind, String);
-
-#[derive(Default)]
-struct Journal {
-    events: VecDeque<Entry>,
-    last_calls: BTreeMap<FiberId, &'static Location<'static>>,
-    /// The latest turn ended at a syscall, and not by yielding.
-    ended_at_a_call: bool,
-    unobserved: Option<String>,
-}
-
-enum Entry {
-    Call(Fiber, Call, &'static Location<'static>),
-    Fault(String),
-}
-
-impl Journal {
-    fn add(&mut self, entry: Entry) {
-        self.events.push_back(entry);
-        self.events.drain(..self.events.len().saturating_sub(EVENTS_KEPT));
-    }
-
-    fn observe(&mut self, seen: &Observation<'_>) {
-        match seen.event {
-            Event::TurnBegan { .. } => self.ended_at_a_call = false,
-            Event::StepEnded { .. } => self.ended_at_a_call = true,
-            Event::Syscall { fiber, call, site, .. } => {
-                self.ended_at_a_call = true;
-                self.last_calls.insert(fiber.id(), site);
-                self.add(Entry::Call(fiber.clone(), call, site));
-            }
-            Event::TurnEnded { fiber, .. } if fiber.is_finished() => _ = self.last_calls.remove(&fiber.id()),
-            _ => {}
-        }
-    }
-}
-
-/// Without the executor's number, which differs from run to run.
-fn called(id: FiberId, name: Option<&str>) -> String {
-    name.map_or_else(|| format!("fiber {}", id.serial()), |name| format!("fiber {} {name:?}", id.serial()))
-}
 
 struct Run<'a> {
     options: &'a Sim,
@@ -76,8 +36,10 @@ struct Run<'a> {
     journal: Rc<RefCell<Journal>>,
     decide: &'a mut dyn FnMut(usize, Kind, usize) -> usize,
     choices: Vec<Choice>,
-    /// Who took the latest step, and how many in a row.
-    streak: Option<(FiberId, usize)>,
+    latest: Option<FiberId>,
+    /// For how many steps each fiber that can run has not.
+    passed_over: BTreeMap<FiberId, usize>,
+    victims_met: BTreeSet<String>,
     has_had_its_fault: bool,
 }
 
@@ -106,29 +68,31 @@ pub(super) fn run(options: &Sim, root: Root, decide: &mut dyn FnMut(usize, Kind,
         journal: journal.clone(),
         decide,
         choices,
-        streak: None,
+        latest: None,
+        passed_over: BTreeMap::new(),
+        victims_met: BTreeSet::new(),
         has_had_its_fault: false,
     };
-    let (ending, choices) = (run.play_out(root), std::mem::take(&mut run.choices));
+    let ending = run.play_out(root);
+    let (choices, victims_met) = (std::mem::take(&mut run.choices), std::mem::take(&mut run.victims_met));
     drop(run);
     let events = std::mem::take(&mut journal.borrow_mut().events);
     drop(executor);
 
     let late = journal.borrow_mut().unobserved.take().map(|message| (FailureKind::Unobserved, message));
     let failure = ending.err().or(late).map(|(kind, message)| {
-        let in_words = |entry| match entry {
-            Entry::Call(fiber, call, site) => format!("{}: {call}, at {site}", called(fiber.id(), fiber.name())),
-            Entry::Fault(victim) => format!("{victim} is cancelled, as a fault"),
-        };
-        let (schedule, last_events) = (Schedule::of(&choices), events.into_iter().map(in_words).collect());
-        Failure { kind, message, seed: None, schedule, last_events, runs: 1 }
+        let (schedule, last_events) = (Schedule::of(&choices), events.iter().map(Entry::to_string).collect());
+        Failure { kind, message, before_shrinking: None, seed: None, schedule, last_events, runs: 1 }
     });
-    Outcome { choices, failure }
+    Outcome { choices, failure, victims_met }
 }
 
 impl Run<'_> {
     fn play_out(&mut self, mut root: JoinHandle<Option<String>>) -> Result<(), Wrong> {
-        for _ in 0..self.options.step_limit {
+        let limit = self.options.step_limit;
+        let (mut steps, mut rounds_since_a_step) = (0, 0);
+        while steps <= limit && rounds_since_a_step <= limit {
+            rounds_since_a_step += 1;
             if let Some(message) = self.journal.borrow_mut().unobserved.take() {
                 return Err((FailureKind::Unobserved, message));
             }
@@ -139,12 +103,14 @@ impl Run<'_> {
                 return complaint.map_or(Ok(()), |complaint| Err((FailureKind::Root, complaint)));
             } else if !self.inject_a_fault() {
                 match self.choose_a_fiber() {
-                    Some(fiber) => _ = self.slice(Turns::Only(fiber), false),
+                    Some(fiber) => {
+                        self.slice(Turns::Only(fiber), false);
+                        (steps, rounds_since_a_step) = (steps + 1, 0);
+                    }
                     None => self.let_time_pass()?,
                 }
             }
         }
-        let limit = self.options.step_limit;
         Err((FailureKind::Livelock, format!("the root has not finished in {limit} steps:\n{}", self.who_waits())))
     }
 
@@ -162,17 +128,27 @@ impl Run<'_> {
     }
 
     fn choose_a_fiber(&mut self) -> Option<FiberId> {
-        let mut runnable = stepping::runnable(&self.at);
-        let place = self.streak.and_then(|(last, _)| runnable.iter().position(|&fiber| fiber == last));
-        let steps = self.streak.map_or(0, |(_, steps)| steps);
-        if let Some(place) = place {
-            let goes_on = self.journal.borrow().ended_at_a_call && steps < MOST_STEPS_IN_A_ROW;
-            if goes_on { runnable[..=place].rotate_right(1) } else { runnable[place..].rotate_left(1) }
+        let runnable = stepping::runnable(&self.at);
+        let waited = |fiber: &FiberId| self.passed_over.get(fiber).map_or(0, |steps| steps + 1);
+        self.passed_over = runnable.iter().map(|fiber| (*fiber, waited(fiber))).collect();
+        let patience = MOST_STEPS_PASSED_OVER + runnable.len();
+        let overdue = runnable.iter().copied().find(|fiber| self.passed_over[fiber] > patience);
+        let chosen = overdue.or_else(|| self.choose_among(runnable))?;
+        self.passed_over.remove(&chosen);
+        self.latest = Some(chosen);
+        Some(chosen)
+    }
+
+    /// The usual way is to go on with the latest fiber, unless it has yielded or waits.
+    fn choose_among(&mut self, mut runnable: Vec<FiberId>) -> Option<FiberId> {
+        let place = runnable.iter().position(|&fiber| Some(fiber) == self.latest);
+        match place {
+            Some(place) if self.journal.borrow().ended_at_a_call => runnable[..=place].rotate_right(1),
+            Some(place) => runnable[place..].rotate_left(1),
+            None => {}
         }
         let way = self.choose(if place.is_some() { Kind::Preemption } else { Kind::Successor }, runnable.len());
-        let chosen = *runnable.get(way)?;
-        self.streak = Some((chosen, if self.streak.is_some_and(|(last, _)| last == chosen) { steps + 1 } else { 1 }));
-        Some(chosen)
+        runnable.get(way).copied()
     }
 
     /// Returns whether it did.
@@ -185,8 +161,9 @@ impl Run<'_> {
             fiber.state != State::Cancelling
                 && fiber.name.as_ref().is_some_and(|name| self.options.victims.contains(name))
         });
+        self.victims_met.extend(victims.iter().filter_map(|victim| victim.name.clone()));
         let Some(place) = self.choose(Kind::Fault, victims.len() + 1).checked_sub(1) else { return false };
-        self.journal.borrow_mut().add(Entry::Fault(called(victims[place].id, victims[place].name.as_deref())));
+        self.journal.borrow_mut().add_fault(&victims[place]);
         stepping::cancel(&self.at, victims[place].id);
         self.has_had_its_fault = true;
         true
@@ -211,21 +188,6 @@ impl Run<'_> {
     }
 
     fn who_waits(&self) -> String {
-        let (fibers, journal) = (self.at.snapshot().fibers, self.journal.borrow());
-        let names: BTreeMap<_, _> =
-            fibers.iter().map(|fiber| (fiber.id, called(fiber.id, fiber.name.as_deref()))).collect();
-        let describe = |fiber: &crate::inspect::FiberInfo| {
-            let on = |other: Option<FiberId>| {
-                other.and_then(|id| names.get(&id)).map_or(String::new(), |name| format!(" of {name}"))
-            };
-            let waits: String =
-                fiber.waits.iter().map(|wait| format!(", in {}{}", wait.call, on(wait.fiber))).collect();
-            let site = journal
-                .last_calls
-                .get(&fiber.id)
-                .map_or(String::new(), |site| format!("; its last call was at {site}"));
-            format!("  {}: {:?}{waits}{site}\n", names[&fiber.id], fiber.state)
-        };
-        fibers.iter().map(describe).collect()
+        self.journal.borrow().who_waits(&self.at.snapshot().fibers)
     }
 }

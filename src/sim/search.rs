@@ -1,22 +1,51 @@
 //! Which runs are tried, and how a failing one is made short.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::run::{Outcome, Root, run};
-use super::schedule::{Kind, Schedule};
+use super::schedule::{Choice, Kind, Schedule};
 use super::{Failure, Report, Sim};
 
 /// How many runs each stage of shrinking may take.
 const SHRINK_RUNS: u64 = 500;
 
 pub(super) struct Search<'a> {
-    pub(super) options: &'a Sim,
-    pub(super) program: &'a dyn Fn() -> Root,
+    options: &'a Sim,
+    program: &'a dyn Fn() -> Root,
+    victims_met: RefCell<BTreeSet<String>>,
 }
 
-impl Search<'_> {
-    pub(super) fn follow(&self, schedule: &Schedule) -> Outcome {
-        run(self.options, (self.program)(), &mut |number, _, _| schedule.0.get(&number).copied().unwrap_or(0))
+impl<'a> Search<'a> {
+    pub(super) fn new(options: &'a Sim, program: &'a dyn Fn() -> Root) -> Self {
+        Self { options, program, victims_met: RefCell::default() }
+    }
+
+    fn run(&self, decide: &mut dyn FnMut(usize, Kind, usize) -> usize) -> Outcome {
+        let mut outcome = run(self.options, (self.program)(), decide);
+        self.victims_met.borrow_mut().append(&mut outcome.victims_met);
+        outcome
+    }
+
+    fn follow(&self, schedule: &Schedule) -> Outcome {
+        self.run(&mut |number, _, _| schedule.0.get(&number).copied().unwrap_or(0))
+    }
+
+    /// A name that no fiber had in any run so far.
+    pub(super) fn missing_victim(&self) -> Option<&str> {
+        self.options.victims.iter().map(String::as_str).find(|&name| !self.victims_met.borrow().contains(name))
+    }
+
+    #[track_caller]
+    pub(super) fn replay(&self, schedule: &Schedule) -> Result<Report, Failure> {
+        let Outcome { choices, failure, .. } = self.follow(schedule);
+        failure.map_or(Ok(()), Err)?;
+        assert!(
+            Schedule::of(&choices) == *schedule,
+            "the schedule {schedule} does not fit this program and its victims, so its passing shows nothing; search again"
+        );
+        Ok(Report { runs: 1, is_exhaustive: false })
     }
 
     /// Each seed is run once whole, and once more for each fault that it could have had.
@@ -27,7 +56,7 @@ impl Search<'_> {
                 let mut random = fastrand::Rng::with_seed(seed);
                 // Some races need many switches, and others one fiber to get far ahead.
                 let calm = 1 << random.u32(..4);
-                let outcome = run(self.options, (self.program)(), &mut |number, kind, ways| match kind {
+                let outcome = self.run(&mut |number, kind, ways| match kind {
                     Kind::Fault => fault.filter(|&(place, _)| place == number).map_or(0, |(_, way)| way),
                     Kind::Preemption if random.u32(..calm) > 0 => 0,
                     Kind::Preemption | Kind::Successor => random.u64(..ways as u64) as usize,
@@ -47,18 +76,22 @@ impl Search<'_> {
     }
 
     pub(super) fn exhaustively(&self, preemptions: usize, most_runs: u64) -> Result<Report, Failure> {
-        let mut schedule = Schedule::default();
+        let (mut schedule, mut earlier) = (Schedule::default(), Vec::<Choice>::new());
         for runs in 1..=most_runs {
-            let Outcome { choices, failure } = self.follow(&schedule);
+            let Outcome { choices, failure, .. } = self.follow(&schedule);
             failure.map_or(Ok(()), |failure| Err(Failure { runs, ..failure }))?;
+            let shared = schedule.0.keys().next_back().map_or(0, |last| last + 1);
+            let forks = |choices: &[Choice]| {
+                Vec::from_iter(choices.iter().take(shared).map(|choice| (choice.kind, choice.ways)))
+            };
             assert!(
-                Schedule::of(&choices) == schedule,
+                Schedule::of(&choices) == schedule && forks(&choices) == forks(&earlier),
                 "the program did not repeat itself; keep real time, threads, random numbers and `HashMap` order out of it"
             );
             let Some(next) = Schedule::after(&choices, preemptions) else {
                 return Ok(Report { runs, is_exhaustive: true });
             };
-            schedule = next;
+            (schedule, earlier) = (next, choices);
         }
         Ok(Report { runs: most_runs, is_exhaustive: false })
     }
@@ -92,6 +125,7 @@ impl Search<'_> {
                 None => span /= 2,
             }
         }
-        Failure { seed: found.seed, runs: found.runs, ..best }
+        let before_shrinking = (found.message != best.message).then(|| found.message.into());
+        Failure { before_shrinking, seed: found.seed, runs: found.runs, ..best }
     }
 }

@@ -4,5 +4,6 @@
 mod support;
 
 mod library;
+mod misleading;
 mod planted;
 mod search;

@@ -115,7 +115,12 @@ impl Cores {
     ///
     /// # Errors
     /// If the time ran out, and so fibers were cancelled.
+    ///
+    /// # Panics
+    /// Under the [simulator](crate::sim), whose one thread it would block.
+    #[track_caller]
     pub fn shutdown(self, limit: Duration) -> Result<(), Unfinished> {
+        assert!(!self.is_simulated(), "`Cores::shutdown` would block the simulator; await the fibers' handles instead");
         let began = Instant::now();
         let left = || limit.saturating_sub(began.elapsed());
         // A fiber may start another on a core that has been asked already, so the answer must be the same twice.
