@@ -1,8 +1,7 @@
 use std::borrow::Cow;
 
-use super::id::unique;
 use super::process::Unborn;
-use super::{AnyPid, Exit, IntoExit, Link, Mailbox, Monitor, Pid};
+use super::{AnyPid, IntoExit, Link, Mailbox, Monitor, Pid};
 use crate::kernel::ext::{self, Call, Home, Origin};
 use crate::{Priority, SendSpawner, Spawner};
 
@@ -91,7 +90,7 @@ impl Builder {
 
     /// As [`monitored_by`](Self::monitored_by), and gives the monitor.
     pub fn with_monitor(mut self, watcher: &AnyPid) -> (Self, Monitor) {
-        let monitor = Monitor(unique());
+        let monitor = Monitor::new();
         self.ties.push((watcher.clone(), Tie::Monitor(monitor.clone())));
         (self, monitor)
     }
@@ -154,7 +153,7 @@ impl Builder {
         let (unborn, pid) = Unborn::new(home, self.capacity, self.traps_exits);
         for (other, tie) in self.ties {
             match tie {
-                Tie::Link(kind) => pid.link(&other, kind).unwrap_or_else(|_| other.signal(&pid, Exit::NoActor)),
+                Tie::Link(kind) => pid.link(&other, kind).unwrap_or_else(|_| other.signal(&pid, other.absence())),
                 Tie::Monitor(monitor) => other.tie_monitor(&pid, &monitor),
             }
         }

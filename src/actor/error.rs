@@ -9,21 +9,37 @@ use super::{AnyPid, Exit};
 pub enum SendError<M> {
     /// The actor has ended.
     Dead(M),
-    /// Its mailbox is bounded, and has no room.
+    /// Its mailbox is bounded and has no room, or it is on another node and has enough mail on the way.
     Full(M),
+    /// It is on another node, to which this message cannot go.
+    Refused(M, Refusal),
 }
 
 impl<M> SendError<M> {
     /// The message.
     pub fn into_message(self) -> M {
-        let (Self::Dead(message) | Self::Full(message)) = self;
+        let (Self::Dead(message) | Self::Full(message) | Self::Refused(message, _)) = self;
         message
+    }
+}
+
+impl SendError<()> {
+    pub(super) fn with<M>(self, message: M) -> SendError<M> {
+        match self {
+            Self::Dead(()) => SendError::Dead(message),
+            Self::Full(()) => SendError::Full(message),
+            Self::Refused((), reason) => SendError::Refused(message, reason),
+        }
     }
 }
 
 impl<M> fmt::Debug for SendError<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if matches!(self, Self::Dead(_)) { "Dead(..)" } else { "Full(..)" })
+        match self {
+            Self::Dead(_) => f.write_str("Dead(..)"),
+            Self::Full(_) => f.write_str("Full(..)"),
+            Self::Refused(_, reason) => write!(f, "Refused(.., {reason:?})"),
+        }
     }
 }
 
@@ -32,6 +48,7 @@ impl<M> fmt::Display for SendError<M> {
         match self {
             Self::Dead(_) => NoActor(()).fmt(f),
             Self::Full(_) => AskError::Full.fmt(f),
+            Self::Refused(_, reason) => reason.fmt(f),
         }
     }
 }
@@ -56,8 +73,10 @@ impl Error for NoActor {}
 pub enum AskError {
     /// The actor ended before it answered. The reason is [`Exit::NoActor`] if it had ended before it was asked.
     Dead(Exit),
-    /// Its mailbox is bounded, and has no room.
+    /// As [`SendError::Full`].
     Full,
+    /// The request or its answer could not pass between two nodes.
+    Refused(Refusal),
     /// The [`Reply`](super::Reply) was dropped by an actor that lived on, or by its delegate.
     NoReply,
     /// The wait can never end. Each of these actors waits for the next, and the last for the first, whose wait this is.
@@ -66,11 +85,13 @@ pub enum AskError {
     TooDeep,
 }
 
-impl<M> From<&SendError<M>> for AskError {
-    fn from(refusal: &SendError<M>) -> Self {
-        match refusal {
-            SendError::Dead(_) => Self::Dead(Exit::NoActor),
+impl AskError {
+    #[cold]
+    pub(super) fn of_unsent<M>(error: &SendError<M>, asked: &AnyPid) -> Self {
+        match error {
+            SendError::Dead(_) => Self::Dead(asked.absence()),
             SendError::Full(_) => Self::Full,
+            SendError::Refused(_, reason) => Self::Refused(*reason),
         }
     }
 }
@@ -80,6 +101,7 @@ impl fmt::Display for AskError {
         match self {
             Self::Dead(reason) => write!(f, "the actor ended without answering ({reason})"),
             Self::Full => f.write_str("the actor's mailbox is full"),
+            Self::Refused(reason) => reason.fmt(f),
             Self::NoReply => f.write_str("the request was dropped without an answer"),
             Self::Deadlock(cycle) => {
                 f.write_str("deadlock: ")?;
@@ -92,3 +114,42 @@ impl fmt::Display for AskError {
 }
 
 impl Error for AskError {}
+
+/// Why something did not pass from one node to another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// It takes more than 512 KiB, or holds more than 4,096 pids and replies, or a million elements.
+    TooLarge,
+    /// It nests more than 128 levels deep.
+    TooDeep,
+    /// Its `Serialize` failed, or needs a format that describes itself, as `#[serde(flatten)]` does.
+    Unencodable,
+    /// Its bytes are no value of the type that was expected.
+    Malformed,
+    /// The actor or behaviour takes another type.
+    WrongType,
+    /// It is in this version of the format, which the receiver does not know.
+    UnknownVersion(u8),
+    /// The node has no actor, or no behaviour, of that name.
+    UnknownName,
+    /// The node has as many peers, or spawned actors, as it allows.
+    AtCapacity,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::TooLarge => "the message is over 512 KiB, 4,096 pids and replies, or a million elements",
+            Self::TooDeep => "the message nests more than 128 levels deep",
+            Self::Unencodable => "the message's `Serialize` failed, or needs a format that describes itself",
+            Self::Malformed => "the bytes are no value of the type that was expected",
+            Self::WrongType => "the actor or behaviour takes another type",
+            Self::UnknownVersion(version) => return write!(f, "version {version} of the format is unknown"),
+            Self::UnknownName => "the node has no actor or behaviour of that name",
+            Self::AtCapacity => "the node has as many peers or spawned actors as it allows",
+        })
+    }
+}
+
+impl Error for Refusal {}

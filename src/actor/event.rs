@@ -1,5 +1,6 @@
 //! What a mailbox gives, and the ties that bring news of an exit.
 
+use super::id::unique;
 use super::{AnyPid, Exit};
 
 /// Something that has reached a mailbox.
@@ -26,7 +27,17 @@ pub enum Link {
 
 /// One actor's watch on another. It gives at most one [`Down`].
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Monitor(pub(super) u64);
+pub struct Monitor {
+    /// Where it was numbered.
+    pub(super) node: u64,
+    pub(super) number: u64,
+}
+
+impl Monitor {
+    pub(super) fn new() -> Self {
+        Self { node: 0, number: unique() }
+    }
+}
 
 /// The news from a monitor.
 #[derive(Debug, Clone, PartialEq, Eq)]

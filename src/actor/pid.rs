@@ -6,13 +6,13 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
-use super::id::unique;
+use super::far::Order;
 use super::process::Process;
 use super::{ActorId, Exit, Exited, Link, Monitor, NoActor};
 
 /// An actor's address, without its message type. It is always `Send`. Dropping every pid does not end the actor.
 #[derive(Clone)]
-pub struct AnyPid(Arc<Process>);
+pub struct AnyPid(pub(super) Arc<Process>);
 
 impl AnyPid {
     pub(super) fn new(process: Process) -> Self {
@@ -35,17 +35,27 @@ impl AnyPid {
     /// # Errors
     /// If either has ended. But if this actor traps exits, it gets a signal of [`Exit::NoActor`] from `other` instead.
     pub fn link(&self, other: &Self, kind: Link) -> Result<(), NoActor> {
-        self.tie_link(other, kind)
+        let (far, near) = if self.is_far() { (self, other) } else { (other, self) };
+        if !near.is_far() {
+            self.tie_link(other, kind)?;
+        } else if !(self.is_alive() && other.is_alive()) {
+            return Err(NoActor(()));
+        }
+        far.relays(Order::Link(near, kind));
+        Ok(())
     }
 
     /// Removes the link, if any. No signal comes of it after this, but one that is already in the mailbox stays.
     pub fn unlink(&self, other: &Self) {
+        let (far, near) = if self.is_far() { (self, other) } else { (other, self) };
+        // In this order, a link that is on its way from the other node is either removed or ignored.
+        far.relays(Order::Unlink(near));
         self.untie_link(other);
     }
 
     /// Has this actor told by a [`Down`](super::Down) when `target` ends: at once, if it has already.
     pub fn monitor(&self, target: &Self) -> Monitor {
-        let monitor = Monitor(unique());
+        let monitor = Monitor::new();
         self.tie_monitor(target, &monitor);
         monitor
     }
@@ -53,22 +63,28 @@ impl AnyPid {
     /// Removes one of this actor's monitors. A `Down` that is already in the mailbox stays;
     /// [`Mailbox::demonitor`](super::Mailbox::demonitor) takes that out too.
     pub fn demonitor(&self, monitor: &Monitor) {
-        self.untie_monitor(monitor);
+        if !self.relays(Order::Demonitor(monitor.number)) {
+            self.untie_monitor(monitor);
+        }
     }
 
     /// Sends `target` an exit signal from this actor. Unless it traps exits, it ends with `reason`; but it ignores
     /// [`Exit::Normal`] from any other actor.
     pub fn signal(&self, target: &Self, reason: Exit) {
-        target.take_signal(self, reason);
+        if !target.relays(Order::Signal(self, reason.clone())) {
+            target.take_signal(self, reason);
+        }
     }
 
     /// Ends this actor with [`Exit::Killed`]. It cannot be trapped.
     pub fn kill(&self) {
-        self.end(Exit::Killed);
+        if !self.relays(Order::Kill) {
+            self.end(Exit::Killed);
+        }
     }
 
     /// False from the moment that it begins to end, which is before its destructors have run. After a panic or a
-    /// cancel of its fiber, that moment comes once they have.
+    /// cancel of its fiber, that moment comes once they have. For an actor on another node, it comes with the news.
     pub fn is_alive(&self) -> bool {
         self.0.is_alive()
     }

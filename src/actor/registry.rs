@@ -106,6 +106,12 @@ impl Registry {
         }
     }
 
+    /// The actor that has `name`, and the name of its message type.
+    #[cfg(feature = "node")]
+    pub(crate) fn find(&self, name: &str) -> Option<(AnyPid, &'static str)> {
+        self.0.lock().entries.get(name).map(|entry| (entry.actor.clone(), entry.message_type.1))
+    }
+
     /// Every name and its actor, in order of name.
     pub fn entries(&self) -> Vec<(String, AnyPid)> {
         self.0.lock().entries.iter().map(|(name, entry)| (name.clone(), entry.actor.clone())).collect()

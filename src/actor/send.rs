@@ -1,10 +1,13 @@
 //! The ways to send.
 
 use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Poll, Waker, ready};
 use std::time::Duration;
 
 use futures_lite::future::or;
 
+use super::far::Far;
 use super::process::Ticket;
 use super::{AskError, Exited, Pid, Promise, Reply, SendError, promise};
 use crate::kernel::ext::{self, Call};
@@ -15,7 +18,7 @@ impl<M: 'static> Pid<M> {
     /// Puts `message` in the mailbox. It never waits, and works anywhere, in a fiber or not.
     ///
     /// # Errors
-    /// With the message, if the actor has ended or its mailbox is full.
+    /// With the message, if the actor has ended, its mailbox is full, or the message cannot go to its node.
     #[inline(always)]
     pub fn send(&self, message: M) -> Result<(), SendError<M>> {
         self.deliver(message).map(drop)
@@ -63,7 +66,7 @@ impl<M: 'static> Pid<M> {
         let (promise, reply) = promise::of_request(self);
         match self.deliver(request(reply)) {
             Ok(ticket) => promise.with_ticket(ticket),
-            Err(refusal) => promise.refused(AskError::from(&refusal)),
+            Err(refusal) => promise.refused(AskError::of_unsent(&refusal, self)),
         }
     }
 
@@ -73,44 +76,69 @@ impl<M: 'static> Pid<M> {
     /// Any but [`AskError::Full`].
     pub async fn ask_wait<R: 'static>(&self, request: impl FnOnce(Reply<R>) -> M) -> Result<R, AskError> {
         let (promise, reply) = promise::of_request(self);
-        let mut place = self.queue_up(request(reply)).map_err(|refusal| AskError::from(&refusal))?;
+        let mut place = self.queue_up(request(reply)).map_err(|refusal| AskError::of_unsent(&refusal, self))?;
         // The promise is awaited from the first, so that a wait for room which can never end is found out.
         let promise = promise.with_ticket(place.ticket);
         let refused = async {
             match place.wait().await {
                 Ok(()) => std::future::pending().await,
-                Err(_) => Err(AskError::Dead(self.process().reason().expect("only the dead refuse a waiting sender"))),
+                Err(_) => Err(AskError::Dead(self.process().reason().unwrap_or_else(|| self.absence()))),
             }
         };
         or(promise, refused).await
     }
 
     fn queue_up(&self, message: M) -> Result<Place<M>, SendError<M>> {
+        if let Some(far) = self.far_if_alive() {
+            let waiting = match far.send(&message, true) {
+                Ok(number) => number.map(|number| Queue::Far(far, number, message)),
+                Err(error) => return Err(error.with(message)),
+            };
+            return Ok(Place { ticket: Ticket::FROM_AFAR, waiting });
+        }
         let (ticket, number) = match self.deliver(message) {
             Err(SendError::Full(message)) => self.post_or_wait(message, true)?,
             sent => (sent?, None),
         };
-        Ok(Place { ticket, waiting: number.map(|number| (self.clone(), number)) })
+        Ok(Place { ticket, waiting: number.map(|number| Queue::Near(self.clone(), number)) })
     }
 }
 
 /// A message's place among those that wait for room.
 struct Place<M: 'static> {
     ticket: Ticket,
+    waiting: Option<Queue<M>>,
+}
+
+enum Queue<M> {
     /// It owns a pid, so that forgetting it leaks the message, which no other thread may drop.
-    waiting: Option<(Pid<M>, u64)>,
+    Near(Pid<M>, u64),
+    /// What waits is a copy.
+    Far(Arc<dyn Far>, u64, M),
 }
 
 impl<M> Place<M> {
     async fn wait(&mut self) -> Result<(), SendError<M>> {
-        let Some((pid, number)) = &self.waiting else { return Ok(()) };
-        let outcome = poll_fn(|cx| ext::noting_wait(Call::Send, pid.process().poll_place(*number, cx.waker()))).await;
+        let outcome = poll_fn(|cx| ext::noting_wait(Call::Send, self.poll(cx.waker()))).await;
         self.waiting = None;
         outcome.map_err(SendError::Dead)
     }
 
+    fn poll(&mut self, waker: &Waker) -> Poll<Result<(), M>> {
+        match &self.waiting {
+            Some(Queue::Near(pid, number)) => pid.process().poll_place(*number, waker),
+            Some(Queue::Far(far, number, _)) if !ready!(far.poll_place(*number, waker)) => {
+                Poll::Ready(self.leave().map_or(Ok(()), Err))
+            }
+            _ => Poll::Ready(Ok(())),
+        }
+    }
+
     fn leave(&mut self) -> Option<M> {
-        self.waiting.take().and_then(|(pid, number)| pid.process().leave_place(number))
+        match self.waiting.take()? {
+            Queue::Near(pid, number) => pid.process().leave_place(number),
+            Queue::Far(far, number, message) => far.leave_place(number).then_some(message),
+        }
     }
 }
 

@@ -23,6 +23,8 @@ pub(in crate::actor) struct Ticket(NonZeroU64);
 impl Ticket {
     const POSTED: u64 = 1 << 62;
     const NOT_ZERO: NonZeroU64 = NonZeroU64::new(1 << 63).unwrap();
+    /// That of every message to or from another node. No search for a deadlock follows one, and no mailbox counts it.
+    pub(in crate::actor) const FROM_AFAR: Self = Self(NonZeroU64::MAX);
 
     #[inline(always)]
     pub(super) fn at_the_desk(number: u64) -> Self {
@@ -63,6 +65,10 @@ impl Progress {
 impl<M> Item<M> {
     pub(in crate::actor) fn ticket(&self) -> Option<Ticket> {
         if let Self::Message(ticket, _) = self { Some(*ticket) } else { None }
+    }
+
+    pub(super) fn local_ticket(&self) -> Option<Ticket> {
+        self.ticket().filter(|&ticket| ticket != Ticket::FROM_AFAR)
     }
 
     pub(in crate::actor) fn into_result(self) -> Result<M, Box<Notice>> {

@@ -5,6 +5,7 @@
 //! | `desk`, `backlog` | the queue that the mailbox reads | the actor's thread, with no lock |
 //! | `post` | the queue for everything else: other threads, signals, bounded mailboxes | any thread, under the lock |
 //! | `ties` | links, monitors and signals | any thread, under the lock |
+//! | `stand_in` | an actor of another node, and mail from one | any thread, under the lock |
 //! | `life` | the fiber's body | the actor's thread |
 //! | `teardown` | what follows the body's end | the actor's thread |
 //!
@@ -16,6 +17,7 @@ mod desk;
 mod item;
 mod life;
 mod post;
+mod stand_in;
 mod teardown;
 mod ties;
 
@@ -28,6 +30,7 @@ pub(super) use desk::Scanned;
 pub(super) use item::{Item, Notice, Progress, Ticket};
 pub(super) use life::{Unborn, running_actor};
 use post::{AnyLane, Post};
+use stand_in::Receipt;
 use ties::Ties;
 
 use super::{ActorId, AnyPid, Exit};

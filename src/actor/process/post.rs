@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 
 use super::confined::Carried;
-use super::{Item, Notice, Nudge, Phase, Process, Shared, Ticket};
+use super::{Item, Notice, Nudge, Phase, Process, Receipt, Shared, Ticket};
 use crate::actor::{AnyPid, SendError};
 use crate::kernel::ext::Fifo;
 
@@ -19,6 +19,7 @@ pub(super) struct Post {
     is_announced: bool,
     /// In a bounded mailbox, how many more messages fit. While a sender waits, none does.
     pub(super) room: Option<usize>,
+    pub(super) receipts: Vec<Receipt>,
 }
 
 struct Lane<M> {
@@ -65,13 +66,20 @@ impl Post {
 impl Process {
     pub(super) fn post_of<'a>(&self, shared: &'a mut Shared) -> &'a mut Post {
         shared.post.get_or_insert_with(|| {
-            Box::new(Post { lane: Carried((self.new_lane)()), sent: 0, is_announced: false, room: None })
+            let lane = Carried((self.new_lane)());
+            Box::new(Post { lane, sent: 0, is_announced: false, room: None, receipts: Vec::new() })
         })
     }
 
     fn announce(&self, post: &mut Post) -> Nudge {
         self.must_post.store(true, Relaxed);
         Nudge::Wake { is_first: !std::mem::replace(&mut post.is_announced, true) }
+    }
+
+    pub(super) fn post_item<M: 'static>(&self, shared: &mut Shared, item: Item<M>) -> Nudge {
+        let post = self.post_of(shared);
+        post.lane().queue.push(item);
+        self.announce(post)
     }
 
     /// No bound refuses a notice.
@@ -84,11 +92,12 @@ impl Process {
         self.announce(post)
     }
 
-    /// `collected` is empty.
-    pub(super) fn collect_post<M: 'static>(&self, collected: &mut Fifo<Item<M>>) {
+    /// `collected` and `receipts` are empty.
+    pub(super) fn collect_post<M: 'static>(&self, collected: &mut Fifo<Item<M>>, receipts: &mut Vec<Receipt>) {
         let shared = &mut *self.shared.lock();
         if let Some(post) = shared.post.as_mut().filter(|_| shared.phase == Phase::Alive) {
             std::mem::swap(collected, &mut post.lane().queue);
+            std::mem::swap(receipts, &mut post.receipts);
             post.is_announced = false;
             self.must_post.store(post.room.is_some(), Relaxed);
         }
@@ -136,7 +145,11 @@ impl Process {
 impl AnyPid {
     #[inline(never)]
     pub(super) fn post<M: 'static>(&self, message: M) -> Result<Ticket, SendError<M>> {
-        self.post_or_wait(message, false).map(|(ticket, _)| ticket)
+        let Some(far) = self.far_if_alive() else { return self.post_or_wait(message, false).map(|(ticket, _)| ticket) };
+        match far.send(&message, false) {
+            Ok(_) => Ok(Ticket::FROM_AFAR),
+            Err(error) => Err(error.with(message)),
+        }
     }
 
     /// If there is no room and it `may_wait`, it also gives a place among the waiting senders. Whoever has one must keep
@@ -148,7 +161,7 @@ impl AnyPid {
     ) -> Result<(Ticket, Option<u64>), SendError<M>> {
         let process = self.process();
         let mut shared = process.shared.lock();
-        if shared.phase != Phase::Alive {
+        if shared.phase != Phase::Alive || self.is_far() {
             return Err(SendError::Dead(message));
         }
         let post = process.post_of(&mut shared);
@@ -163,8 +176,7 @@ impl AnyPid {
             return Ok((ticket, Some(place)));
         }
         post.room = post.room.map(|room| room - 1);
-        post.lane().queue.push(item);
-        let nudge = process.announce(post);
+        let nudge = process.post_item(&mut shared, item);
         drop(shared);
         self.nudge(nudge);
         Ok((ticket, None))

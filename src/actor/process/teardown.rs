@@ -43,6 +43,10 @@ pub(super) fn begin<M: 'static>(actor: Pid<M>, error: Option<JoinError>, fiber: 
     teardown.run(Box::new(discard), error, is_the_reason);
 }
 
+pub(super) fn begin_without_mail(actor: AnyPid) {
+    Teardown { actor, fiber: None }.run(Box::new(|| None), None, false);
+}
+
 impl Teardown {
     /// `discard` drops an item of mail, and says whether it was a message.
     fn run(self, discard: Box<dyn Fn() -> Option<bool>>, error: Option<JoinError>, is_the_reason: bool) {
@@ -61,6 +65,10 @@ impl Teardown {
         let mut count = 0;
         while let Some(was_a_message) = self.item(discard).await.unwrap_or(Some(true)) {
             count += usize::from(was_a_message);
+        }
+        let next_receipt = || process.shared.lock().post.as_mut()?.receipts.pop();
+        while let Some(receipt) = next_receipt() {
+            self.item(|| drop(receipt)).await;
         }
         let next_leftover = || process.desk.borrow()?.drawer.as_mut()?.leftovers.pop();
         while let Some(mut drop_one) = next_leftover() {
@@ -81,7 +89,8 @@ impl Teardown {
             let mut shared = process.shared.lock();
             let reason = shared.reason();
             shared.phase = Phase::Dead;
-            let remains = Ties { reason: Some(reason.clone()), undelivered, ..Ties::default() };
+            let far = shared.ties().far.take();
+            let remains = Ties { reason: Some(reason.clone()), undelivered, far, ..Ties::default() };
             (std::mem::replace(shared.ties(), remains), reason)
         };
         let mut abandoned =

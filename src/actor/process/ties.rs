@@ -9,6 +9,7 @@ use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
 
 use super::{Notice, Nudge, Phase, Process, Progress, Shared, Ticket};
+use crate::actor::far::{Far, Order};
 use crate::actor::promise::Waiting;
 use crate::actor::{Activity, ActorId, AnyPid, Down, Exit, Info, Link, Monitor, NoActor, Reply, Signal};
 
@@ -30,6 +31,8 @@ pub(super) struct Ties {
     pub(super) blocked: Option<(Progress, Vec<Weak<Waiting>>)>,
     /// Messages that the mailbox has looked at, and that are still queued or being handled further up the stack.
     pub(super) owed: BTreeSet<Ticket>,
+    /// For a stand-in.
+    pub(super) far: Option<Arc<dyn Far>>,
 }
 
 /// Locks two different actors, in an order on which all threads agree.
@@ -40,12 +43,14 @@ fn with_both<T>(one: &AnyPid, other: &AnyPid, use_them: impl FnOnce(&mut Shared,
 }
 
 impl AnyPid {
-    pub(in crate::actor) fn tie_link(&self, other: &Self, kind: Link) -> Result<(), NoActor> {
+    /// Only on this node.
+    pub(crate) fn tie_link(&self, other: &Self, kind: Link) -> Result<(), NoActor> {
         if self == other {
             return if self.is_alive() { Ok(()) } else { Err(NoActor(())) };
         }
+        let absence = other.absence();
         let nudge = with_both(self, other, |ours, theirs| match (ours.phase, theirs.phase) {
-            (Phase::Alive, Phase::Dead) if ours.traps_exits => Ok(self.apply_signal(ours, other, Exit::NoActor, false)),
+            (Phase::Alive, Phase::Dead) if ours.traps_exits => Ok(self.apply_signal(ours, other, absence, false)),
             (Phase::Dead, _) | (_, Phase::Dead) => Err(NoActor(())),
             _ => {
                 ours.ties().links.insert(other.id(), (other.clone(), kind));
@@ -56,7 +61,8 @@ impl AnyPid {
         nudge.map(|nudge| self.nudge(nudge))
     }
 
-    pub(in crate::actor) fn untie_link(&self, other: &Self) {
+    /// Only on this node.
+    pub(crate) fn untie_link(&self, other: &Self) {
         if self != other {
             with_both(self, other, |ours, theirs| {
                 ours.ties().links.remove(&other.id());
@@ -65,14 +71,15 @@ impl AnyPid {
         }
     }
 
-    pub(in crate::actor) fn tie_monitor(&self, target: &Self, monitor: &Monitor) {
+    pub(crate) fn tie_monitor(&self, target: &Self, monitor: &Monitor) {
         // An actor cannot hear of its own end.
-        if self == target {
+        if self == target || self.relays(Order::Monitor(target, monitor.number)) {
             return;
         }
+        let reason = target.absence();
         let nudge = with_both(self, target, |ours, theirs| {
             if theirs.phase == Phase::Dead {
-                let down = Down { monitor: monitor.clone(), actor: target.clone(), reason: Exit::NoActor };
+                let down = Down { monitor: monitor.clone(), actor: target.clone(), reason };
                 return self.process().post_notice(ours, Notice::Down(down));
             }
             if ours.phase == Phase::Alive {
@@ -87,6 +94,12 @@ impl AnyPid {
     pub(in crate::actor) fn untie_monitor(&self, monitor: &Monitor) {
         let target = self.process().shared.lock().ties().watched.remove(monitor);
         target.inspect(|target| target.forget_watcher(monitor));
+    }
+
+    /// How many actors it is linked to or monitors.
+    #[cfg(feature = "node")]
+    pub(crate) fn tie_count(&self) -> usize {
+        self.process().shared.lock().ties.as_ref().map_or(0, |ties| ties.links.len() + ties.watched.len())
     }
 
     pub(super) fn forget_watcher(&self, monitor: &Monitor) {
@@ -112,7 +125,11 @@ impl AnyPid {
     pub(super) fn hear_over_link(&self, dead: &Self, reason: &Exit) -> bool {
         self.hear(|shared| {
             let (_, kind) = shared.ties().links.remove(&dead.id())?;
-            Some(self.apply_signal(shared, dead, reason.clone(), kind == Link::AnyExit))
+            // The other node has the link too, and gives the signal.
+            Some(match self.is_far() {
+                true => Nudge::Nothing,
+                false => self.apply_signal(shared, dead, reason.clone(), kind == Link::AnyExit),
+            })
         })
     }
 

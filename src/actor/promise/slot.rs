@@ -36,12 +36,15 @@ struct Rare<R> {
     debt: Option<Arc<Debt>>,
     /// The producer no longer owes it.
     is_released: bool,
+    /// How many replies it has besides one.
+    spare_replies: usize,
 }
 
 impl<R> State<R> {
     fn rare(&mut self) -> &mut Rare<R> {
         let new = || {
-            Box::new(Rare { error: None, other_waiters: BTreeMap::new(), copy: None, debt: None, is_released: false })
+            let other_waiters = BTreeMap::new();
+            Box::new(Rare { error: None, other_waiters, copy: None, debt: None, is_released: false, spare_replies: 0 })
         };
         self.rare.get_or_insert_with(new)
     }
@@ -63,6 +66,9 @@ impl<R: 'static> Slot<R> {
     }
 
     fn abandon(self: Arc<Self>) {
+        if let spares @ 1.. = &mut self.state.lock().rare().spare_replies {
+            return *spares -= 1;
+        }
         match self.release() {
             true => self.producer.clone().process().abandon_reply(Box::new(move |error| self.settle(Err(error)))),
             false => self.settle(Err(AskError::NoReply)),
@@ -117,6 +123,10 @@ impl<R> Slot<R> {
         drop(state);
         debt.inspect(|debt| debt.close());
         !is_settled && !was_released
+    }
+
+    pub(super) fn add_reply(&self) {
+        self.state.lock().rare().spare_replies += 1;
     }
 
     pub(super) fn is_settled(&self) -> bool {

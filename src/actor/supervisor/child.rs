@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::SendSpawner;
-use crate::actor::{AnyPid, AskError, Builder, Exit, IntoExit, Mailbox, Pid, Promise, Reply, SendError};
+use crate::actor::{AnyPid, AskError, Builder, Event, Exit, IntoExit, Link, Mailbox, Pid, Promise, Reply, SendError};
 use crate::kernel::ext::{self, Home};
 use crate::platform::Lock;
 
@@ -87,11 +87,42 @@ impl<M: 'static> Child<M> {
         })
     }
 
+    /// As [`new`](Self::new), for an actor that `start` brings about elsewhere, usually on another node.
+    ///
+    /// What the supervisor sees is a local deputy, which passes signals on, ends as the actor does, and kills it if it is
+    /// killed. The [address](Self::address) leads to the actor itself.
+    #[track_caller]
+    pub fn remote<E: Into<Exit>>(
+        name: impl Into<String>,
+        start: impl AsyncFn() -> Result<Pid<M>, E> + 'static,
+    ) -> Self {
+        let address = Address(Arc::new(Lock::new(None)));
+        let published = address.clone();
+        let deputy = async move |mut mailbox: Mailbox<()>| -> Result<(), Exit> {
+            let me = mailbox.pid();
+            me.process().set_starting(true);
+            let actor = start().await.map_err(E::into)?;
+            let _guard = actor.guard();
+            mailbox.trap_exits(true);
+            me.link(&actor, Link::AnyExit)?;
+            let _earlier = published.0.lock().replace(actor.clone());
+            me.process().set_starting(false);
+            loop {
+                match mailbox.recv().await {
+                    Event::Exit(signal) if signal.from == actor => return Err(actor.exited().await),
+                    Event::Exit(signal) => signal.from.signal(&actor, signal.reason),
+                    _ => {}
+                }
+            }
+        };
+        Self { spec: Child::new(name, deputy).spec, address }
+    }
+
     fn started_by(name: String, start: impl Fn(Builder, &dyn Fn(Pid<M>) -> Starting) -> Starting + 'static) -> Self {
         let address = Address(Arc::new(Lock::new(None)));
         let published = address.clone();
         let publish = move |pid: Pid<M>| {
-            published.0.lock().replace(pid.clone());
+            let _earlier = published.0.lock().replace(pid.clone());
             let started = pid.started();
             (pid.into(), started)
         };

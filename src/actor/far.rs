@@ -1,0 +1,131 @@
+//! What `node` needs of actors.
+//!
+//! An actor on another node is represented by a *stand-in*: a process with no fiber and no mail. What is sent to it goes
+//! to its [`Far`]. It is tied as any actor is, and is buried when its actor has ended, which tells whoever was tied.
+#![cfg_attr(not(feature = "node"), allow(dead_code, unused_imports, reason = "only `node` makes stand-ins"))]
+
+use std::any::Any;
+use std::sync::{Arc, Weak};
+use std::task::{Poll, Wake, Waker};
+
+pub(crate) use super::id::unique;
+use super::process::Process;
+pub(crate) use super::promise::Spare;
+use super::{ActorId, AnyPid, AskError, Exit, Link, Monitor, Pid, Promise, Reply, SendError, promise};
+
+/// The way to an actor on another node.
+pub(crate) trait Far: Any + Send + Sync {
+    /// Sends a copy of `message`. If there is no room and it `may_wait`, it gives a place among the waiting senders.
+    fn send(&self, message: &dyn Any, may_wait: bool) -> Result<Option<u64>, SendError<()>>;
+
+    /// Ready with whether the message at `place` has gone, once it has or never will.
+    fn poll_place(&self, place: u64, waker: &Waker) -> Poll<bool>;
+
+    /// Returns whether the message was still waiting.
+    fn leave_place(&self, place: u64) -> bool;
+
+    fn tell(&self, order: Order<'_>);
+
+    fn is_cut_off(&self) -> bool;
+}
+
+/// What a stand-in passes on besides messages.
+pub(crate) enum Order<'a> {
+    Link(&'a AnyPid, Link),
+    Unlink(&'a AnyPid),
+    Monitor(&'a AnyPid, u64),
+    Demonitor(u64),
+    Signal(&'a AnyPid, Exit),
+    Kill,
+}
+
+/// A stand-in for the actor `serial` of the node `life`, which is not 0.
+pub(crate) fn stand_in(beside: &AnyPid, life: u64, serial: u64, far: Arc<dyn Far>) -> AnyPid {
+    AnyPid::new(beside.process().bodiless(ActorId::of(life, serial), Some(far)))
+}
+
+/// A pid for an actor of this heap that has ended and been forgotten.
+pub(crate) fn ended<M>(beside: &AnyPid, serial: u64) -> Pid<M> {
+    let actor = AnyPid::new(beside.process().bodiless(ActorId::of(0, serial), None));
+    actor.bury(Exit::NoActor);
+    Pid::assume(actor)
+}
+
+/// A stand-in holds no mail, so it can have any type. `None` if `actor` is no stand-in.
+pub(crate) fn typed<M>(actor: AnyPid) -> Option<Pid<M>> {
+    actor.is_far().then(|| Pid::assume(actor))
+}
+
+/// A promise that the actor `producer` owes.
+pub(crate) fn promise<R: 'static>(producer: &AnyPid) -> (Promise<R>, Reply<R>) {
+    promise::of_request(producer)
+}
+
+/// Has `hear` called with the outcome, by whoever settles the promise.
+pub(crate) fn when_settled<R: Send + 'static>(
+    promise: Promise<R>,
+    hear: impl Fn(Result<R, AskError>) + Send + Sync + 'static,
+) {
+    let copy = promise.copy();
+    promise.ring_when_settled(bell(move || copy.take_settled().into_iter().for_each(&hear)));
+}
+
+/// A monitor that the node `life` has numbered.
+pub(crate) fn monitor(life: u64, number: u64) -> Monitor {
+    Monitor { node: life, number }
+}
+
+fn bell(ring: impl Fn() + Send + Sync + 'static) -> Waker {
+    struct Bell<F>(F);
+
+    impl<F: Fn()> Wake for Bell<F> {
+        fn wake(self: Arc<Self>) {
+            self.0();
+        }
+    }
+
+    Arc::new(Bell(ring)).into()
+}
+
+/// A watch on an actor's end, which does not count as seeing a failure. Dropping it calls it off.
+pub(crate) struct Vigil(AnyPid, u64);
+
+impl Vigil {
+    /// It begins when the closure is called, which must be with no lock held, as that may call `hear` at once.
+    pub(crate) fn prepare<F: Fn(Exit) + Send + Sync + 'static>(
+        actor: &AnyPid,
+        hear: F,
+    ) -> (Self, impl FnOnce() + use<F>) {
+        let (key, watched, mourned) = (unique(), actor.clone(), actor.clone());
+        let begin = move || {
+            let bell = bell(move || hear(mourned.process().reason().unwrap_or(Exit::NoActor)));
+            if watched.process().poll_exit(key, false, &bell).is_ready() {
+                bell.wake();
+            }
+        };
+        (Self(actor.clone(), key), begin)
+    }
+}
+
+impl Drop for Vigil {
+    fn drop(&mut self) {
+        self.0.process().forget_mourner(self.1);
+    }
+}
+
+/// A pid that does not keep its process.
+pub(crate) struct WeakPid(Weak<Process>);
+
+impl WeakPid {
+    pub(crate) fn of(actor: &AnyPid) -> Self {
+        Self(Arc::downgrade(&actor.0))
+    }
+
+    pub(crate) fn upgrade(&self) -> Option<AnyPid> {
+        self.0.upgrade().map(AnyPid)
+    }
+
+    pub(crate) fn is_gone(&self) -> bool {
+        self.0.strong_count() == 0
+    }
+}
