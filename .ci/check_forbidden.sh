@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Each program in tests/forbidden must fail to compile, with the error that its first line gives.
 set -euo pipefail
-cargo build -q
+cargo build -q --all-features
 for program in tests/forbidden/*.rs; do
     expected=$(head -n 1 "$program" | cut -c 4-)
     errors=$(rustc --edition 2024 --crate-type lib --emit metadata --out-dir target/forbidden \

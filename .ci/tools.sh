@@ -34,9 +34,21 @@ use_wasm_toolchain() {
     command -v node >/dev/null || need_packages nodejs
 }
 
+use_nats_server() {
+    need_packages nats-server
+    PATH=$PATH:/usr/sbin
+}
+
+need_npm_packages() {
+    command -v npm >/dev/null || need_packages npm
+    for package; do
+        [ -d "$tools/node_modules/${package%@*}" ] || npm install --silent --prefix "$tools" "$package"
+    done
+    export NODE_PATH=$tools/node_modules
+}
+
 use_chromium() {
     need_packages chromium chromium-driver python3
-    command -v npm >/dev/null || need_packages npm
-    [ -d "$tools/node_modules/playwright-core" ] || npm install --silent --prefix "$tools" playwright-core@1
-    export NODE_PATH=$tools/node_modules WASM_BINDGEN_TEST_WEBDRIVER_JSON=$PWD/.ci/webdriver.json
+    need_npm_packages playwright-core@1
+    export WASM_BINDGEN_TEST_WEBDRIVER_JSON=$PWD/.ci/webdriver.json
 }

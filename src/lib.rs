@@ -34,6 +34,8 @@ pub mod graph;
 pub mod host;
 pub mod inspect;
 mod kernel;
+#[cfg(feature = "node")]
+pub mod node;
 mod platform;
 pub mod sim;
 pub mod sync;

@@ -42,7 +42,7 @@ async function run(mode, meanwhile = async () => {}) {
 
 const blocking = await run("blocking");
 assert(!blocking.isSmooth, "blocking passed the check that is meant to tell it from fibers");
-for (const mode of ["fastest", "frame", "idle"]) {
+for (const mode of ["fastest", "frame", "idle", "workers"]) {
   const fibers = await run(mode);
   assert(fibers.picture === blocking.picture, `${mode} painted another picture`);
   assert(fibers.rate > 0, `${mode} let no frame through`);

@@ -1,4 +1,4 @@
-//! Loom models of every protocol between threads, on the real code: `RUSTFLAGS="--cfg loom" cargo test --test loom`.
+//! Loom models of every protocol between threads, on the real code: `RUSTFLAGS="--cfg loom" cargo test --features node --test loom`.
 //!
 //! A lost wake-up shows as a deadlock. A missing ordering shows as a stale read of a `Data`.
 #![cfg(loom)]
@@ -6,6 +6,7 @@
 mod actor;
 mod cores;
 mod kernel;
+mod node;
 mod semaphore;
 
 use std::sync::Arc;

@@ -46,7 +46,8 @@ function showRow(y, pixels) {
 
 async function paint(mode) {
   if (mode === "blocking") return paint_blocking(showRow);
-  let job = new Job(mode, showRow);
+  const newWorker = () => new Worker("worker.js", { type: "module" });
+  let job = mode === "workers" ? Job.on_workers(newWorker, showRow) : new Job(mode, showRow);
   const free = () => {
     job?.free();
     job = null;

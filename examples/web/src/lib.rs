@@ -1,8 +1,9 @@
-//! The page's heavy job, blocking and as a fiber. `serve.sh` builds and serves it.
+//! The page's heavy job, blocking, as a fiber, and on workers. `serve.sh` builds and serves it.
 #![cfg(target_family = "wasm")]
 
 #[path = "../../fractal/mod.rs"]
 mod fractal;
+mod on_workers;
 
 use std::time::Duration;
 
@@ -23,14 +24,18 @@ pub fn paint_blocking(show: &Function) -> Result<(), JsValue> {
 
 async fn paint(show: Function) -> Result<JsValue, JsValue> {
     for y in fractal::rows() {
-        let mut row = Vec::with_capacity(fractal::WIDTH);
-        for x in 0..fractal::WIDTH {
-            row.push(fractal::pixel(x, y));
-            checkpoint().await;
-        }
-        show_row(&show, y, &row)?;
+        show_row(&show, y, &paint_row(y).await)?;
     }
     Ok(JsValue::UNDEFINED)
+}
+
+async fn paint_row(y: usize) -> Vec<[u8; 3]> {
+    let mut row = Vec::with_capacity(fractal::WIDTH);
+    for x in 0..fractal::WIDTH {
+        row.push(fractal::pixel(x, y));
+        checkpoint().await;
+    }
+    row
 }
 
 fn show_row(show: &Function, y: usize, row: &[[u8; 3]]) -> Result<JsValue, JsValue> {
@@ -61,5 +66,12 @@ impl Job {
         let executor = web::attach(Executor::new(), policy);
         let job = Builder::new().priority(Priority::Low).spawn_on(executor.spawner(), paint(show));
         Ok(Self { done: web::to_promise(job), _executor: executor })
+    }
+
+    /// The page only hands out rows, and shows them. Freeing the job terminates the workers.
+    pub fn on_workers(new_worker: Function, show: Function) -> Self {
+        let executor = web::attach(Executor::new(), Policy::Fastest { budget: Duration::from_millis(4) });
+        let job = executor.spawner().spawn(on_workers::paint(new_worker, show));
+        Self { done: web::to_promise(job), _executor: executor }
     }
 }

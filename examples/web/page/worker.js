@@ -1,0 +1,4 @@
+import init, { work } from "./web.js";
+
+await init();
+work(self);

@@ -1,0 +1,53 @@
+//! Starting an actor for a peer.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Transfer;
+use super::transfer::Incoming;
+use super::wire::Tag;
+use crate::actor::{Builder, IntoExit, Mailbox, Pid, Refusal, Reply, far};
+use crate::spawner;
+
+pub(super) struct Behaviour {
+    pub(super) tag: Tag,
+    pub(super) spawn: Box<Spawn>,
+}
+
+type Spawn = dyn Fn(&Incoming<'_>) -> Result<(), Refusal> + Send + Sync;
+
+/// The answer to a spawn. The body runs once the spawner has the pid and says so, so no actor is left that nobody knows.
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "M: Transfer")]
+pub(super) struct Spawned<M> {
+    pub(super) actor: Pid<M>,
+    pub(super) go_ahead: Reply<()>,
+}
+
+impl Behaviour {
+    pub(super) fn new<M: Transfer, A: Transfer, R: IntoExit>(
+        name: String,
+        body: impl AsyncFn(Mailbox<M>, A) -> R + Send + Sync + 'static,
+    ) -> Self {
+        let body = Arc::new(body);
+        let spawn = move |request: &Incoming<'_>| {
+            let hub = &request.session.hub;
+            let seat = hub.spawned.take().ok_or(Refusal::AtCapacity)?;
+            let (argument, reply): (A, Reply<Spawned<M>>) = request.unpack(None)?;
+            let (body, (may_start, go_ahead)) = (body.clone(), far::promise(&hub.pid));
+            let actor = Builder::new().name(name.clone()).spawn_on(&spawner(), async move |mailbox: Mailbox<M>| {
+                let _seat = seat;
+                if may_start.await.is_err() {
+                    mailbox.pid().kill();
+                    std::future::pending::<()>().await;
+                }
+                body(mailbox, argument).await
+            });
+            hub.exports.enter_spawned(&actor);
+            reply.send(Spawned { actor, go_ahead: go_ahead.delegate() });
+            Ok(())
+        };
+        Self { tag: Tag::of::<(M, A)>(), spawn: Box::new(spawn) }
+    }
+}

@@ -1,0 +1,111 @@
+//! What a node reports, and its errors.
+
+use std::fmt;
+
+use crate::actor::{AskError, Exit, Refusal};
+
+/// What [`NodeBuilder::on_event`](super::NodeBuilder::on_event) is told.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each field's name says it all")]
+pub enum NodeEvent {
+    /// Both ends know of a connection.
+    Connected { peer: String },
+    /// A connection is over.
+    Lost { peer: String, reason: Loss },
+    /// This node has refused something. A packet that cannot be read has no known sender.
+    Refused { peer: Option<String>, reason: Refusal },
+    /// A peer has refused a message or an answer of this node's.
+    RefusedBy { peer: String, reason: Refusal },
+    /// Another live node has this one's name. Both go on, and a `connect` finds whichever answers first.
+    NameClash,
+    /// With this error. If it was in receiving, the node stops.
+    TransportFailed(String),
+}
+
+/// Why a connection is over.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Loss {
+    /// The peer has missed too many heartbeats.
+    Silence,
+    /// A packet from it has gone missing.
+    Gap,
+    /// It has stopped, restarted, or lost the connection from its side.
+    Closed,
+    /// More was queued for it, or held for it, than a node allows.
+    Overflow,
+    /// It has sent a frame that could not be read.
+    Malformed,
+    /// This node has stopped.
+    Stopped,
+}
+
+/// Why a node could not do what it was asked.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NodeError {
+    /// This is not 1 to 64 ASCII letters, digits, `-` and `_`.
+    BadName(String),
+    /// The transport failed to start, with this error.
+    Transport(String),
+    /// The other node did not answer, the connection is lost, or this node has stopped.
+    NoConnection,
+    /// By either node.
+    Refused(Refusal),
+}
+
+impl From<AskError> for NodeError {
+    fn from(error: AskError) -> Self {
+        if let AskError::Refused(reason) = error { Self::Refused(reason) } else { Self::NoConnection }
+    }
+}
+
+impl NodeEvent {
+    /// The default hook. A connection's end is told to links, monitors and asks, so only its odd causes are printed.
+    pub(super) fn print(self, node: &str) {
+        if !matches!(self, Self::Connected { .. } | Self::Lost { reason: Loss::Closed | Loss::Stopped, .. }) {
+            eprintln!("node {node}: {self}");
+        }
+    }
+}
+
+impl fmt::Display for NodeEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Connected { peer } => write!(f, "connected to {peer}"),
+            Self::Lost { peer, reason } => write!(f, "lost {peer}: {reason}"),
+            Self::Refused { peer: Some(peer), reason } => write!(f, "refused something from {peer}: {reason}"),
+            Self::Refused { peer: None, reason } => write!(f, "refused a packet: {reason}"),
+            Self::RefusedBy { peer, reason } => write!(f, "{peer} refused a message: {reason}"),
+            Self::NameClash => f.write_str("another live node has this name"),
+            Self::TransportFailed(error) => write!(f, "the transport failed: {error}"),
+        }
+    }
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Silence => "it has gone silent",
+            Self::Gap => "a packet has gone missing",
+            Self::Closed => "it has stopped, restarted or hung up",
+            Self::Overflow => "too much was queued",
+            Self::Malformed => "it sent a frame that could not be read",
+            Self::Stopped => "this node has stopped",
+        })
+    }
+}
+
+impl fmt::Display for NodeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BadName(name) => write!(f, "the name {name:?} is not 1 to 64 ASCII letters, digits, `-` and `_`"),
+            Self::Transport(error) => write!(f, "the transport failed to start: {error}"),
+            Self::NoConnection => Exit::NoConnection.fmt(f),
+            Self::Refused(reason) => reason.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for NodeError {}

@@ -1,0 +1,112 @@
+//! The actors that peers can reach: those whose pids have been sent or registered, until they end.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use super::Transfer;
+use super::transfer::Incoming;
+use super::wire::Tag;
+use crate::actor::far::Vigil;
+use crate::actor::{AnyPid, Pid, Refusal};
+use crate::platform::Lock;
+use crate::yield_now;
+
+/// By serial. `None` once the node has stopped.
+pub(super) struct Exports(Arc<Lock<Option<BTreeMap<u64, Export>>>>);
+
+struct Export {
+    actor: AnyPid,
+    /// Absent if the actor has only gone out as an `AnyPid`.
+    intake: Option<Arc<dyn Intake>>,
+    was_spawned: bool,
+    _vigil: Vigil,
+}
+
+/// An actor that takes messages from peers.
+pub(super) trait Intake: Any + Send + Sync {
+    fn deliver(&self, tag: Tag, message: &Incoming<'_>) -> Result<(), Refusal>;
+}
+
+struct Typed<M>(Pid<M>, Tag);
+
+impl<M: Transfer> Intake for Typed<M> {
+    fn deliver(&self, tag: Tag, message: &Incoming<'_>) -> Result<(), Refusal> {
+        if tag != self.1 {
+            return Err(Refusal::WrongType);
+        }
+        if let Err(too_late) = self.0.deliver_from_afar(message.unpack(Some(&self.0))?) {
+            // The node outlives a destructor's panic, which the panic hook has shown.
+            _ = catch_unwind(AssertUnwindSafe(|| drop(too_late)));
+        }
+        Ok(())
+    }
+}
+
+impl Exports {
+    pub(super) fn new() -> Self {
+        Self(Arc::new(Lock::new(Some(BTreeMap::new()))))
+    }
+
+    pub(super) fn enter(&self, actor: &AnyPid) {
+        self.enter_and(actor, |_| {});
+    }
+
+    pub(super) fn enter_typed<M: Transfer>(&self, actor: &Pid<M>) {
+        let intake = || -> Arc<dyn Intake> { Arc::new(Typed(actor.clone(), Tag::of::<M>())) };
+        self.enter_and(actor, |export| _ = export.intake.get_or_insert_with(intake));
+    }
+
+    pub(super) fn enter_spawned(&self, actor: &AnyPid) {
+        self.enter_and(actor, |export| export.was_spawned = true);
+    }
+
+    fn enter_and(&self, actor: &AnyPid, adjust: impl FnOnce(&mut Export)) {
+        let (serial, mut table) = (actor.id().serial(), self.0.lock());
+        let place = match table.as_mut().filter(|_| !actor.is_far()).map(|table| table.entry(serial)) {
+            Some(Entry::Vacant(place)) => place,
+            Some(Entry::Occupied(known)) => return adjust(known.into_mut()),
+            None => return,
+        };
+        let exports = self.0.clone();
+        let (vigil, begin) = Vigil::prepare(actor, move |_| {
+            let _export = exports.lock().as_mut().and_then(|table| table.remove(&serial));
+        });
+        adjust(place.insert(Export { actor: actor.clone(), intake: None, was_spawned: false, _vigil: vigil }));
+        drop(table);
+        begin();
+    }
+
+    fn find<T>(&self, serial: u64, part: impl FnOnce(&Export) -> T) -> Option<T> {
+        self.0.lock().as_ref()?.get(&serial).map(part)
+    }
+
+    pub(super) fn actor(&self, serial: u64) -> Option<AnyPid> {
+        self.find(serial, |export| export.actor.clone())
+    }
+
+    /// `None` if there is no such actor.
+    pub(super) fn intake(&self, serial: u64) -> Option<Result<Arc<dyn Intake>, Refusal>> {
+        self.find(serial, |export| export.intake.clone().ok_or(Refusal::WrongType))
+    }
+
+    /// As `intake`.
+    pub(super) fn pid<M: Transfer>(&self, serial: u64) -> Option<Result<Pid<M>, Refusal>> {
+        let typed =
+            |intake: Arc<dyn Intake>| (&*intake as &dyn Any).downcast_ref().map(|Typed(pid, _)| Pid::clone(pid));
+        Some(self.intake(serial)?.and_then(|intake| typed(intake).ok_or(Refusal::WrongType)))
+    }
+
+    /// Kills the actors that peers have spawned.
+    pub(super) async fn close(&self) {
+        let table = self.0.lock().take();
+        for export in table.into_iter().flat_map(BTreeMap::into_values) {
+            if export.was_spawned {
+                export.actor.kill();
+            }
+            yield_now().await;
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! What waits for the fiber that writes to the transport.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::sync::{Arc, Weak};
+use std::task::{Poll, Waker};
+
+use crate::checkpoint;
+use crate::kernel::ext;
+use crate::node::Name;
+use crate::node::session::Session;
+use crate::platform::Lock;
+
+/// Past this many they are dropped. Each is sent again at the next heartbeat, or only hastens what silence would tell.
+const MOST_LOOSE_PACKETS: usize = 4096;
+
+#[derive(Default)]
+pub(in crate::node) struct Dispatch(Lock<Queue>);
+
+#[derive(Default)]
+struct Queue {
+    jobs: VecDeque<Job>,
+    loose_packets: usize,
+    writer: Option<Waker>,
+    is_finishing: bool,
+}
+
+enum Job {
+    Loose(Name, Vec<u8>),
+    /// A session has one place at most, and one packet a turn.
+    Turn(Weak<Session>),
+}
+
+impl Dispatch {
+    pub(in crate::node) fn queue_loose(&self, to: Name, packet: Vec<u8>) {
+        self.change(|queue| {
+            if queue.loose_packets < MOST_LOOSE_PACKETS {
+                queue.loose_packets += 1;
+                queue.jobs.push_back(Job::Loose(to, packet));
+            }
+        });
+    }
+
+    pub(in crate::node) fn queue_turn(&self, session: &Arc<Session>) {
+        self.change(|queue| queue.jobs.push_back(Job::Turn(Arc::downgrade(session))));
+    }
+
+    /// From now on, `next` does not wait.
+    pub(in crate::node) fn finish(&self) {
+        self.change(|queue| queue.is_finishing = true);
+    }
+
+    pub(in crate::node) fn is_finishing(&self) -> bool {
+        self.0.lock().is_finishing
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Queue)) {
+        let mut queue = self.0.lock();
+        change(&mut queue);
+        let writer = queue.writer.take();
+        drop(queue);
+        writer.into_iter().for_each(Waker::wake);
+    }
+
+    /// The next packet, and whom it is for.
+    pub(in crate::node) async fn next(&self) -> Option<(Name, Vec<u8>)> {
+        loop {
+            checkpoint().await;
+            let session = match poll_fn(|cx| self.poll_job(cx.waker())).await? {
+                Job::Loose(to, packet) => return Some((to, packet)),
+                Job::Turn(session) => session.upgrade(),
+            };
+            if let Some(next) = session.and_then(|session| Some((session.peer.clone(), session.take_packet()?))) {
+                return Some(next);
+            }
+        }
+    }
+
+    fn poll_job(&self, waker: &Waker) -> Poll<Option<Job>> {
+        let mut queue = self.0.lock();
+        let job = queue.jobs.pop_front();
+        queue.loose_packets -= usize::from(matches!(job, Some(Job::Loose(..))));
+        if job.is_none() && !queue.is_finishing {
+            queue.writer = Some(ext::keep_waker(waker));
+            return Poll::Pending;
+        }
+        Poll::Ready(job)
+    }
+}

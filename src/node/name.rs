@@ -1,0 +1,38 @@
+//! What a node is known by: a name that its user gives, and a number for one life under that name.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::NodeError;
+use crate::actor::far::unique;
+use crate::kernel::ext::stepping;
+
+/// It has no character that means anything in a NATS subject.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Name(Arc<str>);
+
+impl Name {
+    pub(super) fn new(text: &str) -> Result<Self, NodeError> {
+        Self::is_valid(text).then(|| Self(text.into())).ok_or_else(|| NodeError::BadName(text.into()))
+    }
+
+    pub(super) fn is_valid(text: &str) -> bool {
+        (1..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+    }
+}
+
+impl Deref for Name {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+/// It is never 0. Ids are ordered by it, so a simulation counts instead of drawing.
+pub(super) fn new_life() -> u64 {
+    match stepping::simulator() {
+        Some(_) => unique(),
+        None => getrandom::u64().expect("the system gave no random number, by which a node's life is known").max(1),
+    }
+}

@@ -1,0 +1,203 @@
+//! One connection to one life of a peer. Nothing that goes through it is lost unless all of it is.
+//!
+//! | Module | Job | Who touches it |
+//! |---|---|---|
+//! | `outbox`, `windows` | frames on their way out, and how many may be | any thread, under the lock |
+//! | `stand_in` | the peer's actors, as local pids | any thread |
+//! | `inbound`, `frames` | what comes in, and what it asks for | the node's thread |
+//!
+//! A stand-in takes the lock when it is dropped, so nothing that may own a pid is dropped under the lock.
+
+mod frames;
+mod inbound;
+mod outbox;
+mod stand_in;
+mod windows;
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::mem::take;
+use std::sync::Arc;
+
+use inbound::Inbound;
+pub(super) use inbound::Meeting;
+use outbox::Outbox;
+pub(super) use outbox::Outgoing;
+pub(super) use stand_in::Request;
+use windows::Windows;
+
+use super::hub::Seat;
+use super::transfer::{Attachments, Awaited, pack};
+use super::wire::{Failure, Frame, Kind, Stamp};
+use super::{Hub, Loss, Name, NodeEvent, Transfer};
+use crate::actor::far::{Vigil, WeakPid};
+use crate::actor::{AnyPid, AskError, Exit};
+use crate::kernel::ext;
+use crate::platform::{Lock, MutexGuard};
+use crate::yield_now;
+
+pub(super) struct Session {
+    pub(super) hub: Arc<Hub>,
+    pub(super) peer: Name,
+    pub(super) life: u64,
+    /// What this end calls it.
+    pub(super) number: u64,
+    state: Lock<State>,
+    inbound: Lock<Inbound>,
+}
+
+#[derive(Default)]
+struct State {
+    is_lost: bool,
+    /// What the other end calls the session.
+    echo: Option<u64>,
+    outbox: Outbox,
+    windows: Windows,
+    replies_sent: u64,
+    awaited: BTreeMap<u64, Box<dyn Awaited>>,
+    /// By serial.
+    stand_ins: BTreeMap<u64, WeakPid>,
+    /// The actors of this heap of whose end the peer will be told.
+    announced: BTreeMap<u64, Vigil>,
+    /// How many unlinks of our actor from theirs have yet to be confirmed.
+    unlinking: BTreeMap<(u64, u64), usize>,
+}
+
+impl Session {
+    /// With no seat, it is lost from the start.
+    pub(super) fn new(hub: Arc<Hub>, peer: Name, life: u64, number: u64, seat: Option<Seat>) -> Arc<Self> {
+        let state = Lock::new(State { is_lost: seat.is_none(), ..State::default() });
+        Arc::new(Self { hub, peer, life, number, state, inbound: Lock::new(Inbound::new(seat)) })
+    }
+
+    pub(super) fn is_lost(&self) -> bool {
+        self.state.lock().is_lost
+    }
+
+    /// Sends a frame that no window holds back.
+    fn post(self: &Arc<Self>, frame: &Frame<'_>) {
+        let outgoing = Outgoing::new(frame, Attachments::default());
+        self.commit(self.state.lock(), outgoing);
+    }
+
+    pub(super) fn answer<R: Transfer>(self: &Arc<Self>, reply: u64, outcome: Result<R, AskError>) {
+        let packed = outcome.as_ref().map_err(|error| error.clone().into());
+        match packed.and_then(|value| pack(value, self).map_err(Failure::Refused)) {
+            Ok((value, attached)) => {
+                let outgoing = Outgoing::new(&Frame::Answer { reply, outcome: Ok(value) }, attached);
+                self.commit(self.state.lock(), outgoing);
+            }
+            Err(failure) => self.post(&Frame::Answer { reply, outcome: Err(failure) }),
+        }
+    }
+
+    /// Queues a frame, and takes on what is attached to it, as one act. So the news of an actor's end follows each frame
+    /// that names it, and replies are numbered in the order in which they arrive.
+    fn commit(self: &Arc<Self>, mut state: MutexGuard<'_, State>, outgoing: Outgoing) {
+        if state.is_lost {
+            return drop(state);
+        }
+        let Outgoing { bytes, account, attached: Attachments { actors, replies } } = outgoing;
+        account.into_iter().for_each(|actor| state.windows.charge(actor, windows::cost_of(bytes.len())));
+        for take_over in replies {
+            let number = state.replies_sent;
+            state.replies_sent += 1;
+            state.awaited.insert(number, take_over());
+        }
+        let vigils: Vec<_> = actors.iter().filter_map(|actor| self.announce(&mut state, actor)).collect();
+        let has_room = state.outbox.push(&bytes);
+        self.release(state);
+        vigils.into_iter().for_each(|begin| begin());
+        if !has_room {
+            self.lose(Loss::Overflow);
+        }
+    }
+
+    /// Has the peer told of the actor's end. What it gives must be called once the lock is free.
+    fn announce(self: &Arc<Self>, state: &mut State, actor: &AnyPid) -> Option<impl FnOnce() + use<>> {
+        let serial = actor.id().serial();
+        let Entry::Vacant(place) = state.announced.entry(serial) else { return None };
+        let session = self.clone();
+        let (vigil, begin) = Vigil::prepare(actor, move |reason| {
+            let news = Outgoing::new(&Frame::Exited { actor: serial, reason }, Attachments::default());
+            let mut state = session.state.lock();
+            let _vigil = state.announced.remove(&serial);
+            session.commit(state, news);
+        });
+        place.insert(vigil);
+        Some(begin)
+    }
+
+    /// Unlocks, and gets the writer's attention if there is something new for it.
+    fn release(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
+        let is_met = state.echo.is_some();
+        let needs_a_turn = !state.is_lost && state.outbox.claim_turn(is_met);
+        drop(state);
+        if needs_a_turn {
+            self.hub.dispatch.queue_turn(self);
+        }
+    }
+
+    /// Sends a packet that asks for an answer.
+    pub(super) fn call(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        state.outbox.add_beat(true);
+        self.release(state);
+    }
+
+    /// For the writer, when it is this session's turn.
+    pub(super) fn take_packet(self: &Arc<Self>) -> Option<Vec<u8>> {
+        let mut state = Some(self.state.lock()).filter(|state| !state.is_lost)?;
+        let echo = state.echo;
+        let (sequence, wants_answer, frames) = state.outbox.take(echo.is_some());
+        self.release(state);
+        let stamp = Stamp { to: self.life, session: self.number, echo, sequence, wants_answer };
+        Some(self.hub.header(Kind::Data(stamp)).packet(&frames))
+    }
+
+    /// Ends the session. The first reason stands.
+    pub(super) fn lose(self: &Arc<Self>, reason: Loss) {
+        let mut state = self.state.lock();
+        if std::mem::replace(&mut state.is_lost, true) {
+            return;
+        }
+        let echo = state.echo;
+        drop(state);
+        self.hub.forget(self);
+        echo.into_iter().for_each(|session| self.hub.signal(&self.peer, Kind::Close { to: self.life, session }));
+        self.hub.report(NodeEvent::Lost { peer: self.peer.to_string(), reason });
+        ext::spread_async(self.clone().clear());
+    }
+
+    /// It yields between its items.
+    async fn clear(self: Arc<Self>) {
+        let (awaited, stand_ins, announced, unlinking, _outbox) = {
+            let State { awaited, stand_ins, announced, unlinking, outbox, .. } = &mut *self.state.lock();
+            (take(awaited), take(stand_ins), take(announced), take(unlinking), take(outbox))
+        };
+        for reply in awaited.into_values() {
+            _ = reply.answer(Err(AskError::Dead(Exit::NoConnection)));
+            yield_now().await;
+        }
+        for stand_in in stand_ins.into_values() {
+            stand_in.upgrade().into_iter().for_each(|actor| actor.bury(Exit::NoConnection));
+            yield_now().await;
+        }
+        self.wake_senders(0..=u64::MAX).await;
+        for _ in announced.into_values().map(drop).chain(unlinking.into_values().map(drop)) {
+            yield_now().await;
+        }
+        self.leave_receipts().await;
+        self.inbound.lock().close();
+    }
+
+    /// Wakes those who wait for room with these actors. It yields between them.
+    async fn wake_senders(&self, actors: std::ops::RangeInclusive<u64>) {
+        let mut after = (*actors.start(), 0);
+        while let Some((place, sender)) = { self.state.lock().windows.next_sender(after, *actors.end()) } {
+            after = place;
+            sender.wake();
+            yield_now().await;
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! What one node tells another. A field called `actor` is a serial on the node where that actor lives.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::Tag;
+use crate::actor::{AskError, Exit, Link, Refusal};
+
+const LONGEST_REASON: usize = 16 << 10;
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::node) enum Frame<'a> {
+    Send {
+        actor: u64,
+        tag: Tag,
+        #[serde(borrow)]
+        value: Value<'a>,
+    },
+    /// Its value is a reply.
+    Lookup {
+        name: String,
+        tag: Tag,
+        value: Value<'a>,
+    },
+    /// Its value is the argument and a reply.
+    Spawn {
+        name: String,
+        tag: Tag,
+        value: Value<'a>,
+    },
+    /// Both ends count the replies that pass each way, and so know each by the same number.
+    Answer {
+        reply: u64,
+        outcome: Result<Value<'a>, Failure>,
+    },
+    Refused(#[serde(with = "RefusalV1")] Refusal),
+    /// The actor has turned to mail of this cost.
+    Credit {
+        actor: u64,
+        cost: u64,
+    },
+    /// Asks for an `Exited`. To send a pid of one's own is to promise one unasked.
+    Watch {
+        actor: u64,
+    },
+    Exited {
+        actor: u64,
+        #[serde(with = "ExitV1")]
+        reason: Exit,
+    },
+    Link {
+        actor: u64,
+        with: Address,
+        #[serde(with = "LinkV1")]
+        kind: Link,
+    },
+    Unlink {
+        actor: u64,
+        with: Address,
+    },
+    /// Answers an `Unlink` from one of the sender's own actors. Until then, a `Link` of the two is an older one.
+    Unlinked {
+        actor: u64,
+        with: u64,
+    },
+    Monitor {
+        actor: u64,
+        target: Address,
+        number: u64,
+    },
+    Demonitor {
+        actor: u64,
+        number: u64,
+    },
+    Signal {
+        actor: u64,
+        from: Address,
+        #[serde(with = "ExitV1")]
+        reason: Exit,
+    },
+    Kill {
+        actor: u64,
+    },
+}
+
+impl Frame<'_> {
+    /// The actor whose window it counts against, since it may wait in a mailbox. The node itself is 0.
+    pub(in crate::node) fn account(&self) -> Option<u64> {
+        match *self {
+            Self::Send { actor, .. } | Self::Monitor { actor, .. } | Self::Signal { actor, .. } => Some(actor),
+            Self::Lookup { .. } | Self::Spawn { .. } => Some(0),
+            _ => None,
+        }
+    }
+}
+
+/// A user's value. In its bytes, a pid is an `Address`, and a reply is nothing.
+#[derive(Serialize, Deserialize)]
+pub(in crate::node) struct Value<'a> {
+    pub(in crate::node) replies: u16,
+    #[serde(borrow, serialize_with = "as_bytes")]
+    pub(in crate::node) bytes: Cow<'a, [u8]>,
+}
+
+fn as_bytes<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(bytes)
+}
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::node) enum Address {
+    Senders(u64),
+    Receivers(u64),
+    Elsewhere { node: String, life: u64, serial: u64 },
+}
+
+/// The errors that a reply can be settled with.
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::node) enum Failure {
+    Dead(#[serde(with = "ExitV1")] Exit),
+    NoReply,
+    Refused(#[serde(with = "RefusalV1")] Refusal),
+}
+
+impl From<AskError> for Failure {
+    fn from(error: AskError) -> Self {
+        match error {
+            AskError::Dead(reason) => Self::Dead(reason),
+            AskError::Refused(reason) => Self::Refused(reason),
+            _ => Self::NoReply,
+        }
+    }
+}
+
+impl From<Failure> for AskError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Dead(reason) => Self::Dead(reason),
+            Failure::NoReply => Self::NoReply,
+            Failure::Refused(reason) => Self::Refused(reason),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Exit")]
+enum ExitV1 {
+    Normal,
+    Shutdown,
+    Stopped(#[serde(serialize_with = "clipped")] String),
+    Killed,
+    Panicked(#[serde(serialize_with = "clipped")] String),
+    Error(#[serde(serialize_with = "clipped")] String),
+    NoActor,
+    NoConnection,
+}
+
+/// News of an end cannot be refused, however long its reason is.
+fn clipped<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&text[..text.floor_char_boundary(LONGEST_REASON)])
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Link")]
+enum LinkV1 {
+    AnyExit,
+    Failure,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Refusal")]
+enum RefusalV1 {
+    TooLarge,
+    TooDeep,
+    Unencodable,
+    Malformed,
+    WrongType,
+    UnknownVersion(u8),
+    UnknownName,
+    AtCapacity,
+}

@@ -1,0 +1,111 @@
+//! A pool of Web Workers, or of Node's `worker_threads`, each a node. It needs the features `node` and `web`.
+//!
+//! Each worker loads your module, and passes its own end of the channel to an export that calls [`serve`]:
+//!
+//! ```js
+//! // worker.js. In Node, pass `parentPort`.
+//! import init, { work } from "./app.js";
+//! await init();
+//! work(self);
+//! ```
+//!
+//! ```no_run
+//! use fiberize::actor::{Event, Mailbox, Reply};
+//! use fiberize::node::{Node, NodeError, workers::{self, Pool}};
+//! use wasm_bindgen::prelude::*;
+//!
+//! #[wasm_bindgen]
+//! pub fn work(port: JsValue) {
+//!     workers::serve(port, |node| {
+//!         node.offer("sum", async |mut mailbox: Mailbox<Reply<u64>>, last: u64| {
+//!             if let Event::Message(reply) = mailbox.recv().await {
+//!                 reply.send((0..=last).sum());
+//!             }
+//!         });
+//!     });
+//! }
+//!
+//! // In a fiber on the page. `new_worker` is `() => new Worker("worker.js", { type: "module" })`.
+//! async fn sum(new_worker: js_sys::Function) -> Result<u64, NodeError> {
+//!     let pool = Pool::builder(new_worker).start(Node::builder("page")).await?;
+//!     Ok(pool.spawn::<Reply<u64>>("sum", 100_u64).await?.ask(|reply| reply).await?)
+//! }
+//! ```
+
+mod pool;
+mod port;
+mod switchboard;
+
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+pub use pool::{Pool, PoolBuilder};
+use port::{Port, Post};
+use wasm_bindgen::JsValue;
+
+use super::name::new_life;
+use super::transport::Inbox;
+use super::{Arrival, Node, Transport};
+use crate::Executor;
+use crate::host::web::{Policy, attach};
+
+thread_local! {
+    /// For the panic hook, which can own nothing of JavaScript's.
+    static PAGE: RefCell<Option<Rc<Port>>> = const { RefCell::new(None) };
+}
+
+/// Makes this worker a node of the pool that started it, on an executor of its own. `port` is `self` in a browser, and
+/// `parentPort` in Node. `prepare` is called in a fiber, before any peer can reach the node, to [offer](Node::offer)
+/// behaviours.
+///
+/// After a panic the pool terminates the worker.
+pub fn serve(port: JsValue, prepare: impl FnOnce(&Node) + 'static) {
+    let inbox = Rc::<Inbox>::default();
+    let filled = inbox.clone();
+    let port = Rc::new(Port::new(port, move |post| match post {
+        Post::Packet(_, packet) => filled.push(Arrival::Packet(packet.to_vec()), None),
+        Post::Gone(name) => filled.push(Arrival::Gone(name), None),
+        Post::Ready(_) | Post::Failed(_) => {}
+    }));
+    PAGE.set(Some(port.clone()));
+    let earlier = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        PAGE.with_borrow(|page| page.iter().for_each(|page| page.post(&Post::Failed(panic.to_string()))));
+        earlier(panic);
+    }));
+
+    let executor = Executor::new();
+    let start = async move {
+        let name = format!("worker-{:x}", new_life());
+        // The page says when another worker is gone, and a worker does not outlive the page, however long that is silent.
+        let options = Node::builder(&name).heartbeat(Duration::from_secs(60), u32::MAX);
+        let transport = ToPage { port: port.clone(), inbox };
+        prepare(&options.start(transport).await.expect("the name is valid, and `listen` cannot fail"));
+        port.post(&Post::Ready(name));
+    };
+    executor.spawn(start).detach();
+    attach(executor, Policy::Fastest { budget: Duration::from_millis(4) }).detach();
+}
+
+/// Everything goes through the page.
+struct ToPage {
+    port: Rc<Port>,
+    inbox: Rc<Inbox>,
+}
+
+impl Transport for ToPage {
+    async fn listen(&mut self, _: &str) -> io::Result<()> {
+        Ok(())
+    }
+
+    async fn send(&self, to: &str, packet: Vec<u8>) -> io::Result<()> {
+        self.port.post(&Post::Packet(to.into(), packet[..].into()));
+        Ok(())
+    }
+
+    async fn receive(&self) -> io::Result<Arrival> {
+        Ok(self.inbox.pop().await)
+    }
+}

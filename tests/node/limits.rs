@@ -1,0 +1,257 @@
+//! What is refused, and what is bounded.
+
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+
+use fiberize::actor::{AnyPid, AskError, Event, Exit, Pid, Refusal, Reply, SendError};
+use fiberize::node::{Arrival, InMemory, Network, Node, NodeError, Transfer, Transport};
+use fiberize::time::{sleep, timeout};
+use serde::{Deserialize, Serialize};
+
+use crate::conformance::probe::{Probe, listener};
+use crate::conformance::{Cluster, news, notes, probe_on};
+use crate::memory::{Memory, in_memory};
+use crate::support::{assert_mentions, finish, ms, test};
+
+/// Changes the packets that its node sends.
+struct Tampering<F>(InMemory, RefCell<F>);
+
+impl<F: FnMut(&mut Vec<u8>) + 'static> Transport for Tampering<F> {
+    async fn listen(&mut self, name: &str) -> io::Result<()> {
+        self.0.listen(name).await
+    }
+
+    async fn send(&self, to: &str, mut packet: Vec<u8>) -> io::Result<()> {
+        self.1.borrow_mut()(&mut packet);
+        self.0.send(to, packet).await
+    }
+
+    async fn receive(&self) -> io::Result<Arrival> {
+        self.0.receive().await
+    }
+}
+
+/// A new actor on `far`: its mailbox, and its pid at home.
+async fn across<M: Transfer>(cluster: &Memory, far: &Node) -> (fiberize::actor::Mailbox<M>, Pid<M>) {
+    let mailbox = listener::<M>().await;
+    let name = mailbox.pid().to_string();
+    far.register(&name, &mailbox.pid()).unwrap();
+    (mailbox, cluster.node().connect(far.name()).await.unwrap().lookup(&name).await.unwrap())
+}
+
+#[test]
+fn a_name_cannot_alter_a_subject() {
+    for name in ["", "a.b", "*", ">", "a b", "a\r\nPUB x", "é", &"n".repeat(65)] {
+        let (name, network) = (name.to_owned(), Network::new());
+        let error = finish(Node::builder(&name).start(network.transport())).unwrap_err();
+        assert_eq!(error, NodeError::BadName(name.clone()));
+        in_memory(async move |cluster| assert_eq!(cluster.node().connect(&name).await.unwrap_err(), error));
+    }
+}
+
+#[test]
+fn a_bad_packet_is_refused_with_its_reason() {
+    in_memory(async |cluster| {
+        let (probe, stranger) = (probe_on(&cluster.far().await.1).await, cluster.network.transport());
+        let bad_name = [1, 3, b'a', b'.', b'b', 1, 0];
+        for (packet, reason) in [
+            (vec![2, 0, 0], Refusal::UnknownVersion(2)),
+            (vec![], Refusal::Malformed),
+            (vec![1, 200], Refusal::Malformed),
+            (bad_name.into(), Refusal::Malformed),
+            (vec![1; 1_000_001], Refusal::TooLarge),
+        ] {
+            stranger.send("far", packet).await.unwrap();
+            notes(&probe).await;
+            assert_eq!(cluster.events.take(), [format!("far: refused a packet: {reason}")]);
+        }
+    });
+}
+
+#[test]
+fn a_message_of_the_wrong_type_is_refused_and_both_nodes_are_told() {
+    in_memory(async |cluster| {
+        let is_tampering = Rc::new(std::cell::Cell::new(false));
+        let once = is_tampering.clone();
+        // The frame ends with the type's four bytes, the count of replies, and an empty value.
+        let change_the_type =
+            move |packet: &mut Vec<u8>| *packet.iter_mut().nth_back(2).unwrap() ^= u8::from(once.take());
+        let transport = Tampering(cluster.network.transport(), RefCell::new(change_the_type));
+        let sender = cluster.add_with(cluster.events.options("sender"), transport).await;
+        let mut mailbox = listener::<Reply<()>>().await;
+        cluster.node().register("it", &mailbox.pid()).unwrap();
+        let pid = sender.connect("home").await.unwrap().lookup::<Reply<()>>("it").await.unwrap();
+
+        is_tampering.set(true);
+        assert_eq!(pid.ask(|reply| reply).await, Err(AskError::Refused(Refusal::WrongType)));
+        let told = ["home: refused something from sender", "sender: home refused a message"];
+        assert_eq!(cluster.events.take(), told.map(|what| format!("{what}: {}", Refusal::WrongType)));
+        let answer = pid.ask(|reply| reply);
+        let Event::Message(reply) = mailbox.recv().await else { panic!() };
+        reply.send(());
+        assert_eq!(answer.await, Ok(()));
+    });
+}
+
+#[test]
+fn damaged_packets_harm_no_other_connection() {
+    for seed in 0..300 {
+        in_memory(async move |cluster| {
+            let (far, peer) = cluster.far().await;
+            let mut random = fastrand::Rng::with_seed(seed);
+            let damage = move |packet: &mut Vec<u8>| {
+                if random.u8(..4) == 0 {
+                    let from_the_end = random.usize(..packet.len().min(24));
+                    *packet.iter_mut().nth_back(from_the_end).unwrap() ^= 1 << random.u8(..8);
+                }
+            };
+            let transport = Tampering(cluster.network.transport(), RefCell::new(damage));
+            let noisy = cluster.add_with(cluster.events.options("noisy"), transport).await;
+            for _ in 0..10 {
+                let talk = async {
+                    let probe = noisy.connect("far").await.ok()?.spawn::<Probe>("probe", ()).await.ok()?;
+                    let me = listener::<u64>().await.pid();
+                    probe.monitor(&me);
+                    probe.ask(|reply| Probe::Return(me, reply)).await.ok()?;
+                    probe.ask(|reply| Probe::Take(vec![1, 2], Default::default(), reply)).await.ok()
+                };
+                _ = timeout(ms(1500), talk).await;
+            }
+            assert!(far.pid().is_alive() && peer.is_connected(), "seed {seed}");
+            notes(&probe_on(&peer).await).await;
+        });
+    }
+}
+
+#[test]
+fn a_value_that_cannot_pass_is_refused_for_its_cause() {
+    #[derive(Debug, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Untagged {
+        Number(u8),
+    }
+
+    #[derive(Debug, Serialize, Deserialize)]
+    enum Odd {
+        Nothings(Vec<()>, Reply<()>),
+        Pids(Vec<AnyPid>, Reply<()>),
+        Untagged(Untagged, Reply<()>),
+        Path(#[serde(skip_serializing_if = "Option::is_none")] Option<u8>, Reply<()>),
+    }
+
+    in_memory(async |cluster| {
+        let (_mailbox, pid) = across::<Odd>(&cluster, &cluster.add("far").await).await;
+        let refused = |reason| Err(AskError::Refused(reason));
+        assert_eq!(pid.ask(|reply| Odd::Nothings(vec![(); 2_000_000], reply)).await, refused(Refusal::TooLarge));
+        assert_eq!(pid.ask(|reply| Odd::Pids(vec![pid.clone().into(); 5000], reply)).await, refused(Refusal::TooLarge));
+        assert_eq!(pid.ask(|reply| Odd::Untagged(Untagged::Number(1), reply)).await, refused(Refusal::Unencodable));
+        assert_eq!(pid.ask(|reply| Odd::Path(None, reply)).await, refused(Refusal::Malformed));
+        assert_mentions(&serde_json::to_string(&pid).unwrap_err().to_string(), &["only in a message between nodes"]);
+    });
+}
+
+#[test]
+fn a_refused_message_comes_back_with_its_reply_intact() {
+    in_memory(async |cluster| {
+        let (_mailbox, pid) = across::<(Reply<u8>, Vec<u8>)>(&cluster, &cluster.add("far").await).await;
+        let mut local = listener::<Reply<u8>>().await;
+        let answer = local.pid().ask(|reply| reply);
+        let Event::Message(reply) = local.recv().await else { panic!() };
+        let Err(SendError::Refused((reply, _), Refusal::TooLarge)) = pid.send((reply, vec![0; 1 << 20])) else {
+            panic!()
+        };
+        reply.send(3);
+        assert_eq!(answer.await, Ok(3));
+    });
+}
+
+#[test]
+fn a_long_reason_is_clipped() {
+    in_memory(async |cluster| {
+        let (mut mailbox, pid) = across::<()>(&cluster, &cluster.add("far").await).await;
+        pid.signal(&pid, Exit::Error("€".repeat(1 << 20)));
+        assert_eq!(news(&mut mailbox).await, format!("exit: error: {}", "€".repeat((16 << 10) / 3)));
+    });
+}
+
+#[test]
+fn unread_mail_is_bounded_for_a_peer_as_a_whole_and_senders_go_in_turn() {
+    in_memory(async |cluster| {
+        let (far, mut actors, mut sent) = (cluster.add("far").await, Vec::new(), 0);
+        for _ in 0..20 {
+            actors.push(across::<String>(&cluster, &far).await);
+        }
+        for (_, pid) in &actors {
+            while pid.send("x".repeat(100_000)).is_ok() {
+                sent += 100_000;
+                sleep(ms(1)).await;
+            }
+        }
+        assert_eq!(sent, 16_800_000);
+
+        let (mut last, pid) = actors.pop().unwrap();
+        for word in ["first", "second"] {
+            let pid = pid.clone();
+            fiberize::spawn(async move { pid.send_wait(word.into()).await.unwrap() }).await.detach();
+        }
+        assert!(timeout(ms(10), last.recv()).await.is_err());
+        actors[0].0.recv().await;
+        assert_eq!([news(&mut last).await, news(&mut last).await], ["Message(\"first\")", "Message(\"second\")"]);
+    });
+}
+
+#[test]
+fn a_flood_of_signals_or_of_answers_loses_the_connection() {
+    in_memory(async |cluster| {
+        let far = cluster.add("far").await;
+        let (_mailbox, pid) = across::<()>(&cluster, &far).await;
+        for _ in 0..2500 {
+            pid.signal(&pid, Exit::Error("x".repeat(16_000)));
+            sleep(ms(1)).await;
+        }
+        assert_eq!(cluster.events.take()[0], "far: lost home: too much was queued");
+
+        let (mut mailbox, pid) = across::<Reply<String>>(&cluster, &far).await;
+        let mut answers: Vec<_> = (0..150).map(|_| pid.ask(|reply| reply)).collect();
+        sleep(ms(1)).await;
+        while let Some(Event::Message(reply)) = mailbox.try_recv() {
+            reply.send("x".repeat(500_000));
+        }
+        assert_eq!(answers.pop().unwrap().await, Err(AskError::Dead(Exit::NoConnection)));
+        assert_eq!(cluster.events.take()[0], "far: lost home: too much was queued");
+    });
+}
+
+#[test]
+fn peers_and_spawns_are_limited() {
+    in_memory(async |cluster| {
+        let options = cluster.events.options("far").peer_limit(1).spawn_limit(1);
+        let far = cluster.add_with(options, cluster.network.transport()).await;
+        let peer = cluster.node().connect("far").await.unwrap();
+        let probe = probe_on(&peer).await;
+        assert_eq!(peer.spawn::<Probe>("probe", ()).await, Err(NodeError::Refused(Refusal::AtCapacity)));
+        probe.kill();
+        probe.exited().await;
+        probe_on(&peer).await;
+
+        let other = cluster.add("other").await;
+        assert_eq!(far.connect("other").await.unwrap_err(), NodeError::Refused(Refusal::AtCapacity));
+        assert_eq!(other.connect("far").await.unwrap().pid().exited().await, Exit::NoConnection);
+
+        // A lost peer keeps its seat while its mail is unread.
+        let (mut mailbox, pid) = across::<()>(&cluster, &far).await;
+        pid.send(()).unwrap();
+        cluster.node().shutdown().await;
+        sleep(ms(1)).await;
+        far.connect("other").await.unwrap_err();
+        mailbox.recv().await;
+        far.connect("other").await.unwrap();
+    });
+}
+
+#[test]
+fn handles_can_cross_threads() {
+    fn shared<T: Send + Sync + Unpin>() {}
+    shared::<(Node, fiberize::node::Peer, Network, fiberize::node::NodeBuilder, NodeError)>();
+}

@@ -1,0 +1,10 @@
+//! Nodes in memory, on the manual clock. `tests/nats` and `tests/web_nodes` run the same suite on real transports.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod conformance;
+mod faults;
+mod limits;
+mod memory;
+mod simulated;
