@@ -19,6 +19,8 @@ async fn bare(sender: Client, receiver: Client) -> Duration {
     // The server has the subscription once it has answered on the same connection.
     receiver.request("nobody", "".into()).await.unwrap_err();
     let (began, subject) = (Instant::now(), async_nats::Subject::from_static("bare"));
+    // The client is kept, since dropping it drops what it has yet to write.
+    let _client = sender.clone();
     tokio::spawn(async move {
         for number in 0..MESSAGES {
             sender.publish(subject.clone(), number.to_le_bytes().to_vec().into()).await.unwrap();
@@ -56,7 +58,11 @@ fn main() {
         || tokio.block_on(ConnectOptions::new().subscription_capacity(1 << 20).connect(server.address())).unwrap();
     let (mut theirs, mut ours) = (Duration::MAX, Duration::MAX);
     for _ in 0..ROUNDS {
-        theirs = theirs.min(tokio.block_on(bare(connect(), connect())));
+        theirs = {
+            let round = bare(connect(), connect());
+            let round = tokio.block_on(async { tokio::time::timeout(Duration::from_secs(30), round).await });
+            theirs.min(round.expect("the bare client lost messages"))
+        };
         ours = ours.min(fiberize::block_on(actors(connect(), connect())));
     }
     let [theirs, ours] = [theirs, ours].map(|took| MESSAGES as f64 / took.as_secs_f64());

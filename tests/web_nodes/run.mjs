@@ -77,7 +77,7 @@ if (process.argv[2] === "--measure") {
   };
   await page.exposeFunction("host", host);
   const counts = [
-    ...(await inNode.check({ address, name: "node", host, cores: availableParallelism() })),
+    ...(await inNode.check({ address, name: "node", host, cores: availableParallelism(), nats: require("@nats-io/nats-core") })),
     ...(await page.evaluate(async (address) => (await import("./suite.js")).check({ address, name: "page", host }), address)),
   ];
   assert(counts[0] > 0 && counts.every((count) => count === counts[0]));

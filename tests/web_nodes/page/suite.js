@@ -3,7 +3,7 @@ import * as suite from "./web_nodes.js";
 
 const inNode = Boolean(globalThis.process);
 const Worker = inNode ? (await import("node:worker_threads")).Worker : globalThis.Worker;
-const newWorker = (query) => () => new Worker(new URL(`worker.js?${query}`, import.meta.url), { type: "module" });
+const newWorker = (script) => () => new Worker(new URL(script, import.meta.url), { type: "module" });
 
 export async function load() {
   const module = new URL("web_nodes_bg.wasm", import.meta.url);
@@ -11,14 +11,14 @@ export async function load() {
   return suite;
 }
 
-export async function check({ address, name, host, cores }) {
+export async function check({ address, name, host, cores, nats }) {
   await load();
-  const onWorkers = await suite.on_workers(newWorker(""), newWorker("broken"), cores ?? navigator.hardwareConcurrency);
-  const connection = await (await import("./nats.js")).default.wsconnect({ servers: address });
+  const onWorkers = await suite.on_workers(newWorker("worker.js"), newWorker("broken.js"), cores ?? navigator.hardwareConcurrency);
+  const connection = await (nats ?? (await import("./nats.js")).default).wsconnect({ servers: address });
   return [onWorkers, await suite.on_nats(connection, name, host, () => connection.close())];
 }
 
 export async function measure() {
   await load();
-  return [await suite.time_jobs(newWorker(""), 1), await suite.time_jobs(newWorker(""), 2)];
+  return [await suite.time_jobs(newWorker("worker.js"), 1), await suite.time_jobs(newWorker("worker.js"), 2)];
 }
