@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Tag;
 use crate::actor::{AskError, Exit, Link, Refusal};
@@ -46,7 +46,6 @@ pub(in crate::node) enum Frame<'a> {
     },
     Exited {
         actor: u64,
-        #[serde(with = "ExitV1")]
         reason: Exit,
     },
     Link {
@@ -76,7 +75,6 @@ pub(in crate::node) enum Frame<'a> {
     Signal {
         actor: u64,
         from: Address,
-        #[serde(with = "ExitV1")]
         reason: Exit,
     },
     Kill {
@@ -117,7 +115,7 @@ pub(in crate::node) enum Address {
 /// The errors that a reply can be settled with.
 #[derive(Clone, Serialize, Deserialize)]
 pub(in crate::node) enum Failure {
-    Dead(#[serde(with = "ExitV1")] Exit),
+    Dead(Exit),
     NoReply,
     Refused(#[serde(with = "RefusalV1")] Refusal),
 }
@@ -153,6 +151,19 @@ enum ExitV1 {
     Error(#[serde(serialize_with = "clipped")] String),
     NoActor,
     NoConnection,
+}
+
+/// Text beyond 16 KiB is left out.
+impl Serialize for Exit {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        ExitV1::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Exit {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        ExitV1::deserialize(deserializer)
+    }
 }
 
 /// News of an end cannot be refused, however long its reason is.
