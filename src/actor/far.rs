@@ -39,9 +39,9 @@ pub(crate) enum Order<'a> {
     Kill,
 }
 
-/// A stand-in for the actor `serial` of the node `life`, which is not 0.
-pub(crate) fn stand_in(beside: &AnyPid, life: u64, serial: u64, far: Arc<dyn Far>) -> AnyPid {
-    AnyPid::new(beside.process().bodiless(ActorId::of(life, serial), Some(far)))
+/// A stand-in for the actor `serial` of the node that this heap knows as `node`, which is not 0.
+pub(crate) fn stand_in(beside: &AnyPid, node: u64, serial: u64, far: Arc<dyn Far>) -> AnyPid {
+    AnyPid::new(beside.process().bodiless(ActorId::of(node, serial), Some(far)))
 }
 
 /// A pid for an actor of this heap that has ended and been forgotten.

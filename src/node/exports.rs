@@ -3,11 +3,10 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::Transfer;
-use super::transfer::Incoming;
+use super::transfer::{Incoming, shield};
 use super::wire::Tag;
 use crate::actor::far::Vigil;
 use crate::actor::{AnyPid, Pid, Refusal};
@@ -38,8 +37,7 @@ impl<M: Transfer> Intake for Typed<M> {
             return Err(Refusal::WrongType);
         }
         if let Err(too_late) = self.0.deliver_from_afar(message.unpack(Some(&self.0))?) {
-            // The node outlives a destructor's panic, which the panic hook has shown.
-            _ = catch_unwind(AssertUnwindSafe(|| drop(too_late)));
+            shield(|| drop(too_late));
         }
         Ok(())
     }

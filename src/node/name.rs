@@ -29,7 +29,7 @@ impl Deref for Name {
     }
 }
 
-/// It is never 0. Ids are ordered by it, so a simulation counts instead of drawing.
+/// It is never 0. Sessions are ordered by it, so a simulation counts instead of drawing.
 pub(super) fn new_life() -> u64 {
     match stepping::simulator() {
         Some(_) => unique(),

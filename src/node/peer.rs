@@ -44,8 +44,9 @@ impl Peer {
         self.request(|reply| reply, |value| Frame::Lookup { name: name.into(), tag: Tag::of::<M>(), value }).await
     }
 
-    /// Starts the behaviour that is [offered](super::Node::offer) there as `name`. Links and monitors that are made in
-    /// the step in which this returns see the actor's real end, however soon that comes.
+    /// Starts the behaviour that is [offered](super::Node::offer) there as `name`. On the node's own executor, links and
+    /// monitors that are made in the step in which this returns see the actor's real end, however soon that comes.
+    /// [`exited`](AnyPid::exited) does so anywhere. Unless it is linked, the actor outlives the connection.
     ///
     /// If it fails, or the future is dropped, the behaviour's body never runs.
     ///

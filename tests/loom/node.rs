@@ -28,7 +28,7 @@ fn connected() -> (Executor, Node, Pid<Request>) {
 
 #[test]
 fn an_ask_races_the_writer_going_to_sleep() {
-    model_with(1, || {
+    model_with(2, || {
         let (mut executor, _home, pid) = connected();
         let asker = spawn(move || pid.ask(|reply| (None, reply)));
         executor.step();
@@ -38,7 +38,7 @@ fn an_ask_races_the_writer_going_to_sleep() {
 
 #[test]
 fn an_ask_races_the_loss_of_the_session() {
-    model_with(1, || {
+    model_with(2, || {
         let (mut executor, home, pid) = connected();
         let asker = spawn(move || pid.ask(|reply| (None, reply)));
         home.pid().kill();
@@ -49,7 +49,7 @@ fn an_ask_races_the_loss_of_the_session() {
 
 #[test]
 fn the_sending_of_a_pid_races_the_end_of_its_actor() {
-    model_with(1, || {
+    model_with(2, || {
         let (mut executor, _home, pid) = connected();
         let brief = Builder::new().spawn_on(&executor.spawner(), async |_: Mailbox<()>| Exit::Shutdown);
         let shown = AnyPid::from(brief.clone());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fiberize::actor::{AskError, Event, Exit, Link, Mailbox, SendError};
+use fiberize::actor::{AskError, Event, Exit, Link, Mailbox, Pid, SendError};
 use fiberize::node::{Node, NodeError};
 use fiberize::time::{now, sleep};
 use futures_lite::future::zip;
@@ -122,7 +122,7 @@ fn a_pid_of_an_earlier_life_reaches_no_one() {
 fn two_nodes_of_one_name_are_reported_once_and_harm_no_connection() {
     in_memory(async |cluster| {
         let probe = probe_on(&cluster.far().await.1).await;
-        cluster.add("far").await;
+        cluster.add_with(cluster.events.options("far").heartbeat(ms(70), 2), cluster.network.transport()).await;
         sleep(20 * SECOND).await;
         assert_eq!(cluster.events.take(), ["far: another live node has this name"; 2]);
         notes(&probe).await;
@@ -214,5 +214,56 @@ fn a_waiting_sender_gets_its_message_back_when_the_connection_is_lost() {
         let (sent, asked) = zip(probe.send_wait(Probe::Note(1)), probe.ask_wait(Probe::Notes)).await;
         assert!(matches!(sent, Err(SendError::Dead(Probe::Note(1)))));
         assert_eq!(asked, Err(AskError::Dead(Exit::NoConnection)));
+    });
+}
+
+#[test]
+fn a_pid_of_a_lost_connection_cannot_disturb_the_ties_of_a_new_one() {
+    in_memory(async |cluster| {
+        let old = probe_on(&cluster.far().await.1).await;
+        old.ask(|reply| Probe::Register("probe".into(), reply)).await.unwrap();
+        cluster.network.drop_next("far", "home", 1);
+        old.ask(Probe::Notes).await.unwrap_err();
+        let new = cluster.node().connect("far").await.unwrap().lookup::<Probe>("probe").await.unwrap();
+        assert_ne!(old, new);
+
+        let mut mailbox = listener::<()>().await;
+        mailbox.pid().link(&new, Link::Failure).unwrap();
+        mailbox.pid().unlink(&old);
+        new.kill();
+        assert_eq!(news(&mut mailbox).await, "exit: killed");
+    });
+}
+
+#[test]
+fn a_link_of_two_far_actors_signals_whichever_is_left() {
+    for dead_one in 0..2 {
+        in_memory(async move |cluster| {
+            let (near, far) = cluster.far().await;
+            let probes = [probe_on(&far).await, probe_on(&cluster.peer().await).await];
+            // The news of its end is on the way when the link is asked for.
+            cluster.network.delay([near.name(), "far-1"][dead_one], "home", SECOND);
+            probes[dead_one].kill();
+            sleep(ms(1)).await;
+            probes[0].link(&probes[1], Link::Failure).unwrap();
+            assert_eq!(probes[1 - dead_one].exited().await, Exit::NoActor);
+        });
+    }
+}
+
+#[test]
+fn a_shutdown_waits_for_a_peer_that_has_yet_to_answer() {
+    in_memory(async |cluster| {
+        let (mut pids, mut numbers) = (listener::<Pid<u64>>().await, listener::<u64>().await);
+        let (far, third) = (cluster.add("far").await, cluster.add("third").await);
+        cluster.node().register("pids", &pids.pid()).unwrap();
+        third.register("numbers", &numbers.pid()).unwrap();
+        let passed_on = far.connect("third").await.unwrap().lookup("numbers").await.unwrap();
+        cluster.network.delay("third", "home", ms(50));
+        far.connect("home").await.unwrap().lookup::<Pid<u64>>("pids").await.unwrap().send(passed_on).unwrap();
+        let Event::Message(pid) = pids.recv().await else { panic!() };
+        pid.send(1).unwrap();
+        assert_eq!(cluster.node().shutdown().await, Exit::Shutdown);
+        assert_eq!(news(&mut numbers).await, "Message(1)");
     });
 }

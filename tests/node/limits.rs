@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
-use fiberize::actor::{AnyPid, AskError, Event, Exit, Pid, Refusal, Reply, SendError};
+use fiberize::actor::{AnyPid, AskError, Builder, Event, Exit, Link, Mailbox, Pid, Refusal, Reply, SendError};
 use fiberize::node::{Arrival, InMemory, Network, Node, NodeError, Transfer, Transport};
 use fiberize::time::{sleep, timeout};
 use serde::{Deserialize, Serialize};
@@ -33,7 +33,7 @@ impl<F: FnMut(&mut Vec<u8>) + 'static> Transport for Tampering<F> {
 }
 
 /// A new actor on `far`: its mailbox, and its pid at home.
-async fn across<M: Transfer>(cluster: &Memory, far: &Node) -> (fiberize::actor::Mailbox<M>, Pid<M>) {
+async fn across<M: Transfer>(cluster: &Memory, far: &Node) -> (Mailbox<M>, Pid<M>) {
     let mailbox = listener::<M>().await;
     let name = mailbox.pid().to_string();
     far.register(&name, &mailbox.pid()).unwrap();
@@ -74,9 +74,9 @@ fn a_message_of_the_wrong_type_is_refused_and_both_nodes_are_told() {
     in_memory(async |cluster| {
         let is_tampering = Rc::new(std::cell::Cell::new(false));
         let once = is_tampering.clone();
-        // The frame ends with the type's four bytes, the count of replies, and an empty value.
+        // The frame ends with the type's four bytes, two counts, and a value of one byte behind its length.
         let change_the_type =
-            move |packet: &mut Vec<u8>| *packet.iter_mut().nth_back(2).unwrap() ^= u8::from(once.take());
+            move |packet: &mut Vec<u8>| *packet.iter_mut().nth_back(4).unwrap() ^= u8::from(once.take());
         let transport = Tampering(cluster.network.transport(), RefCell::new(change_the_type));
         let sender = cluster.add_with(cluster.events.options("sender"), transport).await;
         let mut mailbox = listener::<Reply<()>>().await;
@@ -254,4 +254,34 @@ fn peers_and_spawns_are_limited() {
 fn handles_can_cross_threads() {
     fn shared<T: Send + Sync + Unpin>() {}
     shared::<(Node, fiberize::node::Peer, Network, fiberize::node::NodeBuilder, NodeError)>();
+}
+
+#[test]
+fn replies_count_for_what_the_receiver_must_hold() {
+    in_memory(async |cluster| {
+        let (_mailbox, pid) = across::<Vec<Reply<()>>>(&cluster, &cluster.add("far").await).await;
+        let mut source = listener::<Reply<()>>().await;
+        let mut replies = || {
+            let mut one = || {
+                drop(source.pid().ask(|reply| reply));
+                if let Some(Event::Message(reply)) = source.try_recv() { reply } else { panic!() }
+            };
+            (0..4096).map(|_| one()).collect()
+        };
+        assert!(pid.send(replies()).is_ok());
+        assert!(matches!(pid.send(replies()), Err(SendError::Full(_))));
+    });
+}
+
+#[test]
+fn reasons_that_come_over_links_count_as_unread_mail() {
+    in_memory(async |cluster| {
+        let (_mailbox, pid) = across::<()>(&cluster, &cluster.add("far").await).await;
+        for _ in 0..2500 {
+            let options = Builder::new().link(&pid, Link::Failure);
+            options.spawn(async |_: Mailbox<()>| Exit::Stopped("x".repeat(16_000))).await;
+            sleep(ms(1)).await;
+        }
+        assert_eq!(cluster.events.take()[0], "far: lost home: too much was queued");
+    });
 }

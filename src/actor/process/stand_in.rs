@@ -55,7 +55,7 @@ impl AnyPid {
     }
 
     /// What is said of this actor to one who comes too late.
-    pub(in crate::actor) fn absence(&self) -> Exit {
+    pub(crate) fn absence(&self) -> Exit {
         if self.far().is_some_and(|far| far.is_cut_off()) { Exit::NoConnection } else { Exit::NoActor }
     }
 

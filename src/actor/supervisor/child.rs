@@ -110,7 +110,7 @@ impl<M: 'static> Child<M> {
             loop {
                 match mailbox.recv().await {
                     Event::Exit(signal) if signal.from == actor => return Err(actor.exited().await),
-                    Event::Exit(signal) => signal.from.signal(&actor, signal.reason),
+                    Event::Exit(signal) => me.signal(&actor, signal.reason),
                     _ => {}
                 }
             }

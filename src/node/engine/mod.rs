@@ -6,6 +6,7 @@ mod reader;
 use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use reader::Reader;
 
@@ -42,9 +43,17 @@ async fn run(hub: &Arc<Hub>, transport: impl Transport) -> Exit {
     let reader = Builder::new().name("reader").spawn(Reader::new(hub.clone()).read(transport.clone())).await.fiber();
     Builder::new().name("heart").spawn(beat(hub.clone())).await.detach();
     write(hub, &*transport).await;
+    // What is left waits for a peer's first answer.
+    while hub.sessions().iter().any(|session| session.has_frames_to_send()) {
+        sleep(Duration::from_millis(1)).await;
+        write(hub, &*transport).await;
+    }
     reader.cancel();
     hub.hang_up().await;
     write(hub, &*transport).await;
+    if let Err(error) = transport.flush().await {
+        hub.report(NodeEvent::TransportFailed(error.to_string()));
+    }
     Exit::Shutdown
 }
 
@@ -61,8 +70,8 @@ async fn write(hub: &Hub, transport: &impl Transport) {
 async fn beat(hub: Arc<Hub>) {
     let mut beats_spent_finishing = 0;
     while beats_spent_finishing <= hub.settings.patience {
-        // It also reaches any other node that has this name.
-        hub.signal(&hub.name, Kind::Here);
+        // Any other node that has this name answers too.
+        hub.signal(&hub.name, Kind::Seek);
         sleep(hub.settings.heartbeat).await;
         hub.beat().await;
         for session in hub.sessions() {

@@ -62,7 +62,6 @@ impl Reader {
         if *name == self.hub.name && life != self.hub.life {
             if !self.has_a_rival() {
                 self.hub.report(NodeEvent::NameClash);
-                self.hub.signal(name, Kind::Here);
             }
             self.rival_heard = Some(self.hub.beats());
         }

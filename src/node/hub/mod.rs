@@ -124,8 +124,9 @@ impl Hub {
     pub(super) fn found(self: &Arc<Self>, name: &Name, life: Option<u64>) {
         let Some(seekers) = self.contacts.lock().seekers.remove(name) else { return };
         let peer = match life.map(|life| self.open(name, life)) {
-            Some(session) if session.is_lost() => Err(NodeError::Refused(Refusal::AtCapacity)),
-            session => session.map(Peer::new).ok_or(NodeError::NoConnection),
+            Some(session) if !session.is_lost() => Ok(Peer::new(session)),
+            Some(_) if self.peers.are_all_taken() => Err(NodeError::Refused(Refusal::AtCapacity)),
+            _ => Err(NodeError::NoConnection),
         };
         answer(seekers, peer);
     }

@@ -14,7 +14,11 @@ impl Seats {
         Self { taken: Arc::default(), limit }
     }
 
+    pub(super) fn are_all_taken(&self) -> bool {
+        Arc::strong_count(&self.taken) > self.limit
+    }
+
     pub(in crate::node) fn take(&self) -> Option<Seat> {
-        (Arc::strong_count(&self.taken) <= self.limit).then(|| Seat(self.taken.clone()))
+        (!self.are_all_taken()).then(|| Seat(self.taken.clone()))
     }
 }

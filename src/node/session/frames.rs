@@ -35,7 +35,7 @@ impl Session {
                 }
             }
             Frame::Watch { actor } => self.watch(actor),
-            Frame::Exited { actor, reason } => self.mourn(actor, reason).await,
+            Frame::Exited { actor, reason } => self.mourn(actor, reason).await?,
             Frame::Link { actor, with, kind } => self.link(actor, &with, kind)?,
             Frame::Unlink { actor, with } => self.unlink(actor, &with)?,
             Frame::Unlinked { actor, with } => {
@@ -44,30 +44,27 @@ impl Session {
                 unlinking.extend((left > 0).then_some(((actor, with), left)));
             }
             Frame::Monitor { actor, target, number } => {
-                if let Some((watcher, target)) = self.new_tie(actor, &target)? {
-                    // A monitor that is given twice is one monitor.
-                    watcher.demonitor(&far::monitor(self.life, number));
-                    watcher.tie_monitor(&target, &far::monitor(self.life, number));
-                }
+                let ((watcher, target), monitor) = (self.new_tie(actor, &target)?, far::monitor(self.life, number));
+                // A monitor that is given twice is one monitor.
+                watcher.demonitor(&monitor);
+                watcher.tie_monitor(&target, &monitor);
             }
-            Frame::Demonitor { actor, number } => {
-                self.hub.exports.actor(actor).inspect(|watcher| watcher.demonitor(&far::monitor(self.life, number)));
-            }
+            Frame::Demonitor { actor, number } => self.own_actor(actor).demonitor(&far::monitor(self.life, number)),
             Frame::Signal { actor, from, reason } => {
-                self.pair(actor, &from)?.into_iter().for_each(|(target, from)| from.signal(&target, reason.clone()));
+                let (target, from) = self.pair(actor, &from)?;
+                from.signal(&target, reason);
             }
-            Frame::Kill { actor } => self.hub.exports.actor(actor).iter().for_each(AnyPid::kill),
+            Frame::Kill { actor } => self.own_actor(actor).kill(),
         }
         Ok(())
     }
 
     fn incoming<'a>(self: &'a Arc<Self>, value: &'a Value<'_>) -> Result<Incoming<'a>, Loss> {
-        let replies = match value.replies {
-            0 => 0..0,
-            count if usize::from(count) > MOST_ATTACHMENTS => return Err(Loss::Malformed),
-            count => self.inbound.lock().number_replies(count),
-        };
-        Ok(Incoming { session: self, bytes: &value.bytes, replies })
+        if value.attachments() > MOST_ATTACHMENTS.min(value.bytes.len()) {
+            return Err(Loss::Malformed);
+        }
+        let replies = if value.replies == 0 { 0..0 } else { self.inbound.lock().number_replies(value.replies) };
+        Ok(Incoming { session: self, bytes: &value.bytes, pids: value.pids, replies })
     }
 
     async fn deliver(self: &Arc<Self>, actor: u64, tag: Tag, message: &Incoming<'_>) {
@@ -144,7 +141,7 @@ impl Session {
     }
 
     /// It returns once all have been told, so that no later frame overtakes the news.
-    async fn mourn(self: &Arc<Self>, serial: u64, reason: Exit) {
+    async fn mourn(self: &Arc<Self>, serial: u64, reason: Exit) -> Result<(), Loss> {
         let stand_in = {
             let mut state = self.state.lock();
             state.windows.shut(serial);
@@ -152,45 +149,52 @@ impl Session {
         };
         let session = self.clone();
         ext::spread_async(async move { session.wake_senders(serial..=serial).await });
-        if let Some(actor) = stand_in {
-            actor.bury(reason);
-            actor.exited().await;
+        let Some(actor) = stand_in else { return Ok(()) };
+        // Each of those who are tied gets a copy of the text.
+        let copies = match &reason {
+            Exit::Stopped(text) | Exit::Panicked(text) | Exit::Error(text) => Some((text.len() as u64, actor.info())),
+            _ => None,
+        };
+        actor.bury(reason);
+        actor.exited().await;
+        let Some((length, ties)) = copies else { return Ok(()) };
+        for reader in ties.links.into_iter().chain(ties.monitored_by) {
+            self.hold(&reader, length)?;
+            checkpoint().await;
         }
+        Ok(())
     }
 
-    /// An actor of this node, unless it has ended, and another.
-    fn pair(self: &Arc<Self>, ours: u64, other: &Address) -> Result<Option<(AnyPid, AnyPid)>, Loss> {
-        let Some(ours) = self.hub.exports.actor(ours) else { return Ok(None) };
-        Ok(Some((ours, self.actor_at(other).map_err(|_| Loss::Malformed)?)))
+    /// An actor of this node, which may have ended, and another.
+    fn pair(self: &Arc<Self>, ours: u64, other: &Address) -> Result<(AnyPid, AnyPid), Loss> {
+        Ok((self.own_actor(ours), self.actor_at(other).map_err(|_| Loss::Malformed)?))
     }
 
-    fn new_tie(self: &Arc<Self>, ours: u64, other: &Address) -> Result<Option<(AnyPid, AnyPid)>, Loss> {
-        let pair = self.pair(ours, other)?;
-        if pair.as_ref().is_some_and(|(ours, _)| ours.tie_count() >= MOST_TIES) {
-            Err(Loss::Overflow)
-        } else {
-            Ok(pair)
-        }
+    fn new_tie(self: &Arc<Self>, ours: u64, other: &Address) -> Result<(AnyPid, AnyPid), Loss> {
+        Some(self.pair(ours, other)?).filter(|(ours, _)| ours.tie_count() < MOST_TIES).ok_or(Loss::Overflow)
     }
 
-    /// A link to an actor of the sender is already tied there. Any other is asked for as it would be here.
+    /// A link to an actor of the sender is already tied there. Any other is asked for as it would be here, and since its
+    /// caller has gone on, a failure is a signal.
     fn link(self: &Arc<Self>, actor: u64, with: &Address, kind: Link) -> Result<(), Loss> {
-        let Some((ours, other)) = self.new_tie(actor, with)? else { return Ok(()) };
+        let (ours, other) = self.new_tie(actor, with)?;
         match *with {
             Address::Senders(theirs) if self.state.lock().unlinking.contains_key(&(actor, theirs)) => {}
             Address::Senders(_) => _ = ours.tie_link(&other, kind),
-            _ => ours.link(&other, kind).unwrap_or_else(|_| other.signal(&ours, Exit::NoActor)),
+            _ if ours.link(&other, kind).is_ok() => {}
+            _ if ours.is_alive() => other.signal(&ours, other.absence()),
+            _ => ours.signal(&other, Exit::NoActor),
         }
         Ok(())
     }
 
     fn unlink(self: &Arc<Self>, actor: u64, with: &Address) -> Result<(), Loss> {
-        let pair = self.pair(actor, with)?;
+        let (ours, other) = self.pair(actor, with)?;
         if let Address::Senders(theirs) = *with {
-            pair.inspect(|(ours, other)| ours.untie_link(other));
+            ours.untie_link(&other);
             self.post(&Frame::Unlinked { actor: theirs, with: actor });
         } else {
-            pair.inspect(|(ours, other)| ours.unlink(other));
+            ours.unlink(&other);
         }
         Ok(())
     }

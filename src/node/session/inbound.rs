@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Session;
-use super::windows::{PEER_WINDOW, cost_of};
-use crate::actor::Refusal;
+use super::windows::PEER_WINDOW;
+use crate::actor::{AnyPid, Refusal};
 use crate::node::hub::Seat;
 use crate::node::wire::{Frame, Stamp, decode};
 use crate::node::{Loss, NodeEvent};
@@ -16,7 +16,7 @@ use crate::{checkpoint, yield_now};
 
 /// Credit is given for mail of this cost at a time. It is far below any window, so what is left over holds up nobody.
 const CREDIT_STEP: u64 = 64 << 10;
-/// A peer that keeps to its window stays below this, unless it sends signals by the hundred thousand.
+/// A peer that keeps to its window stays below this, unless it sends signals by the hundred thousand that nobody reads.
 const MOST_HELD: u64 = 2 * PEER_WINDOW;
 
 #[derive(Default)]
@@ -36,18 +36,18 @@ struct Held {
     _seat: Seat,
 }
 
-/// Gives credit when it is dropped.
+/// Counts mail as read when it is dropped.
 struct Receipt {
-    session: Arc<Session>,
     held: Arc<Held>,
-    actor: u64,
     cost: u64,
+    /// The actor for which the peer has charged itself, if it has.
+    creditor: Option<(Arc<Session>, u64)>,
 }
 
 impl Drop for Receipt {
     fn drop(&mut self) {
         self.held.cost.fetch_sub(self.cost, Relaxed);
-        self.session.post(&Frame::Credit { actor: self.actor, cost: self.cost });
+        self.creditor.iter().for_each(|&(ref session, actor)| session.post(&Frame::Credit { actor, cost: self.cost }));
     }
 }
 
@@ -129,10 +129,10 @@ impl Session {
 
     async fn take_frame(self: &Arc<Self>, frames: &mut &[u8]) -> Result<(), Loss> {
         let (frame, rest) = decode::<Frame<'_>>(frames).ok_or(Loss::Malformed)?;
-        let (account, cost) = (frame.account(), cost_of(frames.len() - rest.len()));
+        let charge = frame.charge(frames.len() - rest.len());
         *frames = rest;
         self.obey(frame).await?;
-        let Some(actor) = account else { return Ok(()) };
+        let Some((actor, cost)) = charge else { return Ok(()) };
         let (held, is_due) = {
             let mut inbound = self.inbound.lock();
             *inbound.unreceipted.entry(actor).or_default() += cost;
@@ -146,6 +146,14 @@ impl Session {
         if held > MOST_HELD { Err(Loss::Overflow) } else { Ok(()) }
     }
 
+    /// Counts what a frame has left in a mailbox, beyond what the peer could know of.
+    pub(super) fn hold(&self, reader: &AnyPid, cost: u64) -> Result<(), Loss> {
+        let Some(held) = self.inbound.lock().held.clone() else { return Ok(()) };
+        let before = held.cost.fetch_add(cost, Relaxed);
+        reader.leave_receipt(Box::new(Receipt { held, cost, creditor: None }));
+        if before > MOST_HELD { Err(Loss::Overflow) } else { Ok(()) }
+    }
+
     /// It yields between its items.
     pub(super) async fn leave_receipts(self: &Arc<Self>) {
         let (unreceipted, held) = {
@@ -155,7 +163,7 @@ impl Session {
         };
         let Some(held) = held else { return };
         for (count, (actor, cost)) in (1..).zip(unreceipted) {
-            let receipt = Receipt { session: self.clone(), held: held.clone(), actor, cost };
+            let receipt = Receipt { held: held.clone(), cost, creditor: Some((self.clone(), actor)) };
             if let Some(reader) = self.hub.exports.actor(actor) {
                 reader.leave_receipt(Box::new(receipt));
             }

@@ -30,7 +30,7 @@ use super::hub::Seat;
 use super::transfer::{Attachments, Awaited, pack};
 use super::wire::{Failure, Frame, Kind, Stamp};
 use super::{Hub, Loss, Name, NodeEvent, Transfer};
-use crate::actor::far::{Vigil, WeakPid};
+use crate::actor::far::{Vigil, WeakPid, unique};
 use crate::actor::{AnyPid, AskError, Exit};
 use crate::kernel::ext;
 use crate::platform::{Lock, MutexGuard};
@@ -42,6 +42,8 @@ pub(super) struct Session {
     pub(super) life: u64,
     /// What this end calls it.
     pub(super) number: u64,
+    /// The node in its stand-ins' ids. Ties are kept by id, so no two sessions in a heap share one.
+    alias: u64,
     state: Lock<State>,
     inbound: Lock<Inbound>,
 }
@@ -67,11 +69,15 @@ impl Session {
     /// With no seat, it is lost from the start.
     pub(super) fn new(hub: Arc<Hub>, peer: Name, life: u64, number: u64, seat: Option<Seat>) -> Arc<Self> {
         let state = Lock::new(State { is_lost: seat.is_none(), ..State::default() });
-        Arc::new(Self { hub, peer, life, number, state, inbound: Lock::new(Inbound::new(seat)) })
+        Arc::new(Self { hub, peer, life, number, alias: unique(), state, inbound: Lock::new(Inbound::new(seat)) })
     }
 
     pub(super) fn is_lost(&self) -> bool {
         self.state.lock().is_lost
+    }
+
+    pub(super) fn has_frames_to_send(&self) -> bool {
+        self.state.lock().outbox.has_frames()
     }
 
     /// Sends a frame that no window holds back.
@@ -97,8 +103,8 @@ impl Session {
         if state.is_lost {
             return drop(state);
         }
-        let Outgoing { bytes, account, attached: Attachments { actors, replies } } = outgoing;
-        account.into_iter().for_each(|actor| state.windows.charge(actor, windows::cost_of(bytes.len())));
+        let Outgoing { bytes, charge, attached: Attachments { actors, replies } } = outgoing;
+        charge.into_iter().for_each(|(actor, cost)| state.windows.charge(actor, cost));
         for take_over in replies {
             let number = state.replies_sent;
             state.replies_sent += 1;

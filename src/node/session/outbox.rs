@@ -15,13 +15,14 @@ const MOST_BYTES: usize = 64 << 20;
 /// A frame, ready to be queued.
 pub(in crate::node) struct Outgoing {
     pub(super) bytes: Vec<u8>,
-    pub(super) account: Option<u64>,
+    pub(super) charge: Option<(u64, u64)>,
     pub(super) attached: Attachments,
 }
 
 impl Outgoing {
     pub(super) fn new(frame: &Frame<'_>, attached: Attachments) -> Self {
-        Self { bytes: encode(frame), account: frame.account(), attached }
+        let bytes = encode(frame);
+        Self { charge: frame.charge(bytes.len()), bytes, attached }
     }
 
     /// For a frame with a name in it, which may be of any length.
@@ -51,13 +52,17 @@ impl Outbox {
         self.bytes <= MOST_BYTES
     }
 
+    pub(super) fn has_frames(&self) -> bool {
+        !self.batches.is_empty()
+    }
+
     pub(super) fn add_beat(&mut self, wants_answer: bool) {
         *self.beat.get_or_insert(false) |= wants_answer;
     }
 
     /// Whether it needs a turn with the writer that it does not have. Frames wait until the other end `is_met`.
     pub(super) fn claim_turn(&mut self, is_met: bool) -> bool {
-        (self.beat.is_some() || (is_met && !self.batches.is_empty())) && !replace(&mut self.has_a_turn, true)
+        (self.beat.is_some() || (is_met && self.has_frames())) && !replace(&mut self.has_a_turn, true)
     }
 
     /// Uses its turn: a packet's sequence number, whether that wants an answer, and its frames.

@@ -78,7 +78,7 @@ impl Session {
             return (known, false);
         }
         let way = Arc::new(StandIn { session: self.clone(), serial, codec: OnceLock::new() });
-        let actor = far::stand_in(&self.hub.pid, self.life, serial, way);
+        let actor = far::stand_in(&self.hub.pid, self.alias, serial, way);
         if state.is_lost {
             drop(state);
             actor.bury(Exit::NoConnection);
@@ -90,10 +90,10 @@ impl Session {
 
     /// An actor of this heap is exported, and added to what is `attached`.
     pub(in crate::node) fn address_of(&self, actor: &AnyPid, attached: &mut Attachments) -> Address {
-        let (life, serial) = (actor.id().node(), actor.id().serial());
-        match stand_in_of(actor) {
-            Some(_) if life == self.life => Address::Receivers(serial),
-            Some(stand_in) => Address::Elsewhere { node: stand_in.session.peer.to_string(), life, serial },
+        let serial = actor.id().serial();
+        match stand_in_of(actor).as_ref().map(|stand_in| &stand_in.session) {
+            Some(session) if session.life == self.life => Address::Receivers(serial),
+            Some(session) => Address::Elsewhere { node: session.peer.to_string(), life: session.life, serial },
             None => {
                 self.hub.exports.enter(actor);
                 attached.actors.push(actor.clone());
@@ -122,10 +122,13 @@ impl Session {
     pub(in crate::node) fn actor_at(self: &Arc<Self>, address: &Address) -> Result<AnyPid, Refusal> {
         Ok(match self.locate(address)? {
             Whereabouts::Away(actor) => actor,
-            Whereabouts::Here(serial) => {
-                self.hub.exports.actor(serial).unwrap_or_else(|| far::ended::<()>(&self.hub.pid, serial).into())
-            }
+            Whereabouts::Here(serial) => self.own_actor(serial),
         })
+    }
+
+    /// One that is not exported counts as ended.
+    pub(super) fn own_actor(&self, serial: u64) -> AnyPid {
+        self.hub.exports.actor(serial).unwrap_or_else(|| far::ended::<()>(&self.hub.pid, serial).into())
     }
 
     pub(in crate::node) fn pid_at<M: Transfer>(self: &Arc<Self>, address: &Address) -> Result<Pid<M>, Refusal> {

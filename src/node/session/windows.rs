@@ -13,11 +13,6 @@ use super::Outgoing;
 const ACTOR_WINDOW: u64 = 1 << 20;
 pub(super) const PEER_WINDOW: u64 = 16 << 20;
 
-/// A frame costs its length, and about what its place in a mailbox takes.
-pub(super) fn cost_of(length: usize) -> u64 {
-    length as u64 + 32
-}
-
 /// An actor's serial, and a sender's number.
 pub(super) type Place = (u64, u64);
 

@@ -42,7 +42,10 @@ pub(in crate::node) fn pack<T: Transfer>(
     let Packing { attached, count, .. } = PACKING.with(|current| current.replace(outer)).expect("it was put there");
     match bytes {
         _ if count > MOST_ATTACHMENTS => Err(Refusal::TooLarge),
-        Ok(Ok(bytes)) => Ok((Value { replies: attached.replies.len() as u16, bytes: Vec::into(bytes) }, attached)),
+        Ok(Ok(bytes)) => {
+            let replies = attached.replies.len() as u16;
+            Ok((Value { pids: count as u16 - replies, replies, bytes: Vec::into(bytes) }, attached))
+        }
         Ok(Err(postcard::Error::SerializeBufferFull)) => Err(Refusal::TooLarge),
         _ => Err(Refusal::Unencodable),
     }
@@ -104,6 +107,9 @@ impl<M: Transfer> Serialize for Pid<M> {
 impl<R: Transfer> Serialize for Reply<R> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let spare = Spare::of(self);
-        attach(serializer, |packing| packing.attached.replies.push(Box::new(|| Box::new(spare.take_over()))))
+        attach(serializer, |packing| {
+            packing.attached.replies.push(Box::new(|| Box::new(spare.take_over())));
+            0_u8
+        })
     }
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde::de::{Deserialize, Deserializer, Error};
 
 use super::limited::Allowance;
-use super::{OUTSIDE_A_MESSAGE, Transfer};
+use super::{OUTSIDE_A_MESSAGE, Transfer, shield};
 use crate::actor::{AnyPid, AskError, Pid, Refusal, Reply, far};
 use crate::node::session::Session;
-use crate::node::wire::{Address, LARGEST_VALUE, MOST_ATTACHMENTS};
+use crate::node::wire::{Address, LARGEST_VALUE};
 use crate::platform::per_thread;
 
 per_thread! {
@@ -20,6 +20,7 @@ per_thread! {
 pub(in crate::node) struct Incoming<'a> {
     pub(in crate::node) session: &'a Arc<Session>,
     pub(in crate::node) bytes: &'a [u8],
+    pub(in crate::node) pids: u16,
     /// The numbers of the replies in it.
     pub(in crate::node) replies: Range<u64>,
 }
@@ -30,7 +31,7 @@ struct Unpacking {
     replies: Range<u64>,
     /// Each has the outcome of a reply sent back.
     return_paths: Vec<Box<dyn FnOnce()>>,
-    count: usize,
+    attachments_left: usize,
     refusal: Option<Refusal>,
 }
 
@@ -42,7 +43,9 @@ impl Incoming<'_> {
         }
         let (session, replies) = (self.session.clone(), self.replies.clone());
         let asked = asked.filter(|_| !replies.is_empty()).cloned();
-        let unpacking = Unpacking { session, asked, replies, return_paths: Vec::new(), count: 0, refusal: None };
+        let attachments_left = usize::from(self.pids) + replies.clone().count();
+        let unpacking =
+            Unpacking { session, asked, replies, return_paths: Vec::new(), attachments_left, refusal: None };
         let outer = UNPACKING.with(|current| current.replace(Some(unpacking)));
         let (allowance, mut input) = (Allowance::new(), postcard::Deserializer::from_bytes(self.bytes));
         let value = catch_unwind(AssertUnwindSafe(|| T::deserialize(allowance.limit(&mut input))));
@@ -53,7 +56,10 @@ impl Incoming<'_> {
                 Ok(value)
             }
             (None, Ok(Err(postcard::Error::WontImplement))) => Err(Refusal::Unencodable),
-            (refusal, _) => Err(refusal.unwrap_or(Refusal::Malformed)),
+            (refusal, unwanted) => {
+                shield(|| drop(unwanted));
+                Err(refusal.unwrap_or(Refusal::Malformed))
+            }
         }
     }
 }
@@ -67,8 +73,7 @@ impl<R: Transfer> Awaited for Reply<R> {
     fn answer(self: Box<Self>, outcome: Result<&Incoming<'_>, AskError>) -> Result<(), Refusal> {
         let unpacked = outcome.map(|answer| answer.unpack::<R>(None));
         let refusal = unpacked.as_ref().ok().and_then(|value| value.as_ref().err().copied());
-        // If nobody waits, this drops the value. The node outlives a panic of that, which the panic hook has shown.
-        _ = catch_unwind(AssertUnwindSafe(|| self.settle(unpacked.and_then(|value| value.map_err(AskError::Refused)))));
+        shield(|| self.settle(unpacked.and_then(|value| value.map_err(AskError::Refused))));
         refusal.map_or(Ok(()), Err)
     }
 }
@@ -77,8 +82,10 @@ fn detach<T, E: Error>(detach: impl FnOnce(&mut Unpacking) -> Result<T, Refusal>
     UNPACKING.with(|current| {
         let mut current = current.borrow_mut();
         let unpacking = current.as_mut().ok_or_else(|| E::custom(OUTSIDE_A_MESSAGE))?;
-        unpacking.count += 1;
-        let outcome = if unpacking.count > MOST_ATTACHMENTS { Err(Refusal::TooLarge) } else { detach(unpacking) };
+        let outcome = unpacking.attachments_left.checked_sub(1).ok_or(Refusal::Malformed).and_then(|left| {
+            unpacking.attachments_left = left;
+            detach(unpacking)
+        });
         outcome.map_err(|refusal| E::custom(unpacking.refusal.insert(refusal)))
     })
 }
@@ -102,7 +109,7 @@ impl<'de, M: Transfer> Deserialize<'de> for Pid<M> {
 /// It fails outside a message between nodes.
 impl<'de, R: Transfer> Deserialize<'de> for Reply<R> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        <()>::deserialize(deserializer)?;
+        u8::deserialize(deserializer)?;
         detach(|Unpacking { session, asked, replies, return_paths, .. }| {
             let (number, session) = (replies.next().ok_or(Refusal::Malformed)?, session.clone());
             let (promise, reply) = far::promise(asked.as_ref().unwrap_or(&session.hub.pid));

@@ -35,6 +35,14 @@ pub trait Transport: 'static {
     /// # Errors
     /// They stop the node.
     async fn receive(&self) -> io::Result<Arrival>;
+
+    /// Called last in a [shutdown](super::Node::shutdown), to wait until what was sent has left the process.
+    ///
+    /// # Errors
+    /// They are reported.
+    async fn flush(&self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// What a [`Transport`] gives its node.

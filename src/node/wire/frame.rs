@@ -2,12 +2,11 @@
 
 use std::borrow::Cow;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::Tag;
+use super::reasons::{LinkV1, RefusalV1};
 use crate::actor::{AskError, Exit, Link, Refusal};
-
-const LONGEST_REASON: usize = 16 << 10;
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::node) enum Frame<'a> {
@@ -83,22 +82,32 @@ pub(in crate::node) enum Frame<'a> {
 }
 
 impl Frame<'_> {
-    /// The actor whose window it counts against, since it may wait in a mailbox. The node itself is 0.
-    pub(in crate::node) fn account(&self) -> Option<u64> {
-        match *self {
-            Self::Send { actor, .. } | Self::Monitor { actor, .. } | Self::Signal { actor, .. } => Some(actor),
-            Self::Lookup { .. } | Self::Spawn { .. } => Some(0),
-            _ => None,
-        }
+    /// For a frame of this length that may leave something in a mailbox: the actor whose window it counts against, the
+    /// node itself being 0, and about how much the receiver will hold.
+    pub(in crate::node) fn charge(&self, length: usize) -> Option<(u64, u64)> {
+        let (actor, attachments) = match self {
+            Self::Send { actor, value, .. } => (*actor, value.attachments()),
+            Self::Lookup { value, .. } | Self::Spawn { value, .. } => (0, value.attachments()),
+            Self::Link { actor, .. } | Self::Monitor { actor, .. } | Self::Signal { actor, .. } => (*actor, 1),
+            _ => return None,
+        };
+        Some((actor, (length + 32 + 256 * attachments) as u64))
     }
 }
 
-/// A user's value. In its bytes, a pid is an `Address`, and a reply is nothing.
+/// A user's value. In its bytes, a pid is an `Address`, and a reply is a zero.
 #[derive(Serialize, Deserialize)]
 pub(in crate::node) struct Value<'a> {
+    pub(in crate::node) pids: u16,
     pub(in crate::node) replies: u16,
     #[serde(borrow, serialize_with = "as_bytes")]
     pub(in crate::node) bytes: Cow<'a, [u8]>,
+}
+
+impl Value<'_> {
+    pub(in crate::node) fn attachments(&self) -> usize {
+        usize::from(self.pids) + usize::from(self.replies)
+    }
 }
 
 fn as_bytes<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
@@ -138,55 +147,4 @@ impl From<Failure> for AskError {
             Failure::Refused(reason) => Self::Refused(reason),
         }
     }
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Exit")]
-enum ExitV1 {
-    Normal,
-    Shutdown,
-    Stopped(#[serde(serialize_with = "clipped")] String),
-    Killed,
-    Panicked(#[serde(serialize_with = "clipped")] String),
-    Error(#[serde(serialize_with = "clipped")] String),
-    NoActor,
-    NoConnection,
-}
-
-/// Text beyond 16 KiB is left out.
-impl Serialize for Exit {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        ExitV1::serialize(self, serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Exit {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        ExitV1::deserialize(deserializer)
-    }
-}
-
-/// News of an end cannot be refused, however long its reason is.
-fn clipped<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&text[..text.floor_char_boundary(LONGEST_REASON)])
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Link")]
-enum LinkV1 {
-    AnyExit,
-    Failure,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Refusal")]
-enum RefusalV1 {
-    TooLarge,
-    TooDeep,
-    Unencodable,
-    Malformed,
-    WrongType,
-    UnknownVersion(u8),
-    UnknownName,
-    AtCapacity,
 }

@@ -3,6 +3,7 @@
 //! The order of fields and variants here is the format. `version_1.txt` holds a header and a frame of each kind.
 
 mod frame;
+mod reasons;
 mod tag;
 #[cfg(test)]
 mod tests;

@@ -4,7 +4,7 @@ use super::*;
 use crate::actor::{Exit, Link, Pid, Reply};
 
 fn value(replies: u16, bytes: &[u8]) -> Value<'_> {
-    Value { replies, bytes: bytes.into() }
+    Value { pids: 0, replies, bytes: bytes.into() }
 }
 
 fn headers() -> Vec<(&'static str, Header<'static>)> {
@@ -25,10 +25,14 @@ fn frames() -> Vec<(&'static str, Frame<'static>)> {
     let elsewhere = Address::Elsewhere { node: "third".into(), life: 11, serial: 12 };
     vec![
         ("send", Frame::Send { actor, tag, value: value(0, &[42]) }),
-        ("lookup", Frame::Lookup { name: "log".into(), tag: Tag::of::<Vec<String>>(), value: value(1, &[]) }),
+        ("lookup", Frame::Lookup { name: "log".into(), tag: Tag::of::<Vec<String>>(), value: value(1, &[0]) }),
         (
             "spawn",
-            Frame::Spawn { name: "sum".into(), tag: Tag::of::<(Reply<u8>, Pid<()>)>(), value: value(1, &[0, 3]) },
+            Frame::Spawn {
+                name: "sum".into(),
+                tag: Tag::of::<(Reply<u8>, Pid<()>)>(),
+                value: Value { pids: 1, ..value(1, &[0, 3, 0]) },
+            },
         ),
         ("answer", Frame::Answer { reply: 4, outcome: Ok(value(0, &[1, 2])) }),
         ("answer dead", Frame::Answer { reply: 4, outcome: Err(Failure::Dead(Exit::Killed)) }),

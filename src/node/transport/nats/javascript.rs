@@ -21,6 +21,8 @@ extern "C" {
     fn subscribe(this: &Connection, subject: &str, options: &Object) -> Result<Handle, JsValue>;
     #[wasm_bindgen(method, catch)]
     fn publish(this: &Connection, subject: &str, data: &Uint8Array) -> Result<(), JsValue>;
+    #[wasm_bindgen(method)]
+    fn flush(this: &Connection) -> Promise;
 
     type Handle;
     #[wasm_bindgen(method, catch)]
@@ -61,6 +63,10 @@ pub(super) async fn subscribe(client: &Client, subject: String) -> io::Result<Su
 
 pub(super) async fn publish(client: &Client, subject: String, packet: Vec<u8>) -> io::Result<()> {
     client.unchecked_ref::<Connection>().publish(&subject, &packet[..].into()).map_err(to_error)
+}
+
+pub(super) async fn flush(client: &Client) -> io::Result<()> {
+    JsFuture::from(client.unchecked_ref::<Connection>().flush()).await.map(drop).map_err(to_error)
 }
 
 impl Subscription {

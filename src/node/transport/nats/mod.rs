@@ -66,6 +66,10 @@ impl Transport for Nats {
             self.subscription.as_ref().ok_or_else(|| io::Error::other("`listen` has not been called"))?;
         subscription.next().await.ok_or_else(|| io::Error::other("the NATS client has closed"))
     }
+
+    async fn flush(&self) -> io::Result<()> {
+        client::flush(&self.client).await
+    }
 }
 
 impl fmt::Debug for Nats {

@@ -19,6 +19,10 @@ pub(super) async fn publish(client: &Client, subject: String, packet: Vec<u8>) -
     client.publish(subject, packet.into()).await.map_err(io::Error::other)
 }
 
+pub(super) async fn flush(client: &Client) -> io::Result<()> {
+    client.flush().await.map_err(io::Error::other)
+}
+
 impl Subscription {
     pub(super) async fn next(&self) -> Option<Arrival> {
         Some(Arrival::Packet(poll_fn(|cx| self.0.borrow_mut().poll_next(cx)).await?.payload.into()))
