@@ -28,14 +28,16 @@ mod journal;
 mod run;
 mod schedule;
 mod search;
+mod verdict;
 
 use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
 
-pub use failure::{Failure, FailureKind, Verdict};
+pub use failure::{Failure, FailureKind};
 pub use schedule::{BadSchedule, Schedule};
 use search::Search;
+pub use verdict::Verdict;
 
 /// The environment variable that makes every simulation follow one schedule.
 const REPLAY: &str = "FIBERIZE_REPLAY";

@@ -1,16 +1,17 @@
 //! A coroutine that yields values.
 
+mod items;
+
 use std::cell::Cell;
 use std::fmt;
 use std::hint::cold_path;
 use std::panic::Location;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::{Context, Poll, Wake, Waker, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use futures_lite::Stream;
+pub use items::Items;
 
 use crate::kernel::ext::{Call, Enclosure, Toll};
 
@@ -127,74 +128,9 @@ impl<T, F: Future> Stream for Generator<T, F> {
     }
 }
 
-impl<T, F: Future> IntoIterator for Generator<T, F> {
-    type Item = T;
-    type IntoIter = Items<Self>;
-
-    fn into_iter(self) -> Items<Self> {
-        Items::new(self)
-    }
-}
-
 impl<T, F: Future> fmt::Debug for Generator<T, F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Generator").field("has_ended", &self.body.is_none()).finish_non_exhaustive()
-    }
-}
-
-/// A generator, owned or borrowed, as an [`Iterator`].
-#[derive(Debug)]
-#[must_use = "iterators do nothing unless consumed"]
-pub struct Items<G> {
-    generator: G,
-    woken: Arc<Woken>,
-    waker: Waker,
-}
-
-#[derive(Debug, Default)]
-struct Woken(AtomicBool);
-
-impl Wake for Woken {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Relaxed);
-    }
-}
-
-impl<G> Items<G> {
-    fn new(generator: G) -> Self {
-        let woken = Arc::<Woken>::default();
-        Self { generator, waker: woken.clone().into(), woken }
-    }
-
-    #[inline(always)]
-    fn next_by<T>(&mut self, resume: impl Fn(&mut G, &mut Context<'_>) -> Poll<Option<T>>) -> Option<T> {
-        loop {
-            if let Poll::Ready(item) = resume(&mut self.generator, &mut Context::from_waker(&self.waker)) {
-                return item;
-            }
-            assert!(
-                self.woken.0.swap(false, Relaxed),
-                "a generator that was used as an iterator had to wait; use it as a `Stream` in a fiber"
-            );
-        }
-    }
-}
-
-impl<T, F: Future> Iterator for Items<Generator<T, F>> {
-    type Item = T;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<T> {
-        self.next_by(Generator::resume)
-    }
-}
-
-impl<T, F: Future> Iterator for Items<&mut Generator<T, F>> {
-    type Item = T;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<T> {
-        self.next_by(|generator, cx| generator.resume(cx))
     }
 }
 
