@@ -142,7 +142,7 @@ impl Sim {
         let program = Rc::new(program);
         let root = || -> run::Root {
             let program = program.clone();
-            Box::pin(async move { program().await.complaint() })
+            Box::pin(async move { program().await.complaint(verdict::Key(())) })
         };
         let replay =
             std::env::var_os(REPLAY).filter(|text| !text.is_empty()).map(|text| text.to_string_lossy().parse());

@@ -32,7 +32,7 @@ impl Schedule {
     }
 
     /// How often it departs from the usual.
-    pub fn departures(&self) -> usize {
+    pub(super) fn departures(&self) -> usize {
         self.0.len()
     }
 

@@ -17,7 +17,7 @@ fn found<V: Verdict>(kind: FailureKind, program: impl AsyncFn() -> V + Copy + 's
         let failure = sim.try_check(program).unwrap_err();
         let again = Sim::replay(failure.schedule.to_string().parse().unwrap()).try_check(program).unwrap_err();
         assert_eq!((again.kind, &again.message, &again.last_events), (kind, &failure.message, &failure.last_events));
-        assert!(failure.schedule.departures() <= 3, "{failure}");
+        assert!(failure.schedule.to_string().split(',').count() <= 3, "{failure}");
         failure
     });
     failure
