@@ -1,5 +1,6 @@
 //! Loops that can be preempted.
 
+use std::fmt;
 use std::panic::Location;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
@@ -33,7 +34,6 @@ pub fn stream<S: Stream>(items: S) -> Cooperative<S> {
 
 pin_project! {
     /// The stream of [`iter`] and [`stream`].
-    #[derive(Debug)]
     #[must_use = "streams do nothing unless polled"]
     pub struct Cooperative<S> {
         #[pin]
@@ -84,6 +84,12 @@ impl<S: Stream> Cooperative<S> {
     /// As [`Iterator::collect`]. A collection regrows within one step; to avoid that, `fold` into one that has room.
     pub async fn collect<C: Default + Extend<S::Item>>(self) -> C {
         StreamExt::collect(self).await
+    }
+}
+
+impl<S> fmt::Debug for Cooperative<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cooperative").finish_non_exhaustive()
     }
 }
 

@@ -28,16 +28,19 @@ const PREDICTABLE_ROUNDS: u32 = 3;
 ///
 /// # Panics
 /// It may, if the order is not total.
+#[must_use = "the sorted items are in the result"]
 pub async fn sort<T: Ord>(items: Vec<T>) -> Vec<T> {
     sort_by(items, T::cmp).await
 }
 
 /// As [`sort`], by a key that is worked out for each comparison.
+#[must_use = "the sorted items are in the result"]
 pub async fn sort_by_key<T, K: Ord>(items: Vec<T>, mut key: impl FnMut(&T) -> K) -> Vec<T> {
     sort_by(items, |a, b| key(a).cmp(&key(b))).await
 }
 
 /// As [`sort`], by `compare`. A step makes up to about 25,000 comparisons.
+#[must_use = "the sorted items are in the result"]
 pub async fn sort_by<T>(mut items: Vec<T>, mut compare: impl FnMut(&T, &T) -> Ordering) -> Vec<T> {
     if items.len() <= SMALL {
         checkpoint().await;

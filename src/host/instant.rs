@@ -9,6 +9,7 @@ use crate::Instant;
 /// let frame_end = instant::Instant::now() + Duration::from_millis(4);
 /// Executor::new().run_until(deadline_from(frame_end));
 /// ```
+#[must_use]
 pub fn deadline_from(when: instant::Instant) -> Instant {
     // On wasm the two types share no origin. A time that has passed becomes the present, which as a deadline has too.
     let (ours, theirs) = (Instant::now(), instant::Instant::now());

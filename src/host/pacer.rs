@@ -12,7 +12,7 @@ use crate::Instant;
 /// // Update and draw, and then:
 /// executor.run_until(pacer.deadline(frame_began));
 /// ```
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Pacer {
     period: Duration,
     margin: Duration,
@@ -46,6 +46,7 @@ impl Pacer {
     }
 
     /// When fibers must stop, in the frame that began at `frame_began`.
+    #[must_use]
     pub fn deadline(&self, frame_began: Instant) -> Instant {
         frame_began + self.period.saturating_sub(self.margin)
     }

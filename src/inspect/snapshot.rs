@@ -26,6 +26,7 @@ pub struct Snapshot {
 
 impl Executor {
     /// Describes every fiber, and polls none. It takes as long as there are fibers and timers, in one go.
+    #[must_use]
     pub fn snapshot(&self) -> Snapshot {
         self.spawner().snapshot()
     }
@@ -33,6 +34,7 @@ impl Executor {
 
 impl Spawner {
     /// As [`Executor::snapshot`]. It also works from a fiber or a hook.
+    #[must_use]
     pub fn snapshot(&self) -> Snapshot {
         let (fibers, taken_at) = ext::census(self);
         Snapshot { fibers, taken_at }

@@ -23,7 +23,7 @@ pub struct Failure {
 }
 
 /// What sort of wrong a run went.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FailureKind {
     /// The root panicked, gave an error, or was cancelled.

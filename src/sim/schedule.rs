@@ -23,7 +23,7 @@ pub(super) enum Kind {
 }
 
 /// A run, as its departures from the usual: `7:1,12:2` takes way 1 at choice 7 and way 2 at choice 12.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Schedule(pub(super) BTreeMap<usize, usize>);
 
 impl Schedule {

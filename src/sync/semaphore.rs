@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -19,10 +20,9 @@ use crate::platform::Lock;
 ///     assert_eq!(downloads.available(), 1);
 /// });
 /// ```
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Semaphore(Arc<Lock<Counter>>);
 
-#[derive(Debug)]
 struct Counter {
     available: usize,
     /// Available or held.
@@ -32,7 +32,6 @@ struct Counter {
     last_ticket: u64,
 }
 
-#[derive(Debug)]
 struct Waiter {
     wanted: usize,
     waker: Waker,
@@ -79,11 +78,13 @@ impl Semaphore {
     }
 
     /// A permit, if one is available and nobody is waiting.
+    #[must_use = "dropping a permit gives it back at once"]
     pub fn try_acquire(&self) -> Option<Permit> {
         self.try_acquire_many(1)
     }
 
     /// As [`try_acquire`](Self::try_acquire), for `count` permits together.
+    #[must_use = "dropping a permit gives it back at once"]
     pub fn try_acquire_many(&self, count: usize) -> Option<Permit> {
         self.0.lock().try_take(count).then(|| Permit { semaphore: self.clone(), count })
     }
@@ -118,6 +119,12 @@ impl Semaphore {
                 next.map(Waker::wake).is_some()
             });
         }
+    }
+}
+
+impl fmt::Debug for Semaphore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Semaphore").field("available", &self.available()).finish_non_exhaustive()
     }
 }
 

@@ -88,3 +88,8 @@ fn a_comparison_that_is_no_order_panics_instead_of_looping() {
     let outcome = Rig::new().outcome(sort_by(vec![0; 5000], |_, _| std::cmp::Ordering::Less));
     crate::support::assert_mentions(&crate::support::panic_in(outcome), &["total order"]);
 }
+
+#[test]
+fn a_loop_is_debug_whatever_it_is_over() {
+    assert_eq!(format!("{:?}", fiberize::compute::iter(0..1)), "Cooperative { .. }");
+}

@@ -25,7 +25,7 @@ const URGENT_ONLY: Terms = Terms { lowest: Priority::Normal, ..Terms::USUAL };
 const BETWEEN_FRAMES: Terms = Terms { is_a_frame: false, asks_for_frames: false, ..Terms::USUAL };
 
 /// When an [attached](super::attach) executor runs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Policy {
     /// In the time that `requestIdleCallback` offers. Where that is absent, in macrotasks of 2 ms.
@@ -49,7 +49,7 @@ pub enum Policy {
 }
 
 /// What [`Policy::EachFrame`] does when animation frames stop, as they do in a hidden tab.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum WhenHidden {
     /// After 200 ms, work goes on in macrotasks. Only `next_frame` waits for frames to return.

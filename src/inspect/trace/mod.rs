@@ -3,6 +3,7 @@
 mod json;
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::io;
 use std::panic::Location;
 use std::sync::Arc;
@@ -24,14 +25,14 @@ use crate::{Counters, Fiber, Instant, Status};
 /// trace.write_json(&mut json)?;
 /// # std::io::Result::Ok(())
 /// ```
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Trace {
     entries: Arc<Lock<VecDeque<Entry>>>,
     capacity: usize,
 }
 
 /// A span is entered whole, when it ends, so that forgetting old entries leaves none half open.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 struct Entry {
     executor: u64,
     began: Instant,
@@ -39,7 +40,7 @@ struct Entry {
     what: What,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 enum What {
     Slice(Status, Counters),
     Deadline,
@@ -94,5 +95,11 @@ impl Trace {
     pub fn write_json(&self, out: impl io::Write) -> io::Result<()> {
         let entries = self.entries.lock().clone();
         json::write(entries.into(), out)
+    }
+}
+
+impl fmt::Debug for Trace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Trace").field("capacity", &self.capacity).finish_non_exhaustive()
     }
 }
