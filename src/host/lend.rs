@@ -1,9 +1,11 @@
 //! The host's state, lent to fibers for the length of a call. Safe code cannot leave a borrow in a thread-local.
 //!
 //! 1. LENT: `INNERMOST` is null, or points to a `Loan` in the frame of a `lend` that is still running on this thread,
-//!    as does each loan's `outer`. A loan is never leaked, and puts `outer` back however its `lend` ends. A trap on
-//!    wasm runs no destructor; where this crate carries on after one, it holds a `Recall` of its own.
-//! 2. BRIEF: a loan is borrowed only for the length of a `with`, whose closure cannot keep the reference.
+//!    as does each loan's `outer`.
+//! 2. NESTED: only `lend` and a `Recall` write `INNERMOST`. A `Recall` is a local, never leaked, moved or held across
+//!    an await, so they are dropped in the reverse order of their making, and the loan that one puts back is still there.
+//!    A trap on wasm runs no destructor; where this crate carries on after one, it holds a `Recall` of its own.
+//! 3. BRIEF: a loan is borrowed only for the length of a `with`, whose closure cannot keep the reference.
 #![allow(unsafe_code)]
 
 use std::any::{Any, TypeId};
@@ -21,7 +23,7 @@ struct Loan<'a> {
     outer: *const Loan<'static>,
 }
 
-/// When dropped, ends the loans made since it was.
+/// When dropped, ends the loans made since it was. Whoever makes one must keep rule NESTED.
 pub(super) struct Recall(*const Loan<'static>);
 
 impl Recall {
@@ -60,7 +62,7 @@ pub fn lend<S: 'static, R>(state: &mut S, during: impl FnOnce() -> R) -> R {
 
 /// Uses the state that the host has [lent](lend). `None` when no `S` is lent, or it is already borrowed.
 pub fn with<S: 'static, R>(use_it: impl FnOnce(&mut S) -> R) -> Option<R> {
-    // SAFETY: rules LENT and BRIEF.
+    // SAFETY: rules LENT and NESTED: every loan reached outlives this call. Rule BRIEF: its `'static` never escapes.
     let loan_at = |place: *const Loan<'static>| unsafe { place.as_ref() };
     let mut loans = std::iter::successors(loan_at(INNERMOST.with(Cell::get)), |loan| loan_at(loan.outer));
     let mut state = loans.find(|loan| loan.kind == TypeId::of::<S>())?.state.try_borrow_mut().ok()?;
