@@ -27,6 +27,12 @@ pub fn iter<I: IntoIterator>(items: I) -> Cooperative<impl Stream<Item = I::Item
 }
 
 /// Makes a stream cooperative: each item costs a reduction, so one that is always ready cannot hog the executor.
+///
+/// ```
+/// let always_ready = futures_util::stream::iter(["a", "b", "c"]);
+/// let text: String = fiberize::block_on(fiberize::compute::stream(always_ready).collect());
+/// assert_eq!(text, "abc");
+/// ```
 #[track_caller]
 pub fn stream<S: Stream>(items: S) -> Cooperative<S> {
     Cooperative { items, toll: Toll::default(), site: Location::caller() }
@@ -34,6 +40,9 @@ pub fn stream<S: Stream>(items: S) -> Cooperative<S> {
 
 pin_project! {
     /// The stream of [`iter`] and [`stream`].
+    ///
+    /// It pays before it takes an item, so abandoning a wait for one loses none. Dropping the future of one of its loops
+    /// drops the items that remain, and what the loop had gathered.
     #[must_use = "streams do nothing unless polled"]
     pub struct Cooperative<S> {
         #[pin]
@@ -109,12 +118,28 @@ pub fn chunks<T>(items: &[T]) -> Cooperative<impl Stream<Item = &[T]> + Unpin> {
 }
 
 /// As [`chunks`], for changing the items.
+///
+/// ```
+/// let mut pixels = vec![0_u8; 100_000];
+/// fiberize::block_on(fiberize::compute::chunks_mut(&mut pixels).for_each(|chunk| chunk.fill(255)));
+/// assert!(pixels.iter().all(|&pixel| pixel == 255));
+/// ```
 #[track_caller]
 pub fn chunks_mut<T>(items: &mut [T]) -> Cooperative<impl Stream<Item = &mut [T]> + Unpin> {
     iter(items.chunks_mut(CHUNK))
 }
 
-/// Drops a collection an item at a time, where `drop` would take one long step. A cancel drops the rest at once.
+/// Drops a collection an item at a time, where `drop` would take one long step.
+///
+/// Dropping the future, as a cancel does, drops the rest at once.
+///
+/// ```
+/// use std::rc::Rc;
+///
+/// let shared = Rc::new(());
+/// fiberize::block_on(fiberize::compute::drop_gradually(vec![shared.clone(); 100_000]));
+/// assert_eq!(Rc::strong_count(&shared), 1);
+/// ```
 #[track_caller]
 pub fn drop_gradually(collection: impl IntoIterator) -> impl Future<Output = ()> {
     iter(collection).for_each(drop)

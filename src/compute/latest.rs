@@ -29,7 +29,7 @@ impl<T> Latest<T> {
         Self::with_options(spawner, Builder::new())
     }
 
-    /// As `new`, with a name or a priority for each job.
+    /// As [`new`](Self::new), with a name or a priority for each job.
     pub fn with_options(spawner: Spawner, options: Builder) -> Self {
         Self { spawner, options, job: None }
     }
@@ -57,6 +57,9 @@ impl<T> Latest<T> {
     }
 
     /// Waits for the result of the latest job. `None` if the slot is empty. Dropping the future leaves the job there.
+    ///
+    /// # Errors
+    /// If the job was cancelled by anything but this slot, or failed.
     pub async fn join(&mut self) -> Option<Result<T, JoinError>> {
         let result = self.job.as_mut()?.await;
         self.job = None;

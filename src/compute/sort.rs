@@ -34,12 +34,28 @@ pub async fn sort<T: Ord>(items: Vec<T>) -> Vec<T> {
 }
 
 /// As [`sort`], by a key that is worked out for each comparison.
+///
+/// ```
+/// let by_length = fiberize::compute::sort_by_key(vec!["ccc", "b", "a"], |word| word.len());
+/// assert_eq!(fiberize::block_on(by_length), ["b", "a", "ccc"]);
+/// ```
+///
+/// # Panics
+/// It may, if the order is not total.
 #[must_use = "the sorted items are in the result"]
 pub async fn sort_by_key<T, K: Ord>(items: Vec<T>, mut key: impl FnMut(&T) -> K) -> Vec<T> {
     sort_by(items, |a, b| key(a).cmp(&key(b))).await
 }
 
 /// As [`sort`], by `compare`. A step makes up to about 25,000 comparisons.
+///
+/// ```
+/// let descending = fiberize::compute::sort_by(vec![0.5, 2.0, 1.0], |a, b| f64::total_cmp(b, a));
+/// assert_eq!(fiberize::block_on(descending), [2.0, 1.0, 0.5]);
+/// ```
+///
+/// # Panics
+/// It may, if the order is not total.
 #[must_use = "the sorted items are in the result"]
 pub async fn sort_by<T>(mut items: Vec<T>, mut compare: impl FnMut(&T, &T) -> Ordering) -> Vec<T> {
     if items.len() <= SMALL {

@@ -1,13 +1,14 @@
 use crate::Instant;
 
 /// Converts a time of the `instant` crate, for hosts that still use it. It errs on the early side.
+/// It needs the feature `instant`.
 ///
 /// ```
-/// use fiberize::{Executor, host::deadline_from};
+/// use fiberize::{Executor, Status, host::deadline_from};
 /// use std::time::Duration;
 ///
 /// let frame_end = instant::Instant::now() + Duration::from_millis(4);
-/// Executor::new().run_until(deadline_from(frame_end));
+/// assert_eq!(Executor::new().run_until(deadline_from(frame_end)), Status::Done);
 /// ```
 #[must_use]
 pub fn deadline_from(when: instant::Instant) -> Instant {

@@ -40,7 +40,7 @@ impl Drop for Recall {
 
 /// Lends `state` to the fibers that run inside `during`, which reach it through [`with`].
 ///
-/// Loans nest. Of two with the same type, the inner hides the outer.
+/// Loans nest. Of two with the same type, the inner hides the outer. Only this thread sees them.
 ///
 /// ```
 /// use fiberize::{Executor, host};
@@ -61,6 +61,14 @@ pub fn lend<S: 'static, R>(state: &mut S, during: impl FnOnce() -> R) -> R {
 }
 
 /// Uses the state that the host has [lent](lend). `None` when no `S` is lent, or it is already borrowed.
+///
+/// ```
+/// use fiberize::host::{lend, with};
+///
+/// let read = || with(|score: &mut u32| *score);
+/// assert_eq!(lend(&mut 7_u32, read), Some(7));
+/// assert_eq!(read(), None);
+/// ```
 pub fn with<S: 'static, R>(use_it: impl FnOnce(&mut S) -> R) -> Option<R> {
     // SAFETY: rules LENT and NESTED: every loan reached outlives this call. Rule BRIEF: its `'static` never escapes.
     let loan_at = |place: *const Loan<'static>| unsafe { place.as_ref() };

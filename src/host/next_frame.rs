@@ -6,7 +6,7 @@ use crate::kernel::ext::{self, Call, Frame, Timer, Toll};
 
 /// Resumes in the host's next `run_until`, `run_for` or turn of `drive`: for work that is done once a frame.
 ///
-/// Meanwhile the fiber counts as a timer that is already due.
+/// Meanwhile the fiber counts as a timer that is already due. Dropping the future ends that.
 ///
 /// ```
 /// use fiberize::{Executor, host::next_frame};

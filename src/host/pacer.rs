@@ -11,6 +11,7 @@ use crate::Instant;
 /// let frame_began = Instant::now();
 /// // Update and draw, and then:
 /// executor.run_until(pacer.deadline(frame_began));
+/// assert_eq!(pacer.deadline(frame_began) + pacer.period() / 4, frame_began + pacer.period());
 /// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Pacer {

@@ -31,11 +31,14 @@ impl ExecutorBuilder {
     /// Calls `hook` after each step that takes longer than `threshold`. It is an [observer](Self::observe).
     ///
     /// ```
-    /// use std::time::Duration;
+    /// use std::{sync::mpsc, time::Duration};
     ///
-    /// let executor = fiberize::Executor::builder()
-    ///     .on_long_step(Duration::from_millis(1), |step| eprintln!("{step}"))
-    ///     .build();
+    /// let (reports, received) = mpsc::channel();
+    /// fiberize::Executor::builder()
+    ///     .on_long_step(Duration::from_millis(1), move |step| reports.send(step.duration).unwrap())
+    ///     .build()
+    ///     .block_on(async { std::thread::sleep(Duration::from_millis(2)) });
+    /// assert!(received.try_iter().any(|duration| duration >= Duration::from_millis(2)));
     /// ```
     pub fn on_long_step(self, threshold: Duration, mut hook: impl FnMut(&LongStep<'_>) + 'static) -> Self {
         self.observe(move |seen| {

@@ -25,7 +25,8 @@ pub struct Snapshot {
 }
 
 impl Executor {
-    /// Describes every fiber, and polls none. It takes as long as there are fibers and timers, in one go.
+    /// Describes every fiber, and polls none. It takes time in proportion to the fibers and timers, in one go.
+    /// [`Snapshot`] has an example.
     #[must_use]
     pub fn snapshot(&self) -> Snapshot {
         self.spawner().snapshot()

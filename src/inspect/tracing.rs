@@ -9,7 +9,12 @@ use super::{Event, Observation};
 /// events carry its id and name.
 ///
 /// ```
-/// let executor = fiberize::Executor::builder().observe(fiberize::inspect::to_tracing()).build();
+/// let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).finish();
+/// let _subscribed = tracing::subscriber::set_default(subscriber);
+///
+/// let mut executor = fiberize::Executor::builder().observe(fiberize::inspect::to_tracing()).build();
+/// let span = executor.block_on(async { tracing::Span::current() });
+/// assert_eq!(span.metadata().unwrap().name(), "fiber");
 /// ```
 pub fn to_tracing() -> impl FnMut(&Observation<'_>) {
     let mut entered: Vec<EnteredSpan> = Vec::new();

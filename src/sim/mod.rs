@@ -46,6 +46,19 @@ const REPLAY: &str = "FIBERIZE_REPLAY";
 ///
 /// The program must do the same whenever it is scheduled the same. If `FIBERIZE_REPLAY` holds a [`Schedule`], that is the
 /// only run.
+///
+/// ```
+/// use fiberize::{sim::Sim, spawn, yield_now};
+///
+/// let assumes_an_order = async || {
+///     let child = spawn(async {}).await;
+///     yield_now().await;
+///     if child.is_finished() { Ok(()) } else { Err("the child has not run") }
+/// };
+/// let failure = Sim::seeds(0..100).try_check(assumes_an_order).unwrap_err();
+/// let again = Sim::replay(failure.schedule).try_check(assumes_an_order).unwrap_err();
+/// assert_eq!(again.message, "the child has not run");
+/// ```
 #[derive(Debug, Clone)]
 #[must_use = "call `check`"]
 pub struct Sim {
@@ -119,6 +132,17 @@ impl Sim {
 
     /// Runs `program` as the root fiber of each run. A run ends when that has finished.
     ///
+    /// ```
+    /// use fiberize::{Builder, park, sim::Sim};
+    ///
+    /// let report = Sim::exhaustive(2).cancel_at_every_step("worker").check(async || {
+    ///     let worker = Builder::new().name("worker").spawn(park()).await;
+    ///     worker.fiber().unpark();
+    ///     let _finished_or_cancelled = worker.await;
+    /// });
+    /// assert!(report.is_exhaustive && report.runs > 1);
+    /// ```
+    ///
     /// # Panics
     /// With the [`Failure`], if a run goes wrong, and as [`try_check`](Self::try_check) does.
     #[track_caller]
@@ -129,14 +153,14 @@ impl Sim {
         }
     }
 
-    /// As [`check`](Self::check).
+    /// As [`check`](Self::check), but a failure is returned. [`Sim`] has an example.
     ///
     /// # Errors
     /// The first run that goes wrong, shrunk.
     ///
     /// # Panics
-    /// If `FIBERIZE_REPLAY` holds no schedule, a replayed schedule does not fit the program, no fiber ever has a
-    /// victim's name, or an exhaustive search notices that the program does not repeat itself.
+    /// If `FIBERIZE_REPLAY` holds text that is no schedule, a replayed schedule does not fit the program, no fiber
+    /// ever has a victim's name, or an exhaustive search notices that the program does not repeat itself.
     #[track_caller]
     pub fn try_check<V: Verdict>(&self, program: impl AsyncFn() -> V + 'static) -> Result<Report, Failure> {
         let program = Rc::new(program);

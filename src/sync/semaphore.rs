@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 use crate::kernel::ext::{self, Call, Toll};
 use crate::platform::Lock;
 
-/// Permits, given first come, first served. Clones share them, across threads too.
+/// Permits, given first come, first served. Clones share them, across threads too. It works on any executor.
 ///
 /// ```
 /// use fiberize::sync::Semaphore;
@@ -71,8 +71,8 @@ impl Semaphore {
         self.acquire_many(1)
     }
 
-    /// Waits for `count` permits together. Later comers wait behind it, even for fewer, and so for ever if there will
-    /// never be so many.
+    /// As [`acquire`](Self::acquire), for `count` permits together. Later comers wait behind it, even for fewer, and so
+    /// for ever if there will never be so many.
     pub fn acquire_many(&self, count: usize) -> Acquire {
         Acquire { semaphore: self.clone(), wanted: count, ticket: None, toll: Toll::default() }
     }
@@ -181,6 +181,14 @@ pub struct Permit {
 
 impl Permit {
     /// Uses the permits up, instead of giving them back.
+    ///
+    /// ```
+    /// let tickets = fiberize::sync::Semaphore::new(3);
+    /// tickets.try_acquire_many(2).unwrap().forget();
+    /// assert_eq!(tickets.available(), 1);
+    /// tickets.add_permits(4);
+    /// assert_eq!(tickets.available(), 5);
+    /// ```
     pub fn forget(mut self) {
         self.semaphore.0.lock().total -= std::mem::take(&mut self.count);
     }

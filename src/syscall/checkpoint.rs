@@ -5,7 +5,21 @@ use crate::kernel::{Call, Toll};
 
 /// Spends a reduction, and suspends only if the fiber's turn or the slice is over. Put one in every long loop.
 ///
-/// Outside a fiber it does nothing.
+/// Outside a fiber it does nothing. Dropping the future unfinished loses nothing.
+///
+/// ```
+/// use fiberize::{Executor, Status, checkpoint};
+/// use std::time::Duration;
+///
+/// let mut executor = Executor::new();
+/// let endless = async {
+///     loop {
+///         checkpoint().await;
+///     }
+/// };
+/// executor.spawn(endless).detach();
+/// assert_eq!(executor.run_for(Duration::from_millis(1)), Status::OutOfTime);
+/// ```
 #[inline]
 pub fn checkpoint() -> Checkpoint {
     Checkpoint(Toll::default())
@@ -27,6 +41,18 @@ impl Future for Checkpoint {
 }
 
 /// Ends the fiber's turn, and sends it to the back of the queue. It works on any executor.
+///
+/// Dropping the future unfinished loses nothing.
+///
+/// ```
+/// use fiberize::{block_on, spawn, yield_now};
+///
+/// block_on(async {
+///     let child = spawn(async {}).await;
+///     yield_now().await;
+///     assert!(child.is_finished());
+/// });
+/// ```
 #[inline]
 pub fn yield_now() -> YieldNow {
     YieldNow { has_yielded: false }

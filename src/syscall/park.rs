@@ -20,10 +20,11 @@ use crate::kernel::{Fiber, ParkTicket, Syscall, Toll, dispatch};
 ///         flag.set(true);
 ///         unpark(&me).await;
 ///     };
-///     spawn(helper).await.detach();
+///     let helper = spawn(helper).await;
 ///     while !is_ready.get() {
 ///         park().await;
 ///     }
+///     assert!(helper.await.is_ok());
 /// });
 /// ```
 ///
@@ -59,6 +60,8 @@ impl fmt::Debug for Park {
 }
 
 /// [`Fiber::unpark`] as a syscall: it costs a reduction, and the caller may be preempted first.
+///
+/// Dropping the future unfinished gives no permit. [`park`] has an example.
 ///
 /// # Panics
 /// When awaited outside a fiber.

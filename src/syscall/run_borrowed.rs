@@ -7,7 +7,8 @@ use crate::kernel::segment::Borrowing;
 use crate::kernel::{Syscall, Toll, dispatch};
 
 /// As [`run`](crate::run), for a child that may borrow anything, `&mut self` included. The price is that calls nest
-/// on the native stack, so depth is limited, and a resume passes through every level.
+/// on the native stack, so depth is limited, and a resume passes through every level. Dropping the future drops
+/// the child.
 ///
 /// ```
 /// use fiberize::{block_on, run_borrowed};
@@ -34,8 +35,23 @@ pub fn run_borrowed<F: Future>(child: F) -> RunBorrowed<F> {
 
 /// As [`run_borrowed`], for recursion as deep as untrusted input makes it.
 ///
+/// ```
+/// use fiberize::{TooDeep, block_on, try_run_borrowed};
+///
+/// async fn nesting(text: &str) -> Result<usize, TooDeep> {
+///     let Some(inner) = text.strip_prefix('(') else { return Ok(0) };
+///     Ok(try_run_borrowed(nesting(inner)).await?? + 1)
+/// }
+///
+/// assert_eq!(block_on(nesting("(((")), Ok(3));
+/// assert!(block_on(nesting(&"(".repeat(1_000_000))).is_err());
+/// ```
+///
 /// # Errors
 /// [`TooDeep`] when the calls in progress pass the stack limit. The child has then not been polled.
+///
+/// # Panics
+/// With the child's panic.
 pub fn try_run_borrowed<F: Future>(child: F) -> impl Future<Output = Result<F::Output, TooDeep>> {
     let mut call = run_borrowed(child);
     poll_fn(move |cx| call.try_poll(cx))

@@ -28,6 +28,9 @@ pub fn spawn<F: Future + 'static>(child: F) -> Spawn<F::Output> {
 
 impl Builder {
     /// The [`spawn`] syscall, with these options.
+    ///
+    /// # Panics
+    /// When awaited outside a fiber.
     #[inline]
     #[track_caller]
     pub fn spawn<F: Future + 'static>(self, child: F) -> Spawn<F::Output> {
@@ -61,7 +64,24 @@ impl<T> fmt::Debug for Spawn<T> {
 
 /// Waits until a fiber and all its children have finished, for its result or a [`JoinError`](crate::JoinError).
 ///
-/// The handle is itself the future. `(&mut handle).await` is the same syscall, and keeps the handle if it is abandoned.
+/// The handle is itself the future, so dropping it unfinished gives up the result and cancels nothing.
+/// `(&mut handle).await` is the same syscall, and keeps the handle if it is abandoned.
+///
+/// ```
+/// use fiberize::{JoinError, block_on, join, park, spawn};
+///
+/// block_on(async {
+///     let child = spawn(park()).await;
+///     child.cancel();
+///     assert!(matches!(join(child).await, Err(JoinError::Cancelled)));
+/// });
+/// ```
+///
+/// # Errors
+/// If the fiber was cancelled, or failed.
+///
+/// # Panics
+/// When awaited after the result was taken, or by the handle's own fiber.
 #[inline]
 pub fn join<T>(handle: JoinHandle<T>) -> JoinHandle<T> {
     handle

@@ -25,7 +25,7 @@ use crate::kernel::segment::{Mark, Segments};
 /// ```
 ///
 /// The future owns every frame, and only it may touch them. So a cancel drops them all in one step, where it drops
-/// those of [`run`](crate::run) piece by piece.
+/// those of [`run`](crate::run) piece by piece. Dropping the future drops them all too.
 ///
 /// # Panics
 /// With a child's panic. Calls of `with_stack` itself nest on the native stack, as those of [`run_borrowed`] do.
@@ -66,7 +66,7 @@ impl Drop for Polling<'_> {
 }
 
 impl<'env> Stack<'env> {
-    /// As [`run`](crate::run), for a child that borrows.
+    /// As [`run`](crate::run), for a child that borrows. [`with_stack`] has an example.
     ///
     /// # Panics
     /// With the child's panic, or if it is awaited after its `with_stack` has ended.

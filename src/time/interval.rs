@@ -41,6 +41,9 @@ pub struct Interval {
 
 impl Interval {
     /// Waits for the next tick, and gives the time at which it was due. Dropping the future loses no tick.
+    ///
+    /// # Panics
+    /// When awaited outside a fiber.
     pub fn tick(&mut self) -> Tick<'_> {
         Tick(self)
     }

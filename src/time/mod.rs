@@ -25,7 +25,7 @@ pub use timeout::{Elapsed, Timeout, timeout};
 use crate::Instant;
 use crate::kernel::ext;
 
-/// The time by the clock that the running fiber's timers follow.
+/// The time by the clock that the running fiber's timers follow. [`sleep`] has an example.
 ///
 /// # Panics
 /// Outside a fiber.

@@ -7,6 +7,9 @@ use std::task::{Context, Poll, Wake, Waker};
 use super::Generator;
 
 /// A generator, owned or borrowed, as an [`Iterator`].
+///
+/// # Panics
+/// If the body waits for anything, such as a timer.
 #[derive(Debug)]
 #[must_use = "iterators do nothing unless consumed"]
 pub struct Items<G> {

@@ -42,6 +42,11 @@ use crate::kernel::ext::{Call, Enclosure, Toll};
 ///
 /// To recurse over borrowed data, call [`with_stack`](crate::with_stack) inside the body, not around the generator.
 /// Generators that are nested in one another nest on the native stack, so recurse with `run` instead.
+///
+/// Abandoning a wait for an item loses none. Dropping the generator drops its body, wherever that is suspended.
+///
+/// # Panics
+/// The body's panic unwinds into whoever asked for the item.
 #[track_caller]
 pub fn generator<T, F: Future>(body: impl FnOnce(Yielder<T>) -> F) -> Generator<T, F> {
     let hatch = Rc::new(Hatch { item: Cell::new(None), consumer: Cell::new(std::ptr::null()) });
@@ -139,6 +144,8 @@ pub struct Yielder<T>(Rc<Hatch<T>>);
 
 impl<T> Yielder<T> {
     /// Yields `item`, and resumes when the next one is asked for.
+    ///
+    /// Dropping the future before it has suspended drops the item. [`generator`] has an example.
     ///
     /// # Panics
     /// If it is awaited anywhere but in its own generator's body, or a call that the body has made.

@@ -26,7 +26,7 @@ use wasm_bindgen::{JsError, JsValue};
 use crate::kernel::ext::Driver;
 use crate::{Executor, JoinHandle, Spawner};
 
-/// Hands `executor` to the JavaScript event loop, which runs it by `policy`.
+/// Hands `executor` to the JavaScript event loop, which runs it by `policy`. The [module](self) has an example.
 ///
 /// An idle executor has no callback pending, so it costs nothing, and Node exits when the work is done.
 /// After a panic, the reason goes to the console and no further slice runs.

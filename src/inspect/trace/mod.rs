@@ -23,6 +23,7 @@ use crate::{Counters, Fiber, Instant, Status};
 /// Executor::builder().observe(trace.recorder()).build().block_on(fiberize::yield_now());
 /// let mut json = Vec::new();
 /// trace.write_json(&mut json)?;
+/// assert!(String::from_utf8_lossy(&json).contains(r#""name":"slice""#));
 /// # std::io::Result::Ok(())
 /// ```
 #[derive(Clone)]
@@ -52,7 +53,7 @@ impl Trace {
     /// A trace that keeps the latest `capacity` entries. It reserves about 150 bytes for each at once.
     ///
     /// # Panics
-    /// If `capacity` is zero.
+    /// If `capacity` is zero, or more than a `Vec` can hold.
     #[track_caller]
     pub fn new(capacity: usize) -> Self {
         assert!(capacity > 0, "a trace of zero entries would record nothing; give it a capacity");
