@@ -11,8 +11,9 @@ use crate::Instant;
 /// let frame_began = Instant::now();
 /// // Update and draw, and then:
 /// executor.run_until(pacer.deadline(frame_began));
+/// assert_eq!(pacer.deadline(frame_began) + pacer.period() / 4, frame_began + pacer.period());
 /// ```
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Pacer {
     period: Duration,
     margin: Duration,
@@ -46,6 +47,7 @@ impl Pacer {
     }
 
     /// When fibers must stop, in the frame that began at `frame_began`.
+    #[must_use]
     pub fn deadline(&self, frame_began: Instant) -> Instant {
         frame_began + self.period.saturating_sub(self.margin)
     }

@@ -23,7 +23,9 @@ pub(super) enum Kind {
 }
 
 /// A run, as its departures from the usual: `7:1,12:2` takes way 1 at choice 7 and way 2 at choice 12.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+///
+/// It prints and parses in that form. It fits only the program, and the version of this library, that gave it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Schedule(pub(super) BTreeMap<usize, usize>);
 
 impl Schedule {
@@ -32,7 +34,7 @@ impl Schedule {
     }
 
     /// How often it departs from the usual.
-    pub fn departures(&self) -> usize {
+    pub(super) fn departures(&self) -> usize {
         self.0.len()
     }
 

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -6,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 use crate::kernel::ext::{self, Call, Toll};
 use crate::platform::Lock;
 
-/// Permits, given first come, first served. Clones share them, across threads too.
+/// Permits, given first come, first served. Clones share them, across threads too. It works on any executor.
 ///
 /// ```
 /// use fiberize::sync::Semaphore;
@@ -19,10 +20,9 @@ use crate::platform::Lock;
 ///     assert_eq!(downloads.available(), 1);
 /// });
 /// ```
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Semaphore(Arc<Lock<Counter>>);
 
-#[derive(Debug)]
 struct Counter {
     available: usize,
     /// Available or held.
@@ -32,7 +32,6 @@ struct Counter {
     last_ticket: u64,
 }
 
-#[derive(Debug)]
 struct Waiter {
     wanted: usize,
     waker: Waker,
@@ -72,18 +71,20 @@ impl Semaphore {
         self.acquire_many(1)
     }
 
-    /// Waits for `count` permits together. Later comers wait behind it, even for fewer, and so for ever if there will
-    /// never be so many.
+    /// As [`acquire`](Self::acquire), for `count` permits together. Later comers wait behind it, even for fewer, and so
+    /// for ever if there will never be so many.
     pub fn acquire_many(&self, count: usize) -> Acquire {
         Acquire { semaphore: self.clone(), wanted: count, ticket: None, toll: Toll::default() }
     }
 
     /// A permit, if one is available and nobody is waiting.
+    #[must_use = "dropping a permit gives it back at once"]
     pub fn try_acquire(&self) -> Option<Permit> {
         self.try_acquire_many(1)
     }
 
     /// As [`try_acquire`](Self::try_acquire), for `count` permits together.
+    #[must_use = "dropping a permit gives it back at once"]
     pub fn try_acquire_many(&self, count: usize) -> Option<Permit> {
         self.0.lock().try_take(count).then(|| Permit { semaphore: self.clone(), count })
     }
@@ -118,6 +119,12 @@ impl Semaphore {
                 next.map(Waker::wake).is_some()
             });
         }
+    }
+}
+
+impl fmt::Debug for Semaphore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Semaphore").field("available", &self.available()).finish_non_exhaustive()
     }
 }
 
@@ -174,6 +181,14 @@ pub struct Permit {
 
 impl Permit {
     /// Uses the permits up, instead of giving them back.
+    ///
+    /// ```
+    /// let tickets = fiberize::sync::Semaphore::new(3);
+    /// tickets.try_acquire_many(2).unwrap().forget();
+    /// assert_eq!(tickets.available(), 1);
+    /// tickets.add_permits(4);
+    /// assert_eq!(tickets.available(), 5);
+    /// ```
     pub fn forget(mut self) {
         self.semaphore.0.lock().total -= std::mem::take(&mut self.count);
     }
