@@ -39,7 +39,7 @@ async fn accept(listener: &Async<TcpListener>, clients: &SupervisorHandle, rooms
         let client =
             Child::new(address.to_string(), move |mailbox| client::attend(stream.clone(), rooms.clone(), mailbox));
         // One that fails at once has been logged, and is no reason to shut the door.
-        _ = clients.add(client.restart(Restart::Temporary).options(client::options)).await;
+        _ = clients.add(client.restart_policy(Restart::Temporary).options(client::options)).await;
     }
 }
 

@@ -7,6 +7,8 @@ use crate::{Priority, SendSpawner, Spawner};
 
 /// Starts an actor: a root fiber that is given a mailbox. When `body` ends, its children are cancelled.
 ///
+/// Dropping the future unfinished starts nothing. [The module](super) has an example.
+///
 /// # Panics
 /// When awaited outside a fiber. [`Builder::spawn_on`] needs none.
 #[track_caller]
@@ -77,7 +79,7 @@ impl Builder {
         Self { traps_exits: true, ..self }
     }
 
-    /// Links it to `with`. If that has ended, the new actor gets a signal of [`Exit::NoActor`].
+    /// Links it to `with`. If that has ended, the new actor gets a signal of [`Exit::NoActor`](super::Exit::NoActor).
     pub fn link(mut self, with: &AnyPid, kind: Link) -> Self {
         self.ties.push((with.clone(), Tie::Link(kind)));
         self
@@ -96,6 +98,9 @@ impl Builder {
     }
 
     /// As [`spawn`], with these options.
+    ///
+    /// # Panics
+    /// When awaited outside a fiber.
     #[track_caller]
     pub fn spawn<M: 'static, R: IntoExit>(
         mut self,
@@ -109,7 +114,7 @@ impl Builder {
     }
 
     /// Starts the actor from synchronous code on its executor's thread.
-    /// If the executor has been dropped, it ends as [`Exit::Killed`].
+    /// If the executor has been dropped, it ends as [`Exit::Killed`](super::Exit::Killed).
     #[track_caller]
     pub fn spawn_on<M: 'static, R: IntoExit>(
         mut self,

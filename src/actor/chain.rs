@@ -57,6 +57,37 @@ impl<A: Actor> Context<A> {
     ///
     /// The step stays with this actor. It runs once, with the actor's state, between its messages, whether or not
     /// anyone waits for it. If the actor ends first, the promise fails with the reason.
+    ///
+    /// ```
+    /// use fiberize::actor::{self, Actor, Context, Exit, Reply, serve};
+    ///
+    /// struct Adder(u32);
+    ///
+    /// enum Message {
+    ///     Base(Reply<u32>),
+    ///     Total(Reply<u32>),
+    /// }
+    ///
+    /// impl Actor for Adder {
+    ///     type Message = Message;
+    ///
+    ///     async fn handle(&mut self, message: Message, cx: &mut Context<Self>) -> Result<(), Exit> {
+    ///         match message {
+    ///             Message::Base(reply) => reply.send(40),
+    ///             Message::Total(reply) => {
+    ///                 let total = cx.then(cx.pid().ask(Message::Base), async |me, _, base| base + me.0);
+    ///                 reply.send(cx.get(self, total).await?);
+    ///             }
+    ///         }
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// fiberize::block_on(async {
+    ///     let adder = actor::spawn(|mailbox| serve(Adder(2), mailbox)).await;
+    ///     assert_eq!(adder.ask(Message::Total).await, Ok(42));
+    /// });
+    /// ```
     pub fn then<T: 'static, U: 'static>(
         &self,
         on: Promise<T>,
@@ -97,6 +128,8 @@ impl<A: Actor> Context<A> {
     ///
     /// Dropping the future drops the handler or step that it was running, whose promise fails with
     /// [`NoReply`](AskError::NoReply). The steps that had not begun run later, between messages.
+    ///
+    /// [`then`](Self::then) has an example.
     ///
     /// # Errors
     /// The promise's. [`AskError::Deadlock`] if it depends on a handler or step that is waiting for this call, and

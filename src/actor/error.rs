@@ -116,7 +116,7 @@ impl fmt::Display for AskError {
 impl Error for AskError {}
 
 /// Why something did not pass from one node to another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Refusal {
     /// It takes more than 512 KiB, or holds more than 4,096 pids and replies, or a million elements.

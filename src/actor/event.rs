@@ -16,7 +16,7 @@ pub enum Event<M> {
 }
 
 /// Which exits of one actor end the other. A link works both ways.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Link {
     /// All of them.

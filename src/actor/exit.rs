@@ -9,7 +9,7 @@ use super::id::unique;
 use crate::kernel::ext::{self, Call, Toll};
 
 /// Why an actor ended. Any error converts to it, so `?` works in a body that returns `Result<(), Exit>`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Exit {
     /// Its work is done. Only a [`Link::AnyExit`](super::Link::AnyExit) passes this on.
@@ -77,30 +77,34 @@ pub(super) mod sealed {
         type Output = T;
     }
 
+    /// Code that is generic over `IntoExit` sees `reason`, but cannot make this to call it with.
+    #[derive(Debug)]
+    pub struct Key(pub(in crate::actor) ());
+
     pub trait Reason {
-        fn reason(self) -> Exit;
+        fn reason(self, _: Key) -> Exit;
     }
 
     impl Reason for () {
-        fn reason(self) -> Exit {
+        fn reason(self, _: Key) -> Exit {
             Exit::Normal
         }
     }
 
     impl Reason for Never {
-        fn reason(self) -> Exit {
+        fn reason(self, _: Key) -> Exit {
             self
         }
     }
 
     impl Reason for Exit {
-        fn reason(self) -> Exit {
+        fn reason(self, _: Key) -> Exit {
             self
         }
     }
 
     impl Reason for Result<(), Exit> {
-        fn reason(self) -> Exit {
+        fn reason(self, _: Key) -> Exit {
             self.err().unwrap_or(Exit::Normal)
         }
     }

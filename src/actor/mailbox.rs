@@ -48,6 +48,9 @@ impl<M: 'static> Mailbox<M> {
     ///
     /// # Errors
     /// If the mailbox is still empty then.
+    ///
+    /// # Panics
+    /// When awaited outside a fiber.
     pub async fn recv_timeout(&mut self, span: Duration) -> Result<Event<M>, Elapsed> {
         timeout(span, self.recv()).await.or_else(|elapsed| self.try_recv().ok_or(elapsed))
     }
@@ -55,6 +58,21 @@ impl<M: 'static> Mailbox<M> {
     /// Waits for the oldest event that is `wanted`. The others stay, in order.
     ///
     /// Each event that it looks at costs a reduction, and it looks at none twice.
+    ///
+    /// ```
+    /// # use fiberize::actor::{self, *};
+    /// # use std::time::Duration;
+    /// # fiberize::block_on(async {
+    /// let pid = actor::spawn(async |mut mailbox: Mailbox<u32>| {
+    ///     let even = mailbox.recv_matching(|event| matches!(event, Event::Message(n) if n % 2 == 0)).await;
+    ///     assert!(matches!((even, mailbox.recv().await), (Event::Message(2), Event::Message(1))));
+    ///     assert!(mailbox.recv_timeout(Duration::from_millis(1)).await.is_err());
+    /// })
+    /// .await;
+    /// pid.send(1).and(pid.send(2)).unwrap();
+    /// assert_eq!(pid.exited().await, Exit::Normal);
+    /// # });
+    /// ```
     pub async fn recv_matching(&mut self, wanted: impl FnMut(&Event<M>) -> bool) -> Event<M> {
         self.scan(true, as_events(wanted)).await.expect("a scan that waits ends only with an item").into_event()
     }
@@ -65,6 +83,8 @@ impl<M: 'static> Mailbox<M> {
     }
 
     /// As [`AnyPid::demonitor`](super::AnyPid::demonitor), and takes out its `Down` if that has arrived.
+    ///
+    /// Dropping the future may leave the `Down` there.
     pub async fn demonitor(&mut self, monitor: &Monitor) {
         self.pid.demonitor(monitor);
         let is_its_down = |item: &Item<M>| matches!(item, Item::Notice(notice) if matches!(&**notice, Notice::Down(down) if down.monitor == *monitor));

@@ -11,6 +11,29 @@ use super::process::Process;
 use super::{ActorId, Exit, Exited, Link, Monitor, NoActor};
 
 /// An actor's address, without its message type. It is always `Send`. Dropping every pid does not end the actor.
+///
+/// ```
+/// # use fiberize::actor::{self, *};
+/// # fiberize::block_on(async {
+/// let idle = async |_: Mailbox<()>| std::future::pending::<()>().await;
+/// let (reader, writer) = (actor::spawn(idle).await, actor::spawn(idle).await);
+/// reader.link(&writer, Link::Failure).unwrap();
+/// assert_eq!(writer.info().links, [reader.clone()]);
+///
+/// let watcher = actor::spawn(async |mut mailbox: Mailbox<()>| {
+///     let Event::Down(down) = mailbox.recv().await else { panic!() };
+///     down.reason
+/// })
+/// .await;
+/// watcher.monitor(&reader);
+/// watcher.signal(&writer, Exit::Shutdown);
+/// assert_eq!(watcher.exited().await, Exit::Shutdown);
+///
+/// let guarded = actor::spawn(idle).await;
+/// drop(guarded.guard());
+/// assert_eq!(guarded.exited().await, Exit::Killed);
+/// # });
+/// ```
 #[derive(Clone)]
 pub struct AnyPid(pub(super) Arc<Process>);
 
@@ -90,7 +113,7 @@ impl AnyPid {
     }
 
     /// Waits until the actor has ended and been cleaned up, and gives the real reason, also long afterwards.
-    /// While this future exists, a failure does not go to `on_failure`.
+    /// While this future exists, a failure does not go to `on_failure`. Dropping it changes nothing else.
     pub fn exited(&self) -> Exited {
         Exited::new(self, true)
     }

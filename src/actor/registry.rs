@@ -124,16 +124,21 @@ impl Registry {
 #[expect(missing_docs, reason = "each field's name says it all")]
 pub enum RegistryError {
     /// An actor has that name.
+    #[non_exhaustive]
     Taken { name: String, by: AnyPid },
     /// The actor has this other name.
+    #[non_exhaustive]
     AlreadyNamed { name: String },
     /// The actor has ended.
     Dead,
     /// No actor has that name.
+    #[non_exhaustive]
     Unknown { name: String },
     /// The actor receives another type.
+    #[non_exhaustive]
     WrongType { name: String, wanted: &'static str, actual: &'static str },
     /// It was registered with [`Registry::register_local`], on another thread.
+    #[non_exhaustive]
     OtherThread { name: String },
 }
 

@@ -27,6 +27,17 @@ impl<M: 'static> Pid<M> {
     /// As [`send`](Self::send), but it waits for room, behind earlier senders. Dropping the future drops the message,
     /// unless it has been let in.
     ///
+    /// ```
+    /// # use fiberize::actor::{self, *};
+    /// # use std::time::Duration;
+    /// # fiberize::block_on(async {
+    /// let deaf = Builder::new().capacity(1).spawn(async |_: Mailbox<u8>| std::future::pending::<()>().await).await;
+    /// assert_eq!(deaf.send_wait(1).await, Ok(()));
+    /// assert_eq!(deaf.send(2), Err(SendError::Full(2)));
+    /// assert_eq!(deaf.send_timeout(3, Duration::from_millis(1)).await, Err(SendError::Full(3)));
+    /// # });
+    /// ```
+    ///
     /// # Errors
     /// With the message, if the actor ends first.
     pub async fn send_wait(&self, message: M) -> Result<(), SendError<M>> {
@@ -34,10 +45,13 @@ impl<M: 'static> Pid<M> {
         self.queue_up(message)?.wait().await
     }
 
-    /// As [`send_wait`](Self::send_wait), for at most `span`.
+    /// As [`send_wait`](Self::send_wait), for at most `span`. Its timer keeps the future from being `Send`.
     ///
     /// # Errors
     /// With the message: [`SendError::Full`] if the time runs out.
+    ///
+    /// # Panics
+    /// When awaited outside a fiber.
     pub async fn send_timeout(&self, message: M, span: Duration) -> Result<(), SendError<M>> {
         let mut place = self.queue_up(message)?;
         let outcome = timeout(span, place.wait()).await;
@@ -45,6 +59,19 @@ impl<M: 'static> Pid<M> {
     }
 
     /// Sends `message` after `span`, waiting for room if need be. The timer ends with the actor.
+    ///
+    /// ```
+    /// # use fiberize::actor::{self, *};
+    /// # use std::time::Duration;
+    /// # fiberize::block_on(async {
+    /// let ticker = actor::spawn(async |mut mailbox: Mailbox<&str>| {
+    ///     mailbox.pid().send_after("never", Duration::ZERO).cancel();
+    ///     mailbox.pid().send_after("tick", Duration::from_millis(1));
+    ///     assert!(matches!(mailbox.recv().await, Event::Message("tick")));
+    /// });
+    /// assert_eq!(ticker.await.exited().await, Exit::Normal);
+    /// # });
+    /// ```
     ///
     /// # Panics
     /// Outside a fiber.
@@ -71,6 +98,8 @@ impl<M: 'static> Pid<M> {
     }
 
     /// As [`ask`](Self::ask), but it waits for room as [`send_wait`](Self::send_wait) does, and then for the answer.
+    ///
+    /// Dropping the future drops the request, unless it has been let in.
     ///
     /// # Errors
     /// Any but [`AskError::Full`].

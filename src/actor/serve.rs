@@ -62,6 +62,8 @@ pub trait Actor: Sized + 'static {
 }
 
 /// Runs `actor` on `mailbox` until one of its methods returns an error.
+///
+/// [`Actor`] has an example. Dropping the future drops the state, and does not call `stopping`.
 pub async fn serve<A: Actor>(mut actor: A, mailbox: Mailbox<A::Message>) -> Exit {
     let mut cx = Context { mailbox, steps: RefCell::default(), exit: None };
     cx.mailbox.own_pid().process().set_starting(true);
@@ -97,6 +99,8 @@ impl<A: Actor> Context<A> {
     }
 
     /// As [`Mailbox::demonitor`].
+    ///
+    /// Dropping the future may leave the `Down` there.
     pub async fn demonitor(&mut self, monitor: &Monitor) {
         self.mailbox.demonitor(monitor).await;
     }

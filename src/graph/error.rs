@@ -54,7 +54,7 @@ pub struct Incomplete {
     pub skipped: Vec<TaskId>,
     /// Those that wait, directly or not, on an unstarted task. They still run if it is started later.
     pub stuck: Vec<TaskId>,
-    /// Those that [`Graph::cancel`](super::Graph::cancel) ended, or whose executor was dropped.
+    /// Those that [`Graph::cancel_all`](super::Graph::cancel_all) ended, or whose executor was dropped.
     pub cancelled: Vec<TaskId>,
     pub(super) names: BTreeMap<TaskId, String>,
 }

@@ -7,25 +7,32 @@ pub trait Inputs: Sealed + Send + 'static {
     type Outputs;
 
     #[doc(hidden)]
-    fn add_ids(&self, ids: &mut Vec<TaskId>);
+    fn add_ids(&self, ids: &mut Ids);
 
     /// An error is a task that has no output.
     #[doc(hidden)]
-    fn outputs(self) -> Result<Self::Outputs, TaskId>;
+    fn outputs(self, key: Key) -> Result<Self::Outputs, TaskId>;
 }
 
 pub trait Sealed {}
+
+/// Other crates can make neither this nor a `Key`, and so cannot call the hidden methods.
+#[derive(Debug)]
+pub struct Ids(pub(super) Vec<TaskId>);
+
+#[derive(Debug, Clone, Copy)]
+pub struct Key(pub(super) ());
 
 impl<T> Sealed for Task<T> {}
 
 impl<T: Send + Sync + 'static> Inputs for Task<T> {
     type Outputs = Output<T>;
 
-    fn add_ids(&self, ids: &mut Vec<TaskId>) {
-        ids.push(self.id());
+    fn add_ids(&self, ids: &mut Ids) {
+        ids.0.push(self.id());
     }
 
-    fn outputs(self) -> Result<Output<T>, TaskId> {
+    fn outputs(self, _: Key) -> Result<Output<T>, TaskId> {
         if self.output().is_some() { Ok(Output(self)) } else { Err(self.id()) }
     }
 }
@@ -35,12 +42,12 @@ impl<I> Sealed for Vec<I> {}
 impl<I: Inputs> Inputs for Vec<I> {
     type Outputs = Vec<I::Outputs>;
 
-    fn add_ids(&self, ids: &mut Vec<TaskId>) {
+    fn add_ids(&self, ids: &mut Ids) {
         self.iter().for_each(|input| input.add_ids(ids));
     }
 
-    fn outputs(self) -> Result<Self::Outputs, TaskId> {
-        self.into_iter().map(I::outputs).collect()
+    fn outputs(self, key: Key) -> Result<Self::Outputs, TaskId> {
+        self.into_iter().map(|input| input.outputs(key)).collect()
     }
 }
 
@@ -51,12 +58,12 @@ macro_rules! tuple {
         impl<$($input: Inputs),*> Inputs for ($($input,)*) {
             type Outputs = ($($input::Outputs,)*);
 
-            fn add_ids(&self, ids: &mut Vec<TaskId>) {
+            fn add_ids(&self, ids: &mut Ids) {
                 $(self.$index.add_ids(ids);)*
             }
 
-            fn outputs(self) -> Result<Self::Outputs, TaskId> {
-                Ok(($(self.$index.outputs()?,)*))
+            fn outputs(self, key: Key) -> Result<Self::Outputs, TaskId> {
+                Ok(($(self.$index.outputs(key)?,)*))
             }
         }
     };

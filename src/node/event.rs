@@ -10,12 +10,16 @@ use crate::actor::{AskError, Exit, Refusal};
 #[expect(missing_docs, reason = "each field's name says it all")]
 pub enum NodeEvent {
     /// Both ends know of a connection.
+    #[non_exhaustive]
     Connected { peer: String },
     /// A connection is over.
+    #[non_exhaustive]
     Lost { peer: String, reason: Loss },
     /// This node has refused something. A packet that cannot be read has no known sender.
+    #[non_exhaustive]
     Refused { peer: Option<String>, reason: Refusal },
     /// A peer has refused a message or an answer of this node's.
+    #[non_exhaustive]
     RefusedBy { peer: String, reason: Refusal },
     /// Another live node has this one's name. Both go on, and a `connect` finds whichever answers first.
     NameClash,
@@ -24,7 +28,7 @@ pub enum NodeEvent {
 }
 
 /// Why a connection is over.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Loss {
     /// The peer has missed too many heartbeats.

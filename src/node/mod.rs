@@ -81,6 +81,23 @@ impl Node {
 
     /// Gives an actor a name by which peers can [look it up](Peer::lookup), until it ends.
     ///
+    /// ```
+    /// # use fiberize::actor::{self, Exit, Mailbox};
+    /// # use fiberize::node::{Network, Node};
+    /// # fiberize::block_on(async {
+    /// let network = Network::new();
+    /// let server = Node::builder("server").start(network.transport()).await.unwrap();
+    /// let log = actor::spawn(async |mut mailbox: Mailbox<String>| drop(mailbox.recv().await)).await;
+    /// server.register("log", &log).unwrap();
+    ///
+    /// let client = Node::builder("client").start(network.transport()).await.unwrap();
+    /// let far_log = client.connect("server").await.unwrap().lookup::<String>("log").await.unwrap();
+    /// far_log.send("hello".into()).unwrap();
+    /// client.shutdown().await;
+    /// assert_eq!(log.exited().await, Exit::Normal);
+    /// # });
+    /// ```
+    ///
     /// # Errors
     /// As [`Registry::register`](crate::actor::Registry::register).
     pub fn register<M: Transfer>(&self, name: impl Into<String>, pid: &Pid<M>) -> Result<(), RegistryError> {

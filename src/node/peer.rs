@@ -36,7 +36,7 @@ impl Peer {
         &self.door
     }
 
-    /// The actor that has been [registered](super::Node::register) there as `name`.
+    /// The actor that has been [registered](super::Node::register) there as `name`. Dropping the future changes nothing.
     ///
     /// # Errors
     /// If none has, it receives another type than `M`, or the connection is lost.

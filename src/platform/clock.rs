@@ -10,6 +10,27 @@ const UNGUARDED_STRIDE: u32 = 32;
 /// [timers](crate::ExecutorBuilder::timer_clock).
 ///
 /// [`ManualClock`](crate::ManualClock) serves tests and game time. Implement this for anything else.
+///
+/// ```
+/// use fiberize::{Clock, Executor, Instant, time::sleep};
+/// use std::{task::Waker, time::Duration};
+///
+/// /// An hour passes in a millisecond.
+/// struct Racing(Instant);
+///
+/// impl Clock for Racing {
+///     fn now(&self) -> Instant {
+///         self.0 + self.0.elapsed() * 3_600_000
+///     }
+///
+///     fn wait_for(&self, when: Instant, _: &Waker) -> Option<Duration> {
+///         Some(when.saturating_duration_since(self.now()) / 3_600_000)
+///     }
+/// }
+///
+/// let mut executor = Executor::builder().timer_clock(Racing(Instant::now())).build();
+/// executor.block_on(sleep(Duration::from_secs(3600)));
+/// ```
 pub trait Clock: 'static {
     /// The time now. It must never go backwards.
     fn now(&self) -> Instant;

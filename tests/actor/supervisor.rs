@@ -23,7 +23,7 @@ fn one_for_one() -> Supervisor {
 #[test]
 fn an_address_reaches_the_replacement_and_queued_mail_is_reported() {
     let (mut rig, log) = (Rig::new(), Log::default());
-    let (child, seen) = (obedient("a", &Tally::default()).restart(Restart::Transient), log.clone());
+    let (child, seen) = (obedient("a", &Tally::default()).restart_policy(Restart::Transient), log.clone());
     let address = child.address();
     assert!(matches!(address.send(boom()), Err(SendError::Dead(_))));
     let plan =
@@ -139,7 +139,7 @@ fn no_descendant_survives_a_middle_supervisor_killed_at_any_step_of_a_shutdown()
             yield_now().await;
             hold(()).await;
         };
-        Child::new(name, body).shutdown(ms(5))
+        Child::new(name, body).shutdown_limit(ms(5))
     };
     for steps in 0.. {
         let mut rig = Rig::new();

@@ -93,7 +93,7 @@ fn actors_ask_link_and_are_supervised_across_cores_and_values_are_moved() {
         Exit::Shutdown
     }
     with_each_count(|cores| {
-        let (child, anywhere) = (Child::via("locator", cores.spawner(), locator), cores.spawner());
+        let (child, anywhere) = (Child::via("locator", &cores.spawner(), locator), cores.spawner());
         let address = child.address();
         block_on(async {
             let supervisor = Supervisor::new(Strategy::OneForOne).child(child).start().await.unwrap();

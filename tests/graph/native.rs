@@ -38,7 +38,7 @@ fn a_long_lived_graph_stays_flat() {
         for _ in 0..count {
             let (first, discarded) = (graph.create(async || Ok(vec![0_u8; 100])), graph.create(async || Ok(())));
             graph
-                .name(first.id(), "named")
+                .set_name(first.id(), "named")
                 .and(graph.start(first.id()))
                 .and(graph.after(first, async |_| Ok(())))
                 .unwrap();

@@ -44,7 +44,7 @@ fn a_ring_of_three_is_refused_with_its_path() {
     let (mut rig, graph) = setting();
     let [a, b, c] = ["a", "b", "c"].map(|name| {
         let task = graph.create(async || Ok(()));
-        graph.name(task.id(), name).map(|()| task).unwrap()
+        graph.set_name(task.id(), name).map(|()| task).unwrap()
     });
     chain(&graph, &[&a, &b, &c]);
     let error = graph.blocked_by(a.id(), c.id()).unwrap_err();
@@ -76,7 +76,7 @@ fn only_known_and_unstarted_tasks_can_be_changed() {
 fn a_failure_skips_its_dependants_while_other_branches_finish() {
     let (mut rig, graph) = setting();
     let failing = graph.create(async || Err::<(), _>("no disk".into()));
-    graph.name(failing.id(), "read").unwrap();
+    graph.set_name(failing.id(), "read").unwrap();
     let [next, last, free, late] = &idle_tasks(&graph, 4)[..] else { unreachable!() };
     chain(&graph, &[&failing, next, last]);
     start(&graph, &[&failing, next, last, free]);
@@ -135,7 +135,7 @@ fn a_cancel_or_the_executors_drop_ends_what_has_not_finished() {
         if drops_the_executor {
             rig = Rig::new()
         } else {
-            graph.cancel()
+            graph.cancel_all()
         }
         let report = finish(&mut rig, &graph).unwrap_err();
         assert_eq!((report.cancelled.len() + report.skipped.len(), drops.get(), rig.settle()), (3, 3, Status::Done));
@@ -175,7 +175,7 @@ fn a_failure_that_nobody_collects_goes_to_on_failure() {
 fn dot_has_each_edge_once_and_a_name_stays_text() {
     let (_rig, graph) = setting();
     let [a, b] = &idle_tasks(&graph, 2)[..] else { unreachable!() };
-    graph.name(a.id(), "\"]; x -> y \\N\n&lt;").unwrap();
+    graph.set_name(a.id(), "\"]; x -> y \\N\n&lt;").unwrap();
     (0..2).for_each(|_| chain(&graph, &[a, b]));
     let expected = r#"digraph {
   1 [label="\"]; x -> y \\N\\n&amp;lt;\nCreated", color=black];

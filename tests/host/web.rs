@@ -193,7 +193,7 @@ async fn high_fibers_run_each_frame_and_low_ones_in_idle_time() {
     let (attached, [high, low]) = attach_busy(each_frame(WhenHidden::Pause), [Priority::High, Priority::Low]);
     let frames = Tally::default();
     let animation = with!(frames => loop { frames.add(); next_frame().await });
-    Builder::new().priority(Priority::High).spawn_on(attached.spawner(), animation).detach();
+    Builder::new().priority(Priority::High).spawn_on(&attached.spawner(), animation).detach();
     for _ in 0..3 {
         page.frame().await;
         assert_eq!((high.take(), low.take(), frames.take()), (10, 0, 1));

@@ -124,10 +124,10 @@ fn counters_describe_each_slice_and_add_up() {
         rig.spawn(rig.busy(us(300), &Tally::default())).detach();
         rig.run_for(ms(1));
         let first = rig.last_slice();
-        assert_eq!((first.steps, first.switches, first.time, first.overshoot), (4, 2, us(1200), us(200)));
+        assert_eq!((first.steps, first.turns, first.time, first.overshoot), (4, 2, us(1200), us(200)));
         rig.step();
         let all = rig.totals();
-        assert_eq!((all.slices, all.steps, all.switches, all.time), (2, 5, 3, us(1500)));
+        assert_eq!((all.slices, all.steps, all.turns, all.time), (2, 5, 3, us(1500)));
         assert_eq!((all.overshoot, all.worst_overshoot), (us(500), us(300)));
     }
 }

@@ -64,7 +64,7 @@ impl Job {
             other => return Err(JsError::new(&format!("there is no policy called {other:?}"))),
         };
         let executor = web::attach(Executor::new(), policy);
-        let job = Builder::new().priority(Priority::Low).spawn_on(executor.spawner(), paint(show));
+        let job = Builder::new().priority(Priority::Low).spawn_on(&executor.spawner(), paint(show));
         Ok(Self { done: web::to_promise(job), _executor: executor })
     }
 

@@ -13,6 +13,7 @@ use super::confined::Confined;
 use super::desk::{Desk, Drawer};
 use super::{Process, Shared, post, teardown};
 use crate::Spawner;
+use crate::actor::exit::sealed::Key;
 use crate::actor::promise::{self, Waiting};
 use crate::actor::{ActorId, AnyPid, AskError, Exit, IntoExit, Mailbox, Pid, Promise};
 use crate::kernel::ext::{self, Home, Origin, Seat};
@@ -66,7 +67,8 @@ impl<M: 'static> Unborn<M> {
     ) {
         let actor = self.actor.take().expect("only this takes it");
         let mailbox = Mailbox::new(actor.clone());
-        let life = Life { actor: Cell::new(Some((*actor).clone())), body: async move { body(mailbox).await.reason() } };
+        let life =
+            Life { actor: Cell::new(Some((*actor).clone())), body: async move { body(mailbox).await.reason(Key(())) } };
         let finishing = actor.clone();
         let seated = |seat: Seat| {
             let process = actor.process();

@@ -11,7 +11,7 @@ use crate::kernel::ext::{self, Home};
 use crate::platform::Lock;
 
 /// When a child is restarted.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 #[non_exhaustive]
 pub enum Restart {
     /// Always.
@@ -68,16 +68,33 @@ impl<M: 'static> Child<M> {
     }
 
     /// As [`new`](Self::new), on another executor.
+    ///
+    /// ```
+    /// # use fiberize::actor::{self, *};
+    /// # use fiberize::cores::Cores;
+    /// # fiberize::block_on(async {
+    /// let cores = Cores::new().unwrap();
+    /// let child = Child::via("echo", &cores.spawner(), async |mut mailbox: Mailbox<Reply<()>>| {
+    ///     while let Event::Message(reply) = mailbox.recv().await {
+    ///         reply.send(());
+    ///     }
+    /// });
+    /// let address = child.address();
+    /// let supervisor = Supervisor::new(Strategy::OneForOne).child(child).start().await.unwrap();
+    /// assert_eq!(address.ask(|reply| reply).await, Ok(()));
+    /// supervisor.shutdown().await;
+    /// # });
+    /// ```
     #[track_caller]
     pub fn via<R: IntoExit>(
         name: impl Into<String>,
-        at: SendSpawner,
+        at: &SendSpawner,
         body: impl AsyncFn(Mailbox<M>) -> R + Send + Sync + 'static,
     ) -> Self
     where
         M: Send,
     {
-        let (body, site) = (Arc::new(body), std::panic::Location::caller());
+        let (body, at, site) = (Arc::new(body), at.clone(), std::panic::Location::caller());
         Self::started_by(name.into(), move |mut options, publish| {
             let (origin, body) = (options.origin().at(site), body.clone());
             let (unborn, pid) = options.conceive(at.choose());
@@ -91,6 +108,16 @@ impl<M: 'static> Child<M> {
     ///
     /// What the supervisor sees is a local deputy, which passes signals on, ends as the actor does, and kills it if it is
     /// killed. The [address](Self::address) leads to the actor itself.
+    ///
+    /// ```
+    /// # #[cfg(feature = "node")]
+    /// # fn plan(node: fiberize::node::Node) -> fiberize::actor::Child<u64> {
+    /// # use fiberize::actor::Child;
+    /// Child::remote("counter", async move || node.connect("worker").await?.spawn("counter", 0_u64).await)
+    /// # }
+    /// ```
+    ///
+    /// `examples/cluster.rs` runs one.
     #[track_caller]
     pub fn remote<E: Into<Exit>>(
         name: impl Into<String>,
@@ -134,13 +161,13 @@ impl<M: 'static> Child<M> {
 
 impl<M> Child<M> {
     /// Sets when it is restarted.
-    pub fn restart(mut self, restart: Restart) -> Self {
+    pub fn restart_policy(mut self, restart: Restart) -> Self {
         self.spec.restart = restart;
         self
     }
 
     /// How long it has, after a signal of [`Exit::Shutdown`], before it is killed. With zero, it is killed outright.
-    pub fn shutdown(mut self, limit: Duration) -> Self {
+    pub fn shutdown_limit(mut self, limit: Duration) -> Self {
         self.spec.shutdown = limit;
         self
     }
@@ -192,7 +219,7 @@ impl<M: 'static> Address<M> {
         }
     }
 
-    /// As [`Pid::ask`]: it takes effect when called.
+    /// As [`Pid::ask`]: it takes effect when called, and dropping the future takes nothing back.
     ///
     /// # Errors
     /// As the promise would give.

@@ -38,6 +38,22 @@ impl fmt::Debug for Command {
 /// Gives orders to a supervisor, from its own thread. Dropping it stops nothing.
 ///
 /// An order takes effect when it is called, and its future gives the outcome.
+///
+/// ```
+/// # use fiberize::actor::{self, *};
+/// # fiberize::block_on(async {
+/// let nested = Supervisor::new(Strategy::OneForOne).into_child("workers");
+/// let workers = nested.handle();
+/// let root = Supervisor::new(Strategy::OneForAll).child(nested).start().await.unwrap();
+///
+/// workers.add(Child::new("idle", async |_: Mailbox<()>| std::future::pending::<()>().await)).await.unwrap();
+/// workers.terminate("idle").await.unwrap();
+/// assert_eq!(workers.children().await.unwrap(), [("idle".to_owned(), ChildStatus::Stopped)]);
+/// assert_eq!(root.shutdown().await, Exit::Shutdown);
+/// # });
+/// ```
+///
+/// Each order fails with [`ChildError::Unreachable`] if the supervisor is not running.
 #[derive(Debug, Clone)]
 pub struct SupervisorHandle(Address<Command>);
 
@@ -55,27 +71,42 @@ impl SupervisorHandle {
     }
 
     /// Adds a child after the others, and starts it. One that fails to start is not kept.
+    ///
+    /// # Errors
+    /// If the name is in use, or the child fails to start.
     pub fn add<M>(&self, child: Child<M>) -> impl Future<Output = Result<(), ChildError>> + use<M> {
         self.order(|done| Order::Add(child.into_spec(), done))
     }
 
     /// Stops a child, or calls off its restart. Unless it is temporary, it stays listed, and a later restart of
     /// its whole group includes it.
+    ///
+    /// # Errors
+    /// If there is no such child.
     pub fn terminate(&self, name: &str) -> impl Future<Output = Result<(), ChildError>> + use<> {
         self.order_by_name(Order::Terminate, name)
     }
 
     /// Starts a child that is stopped.
+    ///
+    /// # Errors
+    /// If there is no such child, it is not stopped, or it fails to start.
     pub fn restart(&self, name: &str) -> impl Future<Output = Result<(), ChildError>> + use<> {
         self.order_by_name(Order::Restart, name)
     }
 
     /// Forgets a child that is stopped.
+    ///
+    /// # Errors
+    /// If there is no such child, or it is not stopped.
     pub fn delete(&self, name: &str) -> impl Future<Output = Result<(), ChildError>> + use<> {
         self.order_by_name(Order::Delete, name)
     }
 
     /// The children's names and states, in order of starting.
+    ///
+    /// # Errors
+    /// If the supervisor is not running.
     pub fn children(&self) -> impl Future<Output = Result<Vec<(String, ChildStatus)>, AskError>> + use<> {
         self.0.ask(list as fn(_) -> _)
     }

@@ -15,7 +15,7 @@ pub use handle::{ChildError, ChildStatus, Command, StartError, SupervisorHandle}
 use super::{Builder, Info};
 
 /// Which children restart when one must.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Strategy {
     /// Only that one.
@@ -113,9 +113,11 @@ impl Supervisor {
 
     /// Makes it a child of another supervisor, which waits as long as it takes to shut down. Each restart begins with
     /// the children of this plan, and without any that were added later.
+    ///
+    /// [`SupervisorHandle`] has an example.
     pub fn into_child(self, name: impl Into<String>) -> Child<Command> {
         Child::new(name, move |mailbox| running::supervise(self.clone(), mailbox, Rc::default()))
-            .shutdown(Duration::MAX)
+            .shutdown_limit(Duration::MAX)
     }
 }
 

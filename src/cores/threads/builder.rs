@@ -73,8 +73,7 @@ impl CoresBuilder {
     /// For zero threads, a name with a NUL in it, or a thread that cannot be started, pinned or given its options.
     /// Those that had started are then stopped.
     pub fn build(self) -> io::Result<Cores> {
-        let count = self.threads.map_or_else(|| std::thread::available_parallelism().map(usize::from), Ok)?;
-        if count == 0 {
+        if self.threads == Some(0) {
             return Err(io::Error::new(ErrorKind::InvalidInput, "zero threads could run nothing; give at least 1"));
         }
         if self.name.contains('\0') {
@@ -84,6 +83,7 @@ impl CoresBuilder {
             let spawners = vec![simulator; self.threads.unwrap_or(SIMULATED_CORES)];
             return Ok(Cores { crew: Arc::new(Crew::new(std::iter::empty())), threads: Vec::new(), spawners });
         }
+        let count = self.threads.map_or_else(|| std::thread::available_parallelism().map(usize::from), Ok)?;
         let parkers: Vec<_> = (0..count).map(|_| Parker::new()).collect();
         let crew = Arc::new(Crew::new(parkers.iter().map(Parker::unparker)));
         let mut cores = Cores { crew, threads: Vec::new(), spawners: Vec::new() };

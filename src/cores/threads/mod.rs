@@ -24,6 +24,18 @@ const SHUTDOWN_POLL: Duration = Duration::from_millis(1);
 ///
 /// A host need never block on it: it can poll a [`SendHandle`], or await one from a fiber of its own.
 /// Dropping it cancels its fibers, and waits until their destructors have run.
+///
+/// ```
+/// use fiberize::cores::Cores;
+/// use std::time::Duration;
+///
+/// let cores = Cores::with_threads(2)?;
+/// let mut answer = cores.spawn(async || 6 * 7);
+/// println!("{}", fiberize::block_on(cores.snapshot())?);
+/// cores.shutdown(Duration::from_secs(60))?;
+/// assert_eq!(answer.try_join().unwrap()?, 42);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Cores {
     crew: Arc<Crew>,
     threads: Vec<JoinHandle<()>>,

@@ -48,8 +48,8 @@ pub struct Attached {
 
 impl Attached {
     /// Starts more fibers on it.
-    pub fn spawner(&self) -> &Spawner {
-        &self.spawner
+    pub fn spawner(&self) -> Spawner {
+        self.spawner.clone()
     }
 
     /// Runs no further slice. Before the event loop's next task, the callbacks are freed and the executor is dropped.

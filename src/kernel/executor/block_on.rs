@@ -23,6 +23,9 @@ const SLICE: Duration = Duration::from_millis(10);
 /// });
 /// assert_eq!(answer, 42);
 /// ```
+///
+/// # Panics
+/// As `Executor::block_on`.
 #[track_caller]
 pub fn block_on<F: Future>(root: F) -> F::Output {
     Executor::new().block_on(root)
@@ -31,6 +34,13 @@ pub fn block_on<F: Future>(root: F) -> F::Output {
 impl Executor {
     /// Runs `root` as a fiber until it and its children have finished, sleeping while nothing can run. Other root
     /// fibers run meanwhile, but are not waited for. `root` may borrow. Not on wasm, where a thread cannot sleep.
+    ///
+    /// ```
+    /// let (mut executor, mut total) = (fiberize::Executor::new(), 0);
+    /// let other = executor.spawn(async { 42 });
+    /// executor.block_on(async { total += other.await.unwrap() });
+    /// assert_eq!(total, 42);
+    /// ```
     ///
     /// # Panics
     /// With the root's panic, or if the root is cancelled. If a hook panics, the root is cancelled, and that panic

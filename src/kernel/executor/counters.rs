@@ -9,7 +9,7 @@ pub struct Counters {
     /// Steps of fibers, which is also the reductions that they spent.
     pub steps: u64,
     /// Turns given to fibers.
-    pub switches: u64,
+    pub turns: u64,
     /// Time spent in slices.
     pub time: Duration,
     /// The part of that time which lay past a deadline.
@@ -22,7 +22,7 @@ impl Counters {
     pub(super) fn add(&mut self, more: &Self) {
         self.slices += more.slices;
         self.steps += more.steps;
-        self.switches += more.switches;
+        self.turns += more.turns;
         self.time += more.time;
         self.overshoot += more.overshoot;
         self.worst_overshoot = self.worst_overshoot.max(more.worst_overshoot);

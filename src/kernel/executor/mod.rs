@@ -51,7 +51,7 @@ pub struct Executor {
 }
 
 /// Why a slice ended, and so when the host should call again.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Status {
     /// No fiber exists.
     Done,
@@ -106,11 +106,25 @@ impl Executor {
     }
 
     /// As [`run_until`](Self::run_until), with a deadline `budget` from now.
+    ///
+    /// # Panics
+    /// As `run_until`.
     pub fn run_for(&mut self, budget: Duration) -> Status {
         self.runner.run_for(budget, Terms::USUAL, None)
     }
 
     /// Does the least that is progress: one step of one fiber, or a piece of the executor's own work.
+    ///
+    /// ```
+    /// use fiberize::{Executor, Status, yield_now};
+    ///
+    /// let mut executor = Executor::new();
+    /// executor.spawn(yield_now()).detach();
+    /// assert_eq!([executor.step(), executor.step()], [Status::OutOfTime, Status::Done]);
+    /// ```
+    ///
+    /// # Panics
+    /// As [`run_until`](Self::run_until).
     pub fn step(&mut self) -> Status {
         self.run_for(Duration::ZERO)
     }

@@ -27,6 +27,7 @@ pub(crate) fn clock_now() -> Instant {
     context::in_fiber("the clock was read", START_A_FIBER, |kernel, _| kernel.host.clock.now())
 }
 
+#[track_caller]
 pub(crate) fn running_frame() -> Frame {
     context::in_fiber("`next_frame` was awaited", START_A_FIBER, |kernel, _| kernel.frame.get())
 }
@@ -44,6 +45,7 @@ type Store<D> = fn(&Kernel) -> &RefCell<Timers<D>>;
 
 impl Timer<Instant> {
     /// Ready once the running fiber's clock has reached `due`.
+    #[track_caller]
     pub(crate) fn poll(&mut self, due: Instant, waker: &Waker) -> Poll<()> {
         self.poll_in(|kernel| &kernel.timers, due, |kernel| kernel.host.timer_clock().now() >= due, waker)
     }
@@ -51,6 +53,7 @@ impl Timer<Instant> {
 
 impl Timer<Frame> {
     /// Ready once `frame` is over.
+    #[track_caller]
     pub(crate) fn poll(&mut self, frame: Frame, waker: &Waker) -> Poll<()> {
         self.poll_in(|kernel| &kernel.frame_waiters, frame, |kernel| kernel.frame.get() != frame, waker)
     }
@@ -61,6 +64,7 @@ impl<D: Ord + Copy> Timer<D> {
         Self(None)
     }
 
+    #[track_caller]
     fn poll_in(&mut self, store: Store<D>, due: D, has_come: impl FnOnce(&Kernel) -> bool, waker: &Waker) -> Poll<()> {
         let kernel = context::in_fiber("a timer was awaited", START_A_FIBER, |kernel, _| kernel.clone());
         if has_come(&kernel) {

@@ -7,8 +7,10 @@ use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 
-use super::{Body, Coroutine, Fiber, FiberId, Identity, JoinError, Priority, Stage};
+use super::{Body, BoxedBody, Coroutine, Fiber, FiberId, Identity, JoinError, Origin, Priority, Stage};
+use crate::kernel::record::{FiberRef, Flags};
 use crate::kernel::remote::{FarRef, Inbox, Line};
+use crate::kernel::state::Kernel;
 
 pin_project! {
     pub(in crate::kernel) struct Delivering<F: Future, R> {
@@ -37,9 +39,22 @@ impl Epitaph {
 }
 
 impl<F: Future, R: FnOnce(Result<F::Output, JoinError>, Epitaph)> Delivering<F, R> {
-    /// `recipient` is called once the fiber has finished, between turns.
-    pub(in crate::kernel) fn new(future: F, recipient: R) -> Self {
+    pub(super) fn new(future: F, recipient: R) -> Self {
         Self { stage: Stage::Running { future }, recipient: Some(recipient) }
+    }
+}
+
+impl Kernel {
+    /// Starts a fiber that gives its outcome to `recipient`, once it has finished, between turns.
+    #[inline(always)]
+    pub(in crate::kernel) fn spawn_delivering<F: Future + 'static>(
+        &self,
+        future: F,
+        recipient: impl FnOnce(Result<F::Output, JoinError>, Epitaph) + 'static,
+        mut origin: Origin,
+        parent: Option<FiberRef>,
+    ) -> FiberRef {
+        self.spawn(Some(BoxedBody::new(Delivering::new(future, recipient))), &mut origin, parent, Flags::DELIVERS)
     }
 }
 

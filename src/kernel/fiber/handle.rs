@@ -15,6 +15,11 @@ pub struct FiberId {
 }
 
 impl FiberId {
+    /// The number of its executor, as an [`Observation`](crate::inspect::Observation) gives it.
+    pub fn executor(self) -> u64 {
+        self.executor
+    }
+
     /// Its number on its executor.
     pub(crate) fn serial(self) -> u64 {
         self.serial

@@ -144,6 +144,20 @@ impl Drop for Claim {
 /// Dropping it cancels nothing. If the fiber panics and the handle is dropped unread, the same panic fails the
 /// fiber's parent, or, failing that, goes to [`on_failure`](crate::ExecutorBuilder::on_failure).
 ///
+/// To wait for a while and keep it, await `&mut handle`.
+///
+/// ```
+/// # use fiberize::{JoinError, park, spawn};
+/// # fiberize::block_on(async {
+/// let stuck = spawn(park()).await;
+/// stuck.cancel();
+/// assert!(matches!(stuck.await, Err(JoinError::Cancelled)));
+/// # });
+/// ```
+///
+/// # Errors
+/// Awaiting it gives a [`JoinError`] if the fiber was cancelled or has failed.
+///
 /// # Panics
 /// If it is polled after its result was taken, or by its own fiber.
 #[must_use = "join it for its result, or call `detach`"]

@@ -7,6 +7,18 @@ use crate::kernel::context::{START_A_FIBER, in_fiber};
 
 /// The running fiber, which knows its own id, name and priority.
 ///
+/// ```
+/// # use fiberize::{current, parent, reductions, spawn, time_left};
+/// # use std::time::Duration;
+/// # fiberize::block_on(async {
+/// let me = current();
+/// let child = spawn(async { (parent(), reductions(), time_left()) }).await;
+/// let (its_parent, spent, left) = child.await.unwrap();
+/// assert_eq!((its_parent, spent), (Some(me), 1));
+/// assert!(left < Duration::from_secs(1));
+/// # });
+/// ```
+///
 /// # Panics
 /// Outside a fiber.
 #[track_caller]
@@ -16,6 +28,8 @@ pub fn current() -> Fiber {
 
 /// The running fiber's parent, or `None` for a root.
 ///
+/// [`current`] has an example.
+///
 /// # Panics
 /// Outside a fiber.
 #[track_caller]
@@ -24,6 +38,8 @@ pub fn parent() -> Option<Fiber> {
 }
 
 /// How many reductions the running fiber has spent: one for each step, the present one included.
+///
+/// [`current`] has an example.
 ///
 /// # Panics
 /// Outside a fiber.
@@ -35,6 +51,8 @@ pub fn reductions() -> u64 {
 }
 
 /// The time until the deadline of the slice in progress. It reads the clock.
+///
+/// [`current`] has an example.
 ///
 /// # Panics
 /// Outside a fiber.

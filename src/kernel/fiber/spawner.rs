@@ -8,6 +8,13 @@ use crate::kernel::remote::{Errand, Home, Letter, Placer};
 use crate::kernel::state::Kernel;
 
 /// Starts root fibers from synchronous code on the executor's thread.
+///
+/// ```
+/// let mut executor = fiberize::Executor::new();
+/// let spawner = executor.spawner();
+/// let on_click = move || spawner.spawn(async { "saved" });
+/// assert_eq!(executor.block_on(on_click()).unwrap(), "saved");
+/// ```
 #[derive(Clone)]
 pub struct Spawner {
     pub(in crate::kernel) kernel: Rc<Kernel>,

@@ -14,6 +14,21 @@ use crate::time::now;
 ///
 /// It can delay, drop and cut, by the executors' timers. Under [`Sim`](crate::sim::Sim), a fiber that does so is
 /// scheduled like any other, so a search tries the fault at each step.
+///
+/// ```
+/// # use fiberize::actor::Exit;
+/// # use fiberize::node::{Network, Node};
+/// # use std::time::Duration;
+/// # fiberize::block_on(async {
+/// let network = Network::new();
+/// let options = |name| Node::builder(name).heartbeat(Duration::from_millis(1), 3).on_event(drop);
+/// let here = options("here").start(network.transport()).await.unwrap();
+/// options("there").start(network.transport()).await.unwrap();
+/// let peer = here.connect("there").await.unwrap();
+/// network.cut("here", "there");
+/// assert_eq!(peer.pid().exited().await, Exit::NoConnection);
+/// # });
+/// ```
 #[derive(Clone, Default)]
 pub struct Network(Arc<Lock<Wiring>>);
 

@@ -54,7 +54,7 @@ fn a_transient_child_restarts_with_fresh_state_after_a_panic_and_stays_down_afte
             reply.send(count);
         }
     };
-    let (mut rig, child) = (Rig::new(), Child::new("counter", counter).restart(Restart::Transient));
+    let (mut rig, child) = (Rig::new(), Child::new("counter", counter).restart_policy(Restart::Transient));
     let address = child.address();
     rig.finish(Supervisor::new(Strategy::OneForOne).child(child).start()).unwrap();
     let answers = [(); 4].map(|()| rig.finish(address.ask(Some)));

@@ -83,7 +83,7 @@ fn asks_links_and_shared_promises_cross_threads() {
 #[test]
 fn a_child_on_another_executor_is_supervised() {
     beside_an_executor(|there| {
-        let (child, (exits, mut exited)) = (Child::via("doubler", there, doubler), futures_channel::mpsc::unbounded());
+        let (child, (exits, mut exited)) = (Child::via("doubler", &there, doubler), futures_channel::mpsc::unbounded());
         let address = child.address();
         let plan = Supervisor::new(Strategy::OneForOne).child(child).on_exit(move |_, _| _ = exits.unbounded_send(()));
         block_on(async {
@@ -115,7 +115,7 @@ fn messages_that_are_not_send_stay_on_their_thread() {
     registry.register_local("n", &local).unwrap();
     let erased = AnyPid::from(local);
     on_another_thread(|| {
-        assert_eq!(registry.lookup::<Rc<dyn std::any::Any>>("n"), Err(RegistryError::OtherThread { name: "n".into() }));
+        assert!(matches!(registry.lookup::<Rc<dyn std::any::Any>>("n"), Err(RegistryError::OtherThread { .. })));
         assert!(erased.info().activity.is_none());
         drop({ erased }.guard());
     });

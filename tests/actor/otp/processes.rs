@@ -276,7 +276,7 @@ fn order_name_free_on_notice() {
             registry.register("n", &named).unwrap();
             named.send(boom()).unwrap();
             assert!(matches!(mailbox.recv().await, Event::Down(_) | Event::Exit(_)));
-            assert_eq!(registry.lookup::<Exit>("n"), Err(RegistryError::Unknown { name: "n".into() }));
+            assert!(matches!(registry.lookup::<Exit>("n"), Err(RegistryError::Unknown { name, .. }) if name == "n"));
         }
     };
     assert_eq!(finish(async move { Builder::new().trap_exits().spawn(watch).await.exited().await }), Exit::Normal);

@@ -56,7 +56,8 @@ impl Tree {
 
     fn worker(&mut self, name: &'static str) -> Child<Exit> {
         let log = self.log.clone();
-        let child = Child::new(name, move |mailbox| serve(Worker(name, log.clone()), mailbox)).shutdown(Duration::MAX);
+        let child =
+            Child::new(name, move |mailbox| serve(Worker(name, log.clone()), mailbox)).shutdown_limit(Duration::MAX);
         self.addresses.push((name, child.address()));
         child
     }
@@ -136,7 +137,7 @@ fn sup_restart_types() {
     let outcomes = [Restart::Permanent, Restart::Transient, Restart::Temporary].map(|restart| {
         [Exit::Normal, Exit::Shutdown, Exit::Stopped("x".into()), boom()].map(|reason| {
             let mut tree = Tree::new();
-            let plan = tree.plan(OneForOne, 10, &[]).child(tree.worker("a").restart(restart));
+            let plan = tree.plan(OneForOne, 10, &[]).child(tree.worker("a").restart_policy(restart));
             let (supervisor, _) = tree.start(plan);
             tree.quit("a", reason);
             tree.children(&supervisor)
@@ -151,7 +152,8 @@ fn sup_one_for_all_mixed_siblings() {
     let mut tree = Tree::new();
     let others = [("b", Restart::Temporary), ("c", Restart::Transient), ("d", Restart::Temporary)];
     let plan = tree.plan(OneForAll, 10, &["a"]);
-    let plan = others.into_iter().fold(plan, |plan, (name, restart)| plan.child(tree.worker(name).restart(restart)));
+    let plan =
+        others.into_iter().fold(plan, |plan, (name, restart)| plan.child(tree.worker(name).restart_policy(restart)));
     let (supervisor, _) = tree.start(plan);
     assert_eq!([tree.quit("d", boom()), tree.quit("c", Exit::Normal)], ["stop(d,boom)", "stop(c,normal)"]);
     assert_eq!(tree.quit("a", boom()), "stop(a,boom),stop(b,shutdown),start(a),start(c)");
@@ -161,7 +163,7 @@ fn sup_one_for_all_mixed_siblings() {
 #[test]
 fn sup_intensity_exceeded() {
     let mut tree = Tree::new();
-    let plan = tree.plan(OneForOne, 2, &["a", "b", "c"]).child(tree.worker("t").restart(Restart::Temporary));
+    let plan = tree.plan(OneForOne, 2, &["a", "b", "c"]).child(tree.worker("t").restart_policy(Restart::Temporary));
     tree.start(plan);
     let logs = ["t", "a", "c", "b"].map(|name| tree.quit(name, boom()));
     let last = "stop(b,boom),stop(c,shutdown),stop(a,shutdown)";
@@ -198,7 +200,8 @@ fn sup_third_child_fails_to_start() {
 #[test]
 fn sup_shutdown_timeout_then_kill() {
     let mut tree = Tree::new();
-    let (stuck, brutal) = (tree.worker("stuck").shutdown(ms(500)), tree.worker("c").shutdown(Duration::ZERO));
+    let (stuck, brutal) =
+        (tree.worker("stuck").shutdown_limit(ms(500)), tree.worker("c").shutdown_limit(Duration::ZERO));
     let plan = tree.plan(OneForOne, 10, &["a"]).child(stuck).child(brutal);
     let (supervisor, began) = (tree.start(plan).0.pid().unwrap(), tree.stage.rig.clock.now());
     tree.parent.signal(&supervisor, Exit::Shutdown);

@@ -53,7 +53,7 @@ pub fn work(port: JsValue) {
 /// Runs `job` on an executor of its own, which is dropped afterwards with all its nodes and workers.
 fn run(job: impl Future<Output = f64> + 'static) -> Promise {
     let executor = attach(Executor::new(), Policy::Fastest { budget: Duration::from_millis(4) });
-    let spawner = executor.spawner().clone();
+    let spawner = executor.spawner();
     to_promise(spawner.spawn(async move {
         let _executor = executor;
         Ok(job.await)
