@@ -6,6 +6,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
+use std::hint::black_box;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -134,6 +135,8 @@ impl Shared {
             let began = ext::clock_now();
             let count = batch.len();
             bench.running.set(count);
+            // Their cache misses overlap here, where the lock of each would make them wait for one another.
+            black_box(batch.iter().map(|task| Arc::strong_count(&task.work)).max());
             for Starting { work, site, name } in batch.drain(..) {
                 let options = name.map_or_else(Builder::new, |name| Builder::new().name(name));
                 work.start(bench.clone(), options.used_here().at(site));
