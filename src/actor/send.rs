@@ -90,11 +90,11 @@ impl<M: 'static> Pid<M> {
     /// Sends the message that `request` makes around a [`Reply`], at once, and gives a promise of the answer.
     #[inline(always)]
     pub fn ask<R: 'static>(&self, request: impl FnOnce(Reply<R>) -> M) -> Promise<R> {
-        let (promise, reply) = promise::of_request(self);
-        match self.deliver(request(reply)) {
-            Ok(ticket) => promise.with_ticket(ticket),
-            Err(refusal) => promise.refused(AskError::of_unsent(&refusal, self)),
-        }
+        promise::of_sending(
+            self,
+            #[inline(always)]
+            |reply| self.deliver(request(reply)),
+        )
     }
 
     /// As [`ask`](Self::ask), but it waits for room as [`send_wait`](Self::send_wait) does, and then for the answer.
