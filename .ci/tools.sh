@@ -19,6 +19,14 @@ use_part() {
     PATH=$tools/rust/bin:$PATH
 }
 
+use_oldest_rust() {
+    local oldest
+    oldest=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+    [[ $(rustc --version) = "rustc $oldest."* ]] && return
+    rustup toolchain install --profile minimal --component clippy "$oldest"
+    export RUSTUP_TOOLCHAIN=$oldest
+}
+
 use_rust_source() {
     use_part "$(rustc --print sysroot)/lib/rustlib/src/rust/library" component add rust-src
 }

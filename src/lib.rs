@@ -22,6 +22,15 @@
 //! Each costs a *reduction*, as does a [`checkpoint`], and is a point where the fiber can be preempted. The code
 //! between two of them is a *step*, and [`Executor::run_until`] returns by its deadline plus one step.
 //! Any other future works in a fiber too.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `web` | on wasm, `host::web` and `Executor::drive` |
+//! | `node` | actors across heaps; with `web`, on workers too |
+//! | `nats` | `node`, `web`, and a transport through NATS |
+//! | `pinning` | `CoresBuilder::pinned` |
+//! | `tracing` | an observer that reports to that crate |
+//! | `instant` | deadlines from that crate's instants |
 #![cfg_attr(
     target_family = "wasm",
     allow(dead_code, unused_imports, reason = "the kernel's hooks for threads go unused")

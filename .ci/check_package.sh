@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# As a new user would: in an empty folder, depends on the packaged crate, and then on a git URL, and runs the README's code.
+set -euo pipefail
+checkout=$PWD
+elsewhere=$(mktemp -d)
+trap 'rm -rf "$elsewhere"' EXIT
+
+cargo package -q --allow-dirty --no-verify
+mkdir "$elsewhere/package" "$elsewhere/repository"
+tar -xzf "$(ls -t target/package/fiberize-*.crate | head -n 1)" -C "$elsewhere/package" --strip-components 1
+tar -c --exclude target --exclude .git . | tar -x -C "$elsewhere/repository"
+
+cd "$elsewhere/repository"
+git init -q
+git add -A
+git -c user.name=ci -c user.email=ci@localhost commit -qm "The checkout"
+
+export CARGO_TARGET_DIR=$elsewhere/target
+run_readme() (
+    cargo new -q --vcs none "$elsewhere/$1"
+    cd "$elsewhere/$1"
+    cargo add -q fiberize "${@:2}"
+    awk '/^```$/ && found { exit } found; /^```rust$/ { found = 1 }' "$checkout/README.md" >src/main.rs
+    cargo run -q | grep 'Ok(832040)'
+)
+run_readme from_package --path "$elsewhere/package" --features node
+run_readme from_git --git "file://$elsewhere/repository"
