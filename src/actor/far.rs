@@ -46,9 +46,7 @@ pub(crate) fn stand_in(beside: &AnyPid, node: u64, serial: u64, far: Arc<dyn Far
 
 /// A pid for an actor of this heap that has ended and been forgotten.
 pub(crate) fn ended<M>(beside: &AnyPid, serial: u64) -> Pid<M> {
-    let actor = AnyPid::new(beside.process().bodiless(ActorId::of(0, serial), None));
-    actor.bury(Exit::NoActor);
-    Pid::assume(actor)
+    Pid::assume(AnyPid::new(beside.process().bodiless(ActorId::of(0, serial), None)))
 }
 
 /// A stand-in holds no mail, so it can have any type. `None` if `actor` is no stand-in.

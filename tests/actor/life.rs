@@ -181,3 +181,46 @@ fn a_look_up_of_the_wrong_type_names_both() {
     registry.register("n", &a).unwrap();
     assert_eq!(registry.lookup::<u32>("n").unwrap_err().to_string(), r#""n" receives `&str`, not `u32`"#);
 }
+
+#[test]
+fn by_default_a_served_actor_ignores_a_down_and_ends_on_a_trapped_signal() {
+    struct Plain;
+
+    impl actor::Actor for Plain {
+        type Message = (actor::AnyPid, Reply<()>);
+
+        async fn handle(&mut self, (other, reply): Self::Message, cx: &mut actor::Context<Self>) -> Result<(), Exit> {
+            cx.pid().monitor(&other);
+            cx.demonitor(&cx.pid().monitor(&other)).await;
+            reply.send(());
+            Ok(())
+        }
+    }
+
+    finish(async {
+        let plain = Builder::new().trap_exits().spawn(|mailbox| actor::serve(Plain, mailbox)).await;
+        let gone = actor::spawn(async |_: Mailbox<()>| {}).await;
+        gone.exited().await;
+        for _ in 0..2 {
+            assert_eq!(plain.ask(|reply| (gone.clone().into(), reply)).await, Ok(()));
+        }
+        gone.signal(&plain, Exit::Shutdown);
+        assert_eq!(plain.exited().await, Exit::Shutdown);
+        assert_eq!(gone.send(()).unwrap_err().to_string(), "the actor has ended");
+    });
+}
+
+#[test]
+fn a_selective_receive_leaves_signals_in_their_order() {
+    let body = async |mut mailbox: Mailbox<u8>| {
+        let (me, gone) = (mailbox.pid(), actor::spawn(async |_: Mailbox<u8>| {}).await);
+        gone.exited().await;
+        mailbox.trap_exits(true);
+        me.monitor(&gone);
+        gone.signal(&me, Exit::Shutdown);
+        me.send(gone.send(7).unwrap_err().into_message()).unwrap();
+        assert_eq!(message(mailbox.recv_matching(|event| matches!(event, Event::Message(_))).await), 7);
+        assert!(matches!([mailbox.recv().await, mailbox.recv().await], [Event::Down(_), Event::Exit(_)]));
+    };
+    assert_eq!(finish(async move { actor::spawn(body).await.exited().await }), Exit::Normal);
+}

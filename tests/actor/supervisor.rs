@@ -160,3 +160,14 @@ fn no_descendant_survives_a_middle_supervisor_killed_at_any_step_of_a_shutdown()
         }
     }
 }
+
+#[test]
+fn a_child_that_waits_for_its_restart_can_only_be_terminated() {
+    let (mut rig, child) = (Rig::new(), obedient("a", &Tally::default()));
+    let address = child.address();
+    let supervisor = rig.finish(one_for_one().backoff(ms(10), ms(10)).child(child).start()).unwrap();
+    address.send(boom()).unwrap();
+    rig.settle();
+    let refused = rig.finish(supervisor.delete("a")).unwrap_err();
+    assert_mentions(&refused.to_string(), &["about to be restarted", "terminate it first"]);
+}

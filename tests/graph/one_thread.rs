@@ -185,3 +185,16 @@ fn dot_has_each_edge_once_and_a_name_stays_text() {
 "#;
     assert_eq!(graph.to_dot(), expected);
 }
+
+#[test]
+fn errors_and_the_drawing_say_what_became_of_a_task() {
+    let (mut rig, graph) = setting();
+    let (done, failed) = (graph.create(async || Ok(())), graph.create::<()>(async || Err("no".into())));
+    let skipped = graph.after(failed.clone(), async |_| Ok(())).unwrap();
+    [&done, &failed].iter().for_each(|task| graph.start(task.id()).unwrap());
+    assert_eq!(finish(&mut rig, &graph).unwrap_err().skipped, [skipped.id()]);
+    assert_mentions(&graph.to_dot(), &["Done\", color=darkgreen", "Failed\", color=red", "Skipped\", color=gray"]);
+    assert_eq!(graph.start(done.id()).unwrap_err().to_string(), "task 1 has already been started");
+    assert_mentions(&setting().1.start(done.id()).unwrap_err().to_string(), &["does not know task 1"]);
+    assert_eq!(std::collections::HashSet::from([done.clone(), done, failed]).len(), 2);
+}

@@ -94,3 +94,16 @@ fn the_text_of_a_deep_tree_grows_only_with_its_fibers() {
     assert_eq!((snapshot.fibers[20_000].depth, snapshot.fibers[1].parent), (20_000, Some(snapshot.fibers[0].id)));
     assert!(snapshot.to_string().len() < 20_000 * 200);
 }
+
+#[test]
+fn a_printed_snapshot_tells_the_holds_apart() {
+    let rig = Rig::new();
+    let [_ready, held, paused, cancelled] = [(); 4].map(|()| rig.spawn(async {}).fiber());
+    held.park();
+    paused.pause();
+    cancelled.cancel();
+    crate::support::assert_mentions(
+        &rig.spawner().snapshot().to_string(),
+        &["ready;", "held;", "paused;", "cancelling;"],
+    );
+}

@@ -231,3 +231,15 @@ fn handles_have_the_traits_and_sizes_that_are_promised() {
     assert_eq!(size_of::<JoinHandle<[u64; 9]>>(), 2 * size_of::<usize>());
     assert_eq!(format!("{:?}", Executor::new()), "Executor { fiber_count: 0, .. }");
 }
+
+#[test]
+fn handles_are_equal_only_to_themselves_and_ids_name_their_executor() {
+    let (one, other, hasher) = (Rig::new(), Rig::new(), RandomState::new());
+    let [a, b] = [&one, &other].map(|rig| rig.spawn(async {}));
+    assert_eq!(hasher.hash_one(&a), hasher.hash_one(a.fiber()));
+    assert_ne!(a.fiber().id().executor(), b.fiber().id().executor());
+    assert_eq!(a.fiber().id().executor(), one.spawn(async {}).fiber().id().executor());
+
+    let sent = [(); 2].map(|()| one.send_spawner().spawn(async || {}));
+    assert_eq!(sent.iter().chain(&sent).collect::<std::collections::HashSet<_>>().len(), 2);
+}

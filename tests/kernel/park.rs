@@ -93,3 +93,14 @@ fn two_parks_in_one_poll_take_a_permit_each() {
     }
     assert_eq!(rig.settle(), Status::Done);
 }
+
+#[test]
+fn the_unpark_syscall_costs_a_reduction_and_gives_the_permit() {
+    crate::support::finish(async {
+        let parked = fiberize::spawn(park()).await;
+        let (fiber, before) = (parked.fiber(), fiberize::reductions());
+        fiberize::unpark(&fiber).await;
+        assert_eq!(fiberize::reductions(), before + 1);
+        parked.await.unwrap();
+    });
+}

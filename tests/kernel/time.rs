@@ -165,3 +165,9 @@ fn a_clock_that_outlives_its_executor_calls_no_hook() {
     rig.clock.advance(ms(1));
     assert_eq!(rig.wakes.get(), 0);
 }
+
+#[test]
+fn a_timeout_converts_to_the_io_error_of_that_name() {
+    let error = std::io::Error::from(finish(timeout(ms(1), pending::<()>())).unwrap_err());
+    assert_eq!(error.kind(), std::io::ErrorKind::TimedOut);
+}

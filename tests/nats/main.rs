@@ -113,6 +113,7 @@ async fn faults(cluster: Processes, mut server: Server, client: async_nats::Clie
 
     let error = Node::builder("any").start(Nats::new(client, "test.>")).await.unwrap_err();
     assert_eq!(error, NodeError::Transport(NodeError::BadName("test.>".into()).to_string()));
+    assert_eq!(cluster.node.shutdown().await, Exit::Shutdown);
 }
 
 fn main() {

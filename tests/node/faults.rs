@@ -267,3 +267,17 @@ fn a_shutdown_waits_for_a_peer_that_has_yet_to_answer() {
         assert_eq!(news(&mut numbers).await, "Message(1)");
     });
 }
+
+#[test]
+fn two_far_actors_can_be_unlinked() {
+    in_memory(async |cluster| {
+        let [one, other] = [probe_on(&cluster.peer().await).await, probe_on(&cluster.peer().await).await];
+        one.link(&other, Link::Failure).unwrap();
+        one.unlink(&other);
+        sleep(ms(1)).await;
+        one.kill();
+        sleep(ms(1)).await;
+        notes(&other).await;
+        assert!(one.link(&other, Link::Failure).is_err());
+    });
+}

@@ -133,7 +133,18 @@ fn a_value_that_cannot_pass_is_refused_for_its_cause() {
     }
 
     #[derive(Debug, Serialize, Deserialize)]
+    struct Flattened {
+        #[serde(flatten)]
+        rest: std::collections::BTreeMap<String, u8>,
+    }
+
+    #[derive(Debug, Serialize, Deserialize)]
+    struct Unit;
+
+    #[derive(Debug, Serialize, Deserialize)]
     enum Odd {
+        Flattened(Flattened, Reply<()>),
+        Fine { unit: Unit, address: std::net::Ipv4Addr },
         Nothings(Vec<()>, Reply<()>),
         Pids(Vec<AnyPid>, Reply<()>),
         Untagged(Untagged, Reply<()>),
@@ -141,8 +152,11 @@ fn a_value_that_cannot_pass_is_refused_for_its_cause() {
     }
 
     in_memory(async |cluster| {
-        let (_mailbox, pid) = across::<Odd>(&cluster, &cluster.add("far").await).await;
-        let refused = |reason| Err(AskError::Refused(reason));
+        let (mut mailbox, pid) = across::<Odd>(&cluster, &cluster.add("far").await).await;
+        let (refused, flattened) = (|reason| Err(AskError::Refused(reason)), Flattened { rest: Default::default() });
+        assert_eq!(pid.ask(|reply| Odd::Flattened(flattened, reply)).await, refused(Refusal::Unencodable));
+        pid.send(Odd::Fine { unit: Unit, address: std::net::Ipv4Addr::LOCALHOST }).unwrap();
+        assert_eq!(news(&mut mailbox).await, "Message(Fine { unit: Unit, address: 127.0.0.1 })");
         assert_eq!(pid.ask(|reply| Odd::Nothings(vec![(); 2_000_000], reply)).await, refused(Refusal::TooLarge));
         assert_eq!(pid.ask(|reply| Odd::Pids(vec![pid.clone().into(); 5000], reply)).await, refused(Refusal::TooLarge));
         assert_eq!(pid.ask(|reply| Odd::Untagged(Untagged::Number(1), reply)).await, refused(Refusal::Unencodable));

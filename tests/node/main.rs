@@ -8,3 +8,4 @@ mod faults;
 mod limits;
 mod memory;
 mod simulated;
+mod transport;

@@ -117,3 +117,9 @@ fn waiting_in_a_loop_or_on_hold_is_no_livelock() {
         assert!(report.is_exhaustive);
     }
 }
+
+#[test]
+fn check_panics_with_the_failure() {
+    let message = crate::support::panic_of(|| Sim::seeds(0..1).check(async || Err("as planned")));
+    crate::support::assert_mentions(&message, &["as planned", "FIBERIZE_REPLAY"]);
+}

@@ -13,10 +13,13 @@ use crate::platform::Lock;
 pub(crate) type Receipt = Box<dyn Send>;
 
 impl Process {
-    /// Another process on the same executor, which has no fiber.
+    /// Another process on the same executor, which has no fiber. Unless it stands for a `far` actor, it is dead.
     pub(in crate::actor) fn bodiless(&self, id: ActorId, far: Option<Arc<dyn Far>>) -> Self {
         let mut shared = Shared::default();
-        shared.ties().far = far;
+        match far {
+            Some(far) => shared.ties().far = Some(far),
+            None => (shared.phase, shared.ties().reason) = (Phase::Dead, Some(Exit::NoActor)),
+        }
         Self {
             id,
             home: self.home.clone(),
@@ -59,7 +62,7 @@ impl AnyPid {
         if self.far().is_some_and(|far| far.is_cut_off()) { Exit::NoConnection } else { Exit::NoActor }
     }
 
-    /// Ends a process that has no fiber.
+    /// Ends a stand-in.
     pub(crate) fn bury(&self, reason: Exit) {
         let nudge = self.process().begin_to_end(&mut self.process().shared.lock(), reason);
         if matches!(nudge, Nudge::Cancel) {

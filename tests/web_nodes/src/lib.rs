@@ -132,6 +132,8 @@ impl Cluster for Natives {
 pub fn on_nats(connection: JsValue, name: String, host: Function, close: Function) -> Promise {
     run(async move {
         let options = Node::builder(name).heartbeat(Duration::from_millis(100), 30);
+        let brief = Node::builder("brief").start(Nats::new(connection.clone(), "test")).await.unwrap();
+        assert_eq!(brief.shutdown().await, Exit::Shutdown);
         let node = options.start(Nats::new(connection, "test")).await.unwrap();
         let cluster = Natives { node, host, started: Rc::default() };
         let count = conformance::run_all(cluster.clone(), |case| log(&format!("test {case} ... ok"))).await;
