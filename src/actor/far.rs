@@ -10,6 +10,7 @@ use std::task::{Poll, Wake, Waker};
 
 pub(crate) use super::id::unique;
 use super::process::Process;
+pub(crate) use super::process::Receipt;
 pub(crate) use super::promise::Spare;
 use super::{ActorId, AnyPid, AskError, Exit, Link, Monitor, Pid, Promise, Reply, SendError, promise};
 

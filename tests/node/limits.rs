@@ -4,7 +4,9 @@ use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
-use fiberize::actor::{AnyPid, AskError, Builder, Event, Exit, Link, Mailbox, Pid, Refusal, Reply, SendError};
+use fiberize::actor::{
+    AnyPid, AskError, Builder, Down, Event, Exit, Link, Mailbox, Pid, Refusal, Reply, SendError, Signal,
+};
 use fiberize::node::{Arrival, InMemory, Network, Node, NodeError, Transfer, Transport};
 use fiberize::time::{sleep, timeout};
 use serde::{Deserialize, Serialize};
@@ -288,14 +290,27 @@ fn replies_count_for_what_the_receiver_must_hold() {
 }
 
 #[test]
-fn reasons_that_come_over_links_count_as_unread_mail() {
+fn unread_reasons_are_clipped_past_their_limit_until_they_are_read() {
     in_memory(async |cluster| {
-        let (_mailbox, pid) = across::<()>(&cluster, &cluster.add("far").await).await;
-        for _ in 0..2500 {
-            let options = Builder::new().link(&pid, Link::Failure);
-            options.spawn(async |_: Mailbox<()>| Exit::Stopped("x".repeat(16_000))).await;
-            sleep(ms(1)).await;
-        }
-        assert_eq!(cluster.events.take()[0], "far: lost home: too much was queued");
+        let (mut mailbox, pid) = across::<()>(&cluster, &cluster.add("far").await).await;
+        let mut lengths_after = async |actors: usize, monitors: usize| {
+            for _ in 0..actors {
+                let options =
+                    (0..monitors).fold(Builder::new().link(&pid, Link::Failure), |more, _| more.monitored_by(&pid));
+                options.spawn(async |_: Mailbox<()>| Exit::Stopped("x".repeat(16_000))).await;
+                sleep(ms(1)).await;
+            }
+            let length = |event| match event {
+                Event::Exit(Signal { reason: Exit::Stopped(text), .. })
+                | Event::Down(Down { reason: Exit::Stopped(text), .. }) => text.len(),
+                other => panic!("{other:?}"),
+            };
+            std::iter::from_fn(|| mailbox.try_recv()).map(length).collect::<Vec<_>>()
+        };
+        let one_by_one = lengths_after(1100, 0).await;
+        assert_eq!((one_by_one[1047], one_by_one[1049]), (16_000, 256));
+        assert_eq!(lengths_after(1, 4095).await, [4096; 4096]);
+        assert_eq!(lengths_after(1, 0).await, [16_000]);
+        assert_eq!(cluster.events.take(), [""; 0]);
     });
 }

@@ -30,7 +30,7 @@ pub(super) use desk::Scanned;
 pub(super) use item::{Item, Notice, Progress, Ticket};
 pub(super) use life::{Unborn, running_actor};
 use post::{AnyLane, Post};
-use stand_in::Receipt;
+pub(crate) use stand_in::Receipt;
 use ties::Ties;
 
 use super::{ActorId, AnyPid, Exit};

@@ -10,7 +10,7 @@ use crate::actor::{ActorId, AnyPid, Exit, Pid};
 use crate::platform::Lock;
 
 /// It is dropped once the actor has turned to the mail that came before it, or has ended.
-pub(crate) type Receipt = Box<dyn Send>;
+pub(crate) type Receipt = Arc<dyn Send + Sync>;
 
 impl Process {
     /// Another process on the same executor, which has no fiber. Unless it stands for a `far` actor, it is dead.
@@ -62,12 +62,22 @@ impl AnyPid {
         if self.far().is_some_and(|far| far.is_cut_off()) { Exit::NoConnection } else { Exit::NoActor }
     }
 
-    /// Ends a stand-in.
-    pub(crate) fn bury(&self, reason: Exit) {
+    /// Ends a stand-in. Each who is told is left a clone of the `receipt`.
+    pub(crate) fn bury(&self, reason: Exit, receipt: Option<Receipt>) {
         let nudge = self.process().begin_to_end(&mut self.process().shared.lock(), reason);
         if matches!(nudge, Nudge::Cancel) {
-            teardown::begin_without_mail(self.clone());
+            teardown::begin_without_mail(self.clone(), receipt);
         }
+    }
+
+    /// How many actors it is linked to or monitors.
+    pub(crate) fn tie_count(&self) -> usize {
+        self.process().shared.lock().ties.as_ref().map_or(0, |ties| ties.links.len() + ties.watched.len())
+    }
+
+    /// How many links and monitors will hear of its end.
+    pub(crate) fn audience(&self) -> usize {
+        self.process().shared.lock().ties.as_ref().map_or(0, |ties| ties.links.len() + ties.watchers.len())
     }
 
     pub(crate) fn leave_receipt(&self, receipt: Receipt) {

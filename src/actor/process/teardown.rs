@@ -4,7 +4,7 @@ use std::mem::take;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::ties::Ties;
-use super::{Nudge, Phase};
+use super::{Nudge, Phase, Receipt};
 use crate::actor::{AnyPid, AskError, Down, Exit, Pid};
 use crate::kernel::ext::{self, Epitaph};
 use crate::{JoinError, yield_now};
@@ -13,6 +13,8 @@ struct Teardown {
     actor: AnyPid,
     /// Absent if the actor never started.
     fiber: Option<Epitaph>,
+    /// For each who is told of the end.
+    receipt: Option<Receipt>,
 }
 
 /// `error` is why the fiber gave no result.
@@ -35,7 +37,7 @@ pub(super) fn begin<M: 'static>(actor: Pid<M>, error: Option<JoinError>, fiber: 
     }
     drop(shared);
 
-    let teardown = Teardown { actor: (*actor).clone(), fiber };
+    let teardown = Teardown { actor: (*actor).clone(), fiber, receipt: None };
     let discard = move || {
         let item = actor.take_leftover_item().or_else(|| actor.process().take_leftover_post())?;
         Some(item.into_message().is_some())
@@ -43,8 +45,8 @@ pub(super) fn begin<M: 'static>(actor: Pid<M>, error: Option<JoinError>, fiber: 
     teardown.run(Box::new(discard), error, is_the_reason);
 }
 
-pub(super) fn begin_without_mail(actor: AnyPid) {
-    Teardown { actor, fiber: None }.run(Box::new(|| None), None, false);
+pub(super) fn begin_without_mail(actor: AnyPid, receipt: Option<Receipt>) {
+    Teardown { actor, fiber: None, receipt }.run(Box::new(|| None), None, false);
 }
 
 impl Teardown {
@@ -99,10 +101,12 @@ impl Teardown {
         let mut was_seen = false;
         for (partner, _) in ties.links.into_values() {
             was_seen |= self.item(|| partner.hear_over_link(actor, &reason)).await == Some(true);
+            self.receipt.iter().for_each(|receipt| partner.leave_receipt(receipt.clone()));
         }
         for (monitor, watcher) in ties.watchers {
             let down = Down { monitor, actor: actor.clone(), reason: reason.clone() };
             was_seen |= self.item(|| watcher.hear_over_monitor(down)).await == Some(true);
+            self.receipt.iter().for_each(|receipt| watcher.leave_receipt(receipt.clone()));
         }
         for (monitor, target) in ties.watched {
             self.item(|| target.forget_watcher(&monitor)).await;

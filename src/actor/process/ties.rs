@@ -96,12 +96,6 @@ impl AnyPid {
         target.inspect(|target| target.forget_watcher(monitor));
     }
 
-    /// How many actors it is linked to or monitors.
-    #[cfg(feature = "node")]
-    pub(crate) fn tie_count(&self) -> usize {
-        self.process().shared.lock().ties.as_ref().map_or(0, |ties| ties.links.len() + ties.watched.len())
-    }
-
     pub(super) fn forget_watcher(&self, monitor: &Monitor) {
         self.process().shared.lock().ties().watchers.remove(monitor);
     }

@@ -6,7 +6,6 @@ mod reader;
 use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use reader::Reader;
 
@@ -43,11 +42,6 @@ async fn run(hub: &Arc<Hub>, transport: impl Transport) -> Exit {
     let reader = Builder::new().name("reader").spawn(Reader::new(hub.clone()).read(transport.clone())).await.fiber();
     Builder::new().name("heart").spawn(beat(hub.clone())).await.detach();
     write(hub, &*transport).await;
-    // What is left waits for a peer's first answer.
-    while hub.sessions().iter().any(|session| session.has_frames_to_send()) {
-        sleep(Duration::from_millis(1)).await;
-        write(hub, &*transport).await;
-    }
     reader.cancel();
     hub.hang_up().await;
     write(hub, &*transport).await;
@@ -59,7 +53,8 @@ async fn run(hub: &Arc<Hub>, transport: impl Transport) -> Exit {
 
 /// Returns once the node is finishing, and nothing is queued.
 async fn write(hub: &Hub, transport: &impl Transport) {
-    while let Some((to, packet)) = hub.dispatch.next().await {
+    let awaits_a_handshake = || hub.sessions().iter().any(|session| session.has_frames_to_send());
+    while let Some((to, packet)) = hub.dispatch.next(awaits_a_handshake).await {
         if let Err(error) = transport.send(&to, packet).await {
             hub.report(NodeEvent::TransportFailed(error.to_string()));
         }

@@ -45,7 +45,12 @@ impl Dispatch {
         self.change(|queue| queue.jobs.push_back(Job::Turn(Arc::downgrade(session))));
     }
 
-    /// From now on, `next` does not wait.
+    /// Has a finishing writer look again whether more is to come.
+    pub(in crate::node) fn rouse(&self) {
+        self.change(|_| {});
+    }
+
+    /// From now on, `next` waits only for what has been queued already.
     pub(in crate::node) fn finish(&self) {
         self.change(|queue| queue.is_finishing = true);
     }
@@ -62,11 +67,11 @@ impl Dispatch {
         writer.into_iter().for_each(Waker::wake);
     }
 
-    /// The next packet, and whom it is for.
-    pub(in crate::node) async fn next(&self) -> Option<(Name, Vec<u8>)> {
+    /// The next packet, and whom it is for. `None` once the node is finishing, unless `more_will_come`.
+    pub(in crate::node) async fn next(&self, more_will_come: impl Fn() -> bool) -> Option<(Name, Vec<u8>)> {
         loop {
             checkpoint().await;
-            let session = match poll_fn(|cx| self.poll_job(cx.waker())).await? {
+            let session = match poll_fn(|cx| self.poll_job(cx.waker(), &more_will_come)).await? {
                 Job::Loose(to, packet) => return Some((to, packet)),
                 Job::Turn(session) => session.upgrade(),
             };
@@ -76,14 +81,15 @@ impl Dispatch {
         }
     }
 
-    fn poll_job(&self, waker: &Waker) -> Poll<Option<Job>> {
+    fn poll_job(&self, waker: &Waker, more_will_come: impl Fn() -> bool) -> Poll<Option<Job>> {
         let mut queue = self.0.lock();
-        let job = queue.jobs.pop_front();
-        queue.loose_packets -= usize::from(matches!(job, Some(Job::Loose(..))));
-        if job.is_none() && !queue.is_finishing {
-            queue.writer = Some(ext::keep_waker(waker));
-            return Poll::Pending;
+        if let Some(job) = queue.jobs.pop_front() {
+            queue.loose_packets -= usize::from(matches!(job, Job::Loose(..)));
+            return Poll::Ready(Some(job));
         }
-        Poll::Ready(job)
+        queue.writer = Some(ext::keep_waker(waker));
+        let is_finishing = queue.is_finishing;
+        drop(queue);
+        if is_finishing && !more_will_come() { Poll::Ready(None) } else { Poll::Pending }
     }
 }

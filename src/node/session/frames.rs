@@ -35,7 +35,7 @@ impl Session {
                 }
             }
             Frame::Watch { actor } => self.watch(actor),
-            Frame::Exited { actor, reason } => self.mourn(actor, reason).await?,
+            Frame::Exited { actor, reason } => self.mourn(actor, reason).await,
             Frame::Link { actor, with, kind } => self.link(actor, &with, kind)?,
             Frame::Unlink { actor, with } => self.unlink(actor, &with)?,
             Frame::Unlinked { actor, with } => {
@@ -141,7 +141,7 @@ impl Session {
     }
 
     /// It returns once all have been told, so that no later frame overtakes the news.
-    async fn mourn(self: &Arc<Self>, serial: u64, reason: Exit) -> Result<(), Loss> {
+    async fn mourn(self: &Arc<Self>, serial: u64, mut reason: Exit) {
         let stand_in = {
             let mut state = self.state.lock();
             state.windows.shut(serial);
@@ -149,20 +149,11 @@ impl Session {
         };
         let session = self.clone();
         ext::spread_async(async move { session.wake_senders(serial..=serial).await });
-        let Some(actor) = stand_in else { return Ok(()) };
-        // Each of those who are tied gets a copy of the text.
-        let copies = match &reason {
-            Exit::Stopped(text) | Exit::Panicked(text) | Exit::Error(text) => Some((text.len() as u64, actor.info())),
-            _ => None,
-        };
-        actor.bury(reason);
-        actor.exited().await;
-        let Some((length, ties)) = copies else { return Ok(()) };
-        for reader in ties.links.into_iter().chain(ties.monitored_by) {
-            self.hold(&reader, length)?;
-            checkpoint().await;
+        if let Some(actor) = stand_in {
+            let receipt = self.ration(&mut reason, actor.audience());
+            actor.bury(reason, receipt);
+            actor.exited().await;
         }
-        Ok(())
     }
 
     /// An actor of this node, which may have ended, and another.
@@ -193,7 +184,7 @@ impl Session {
         if let Address::Senders(theirs) = *with {
             ours.untie_link(&other);
             self.post(&Frame::Unlinked { actor: theirs, with: actor });
-        } else {
+        } else if ours.is_alive() && other.is_alive() {
             ours.unlink(&other);
         }
         Ok(())

@@ -4,11 +4,12 @@ use std::cmp::Ordering::{Equal, Greater, Less};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::Session;
 use super::windows::PEER_WINDOW;
-use crate::actor::{AnyPid, Refusal};
+use crate::actor::far::Receipt;
+use crate::actor::{Exit, Refusal};
 use crate::node::hub::Seat;
 use crate::node::wire::{Frame, Stamp, decode};
 use crate::node::{Loss, NodeEvent};
@@ -18,6 +19,9 @@ use crate::{checkpoint, yield_now};
 const CREDIT_STEP: u64 = 64 << 10;
 /// A peer that keeps to its window stays below this, unless it sends signals by the hundred thousand that nobody reads.
 const MOST_HELD: u64 = 2 * PEER_WINDOW;
+/// Each who is tied to an actor gets a copy of its reason. Past this much unread, those are clipped to a short one.
+const MOST_REASON_BYTES: usize = 16 << 20;
+const SHORT_REASON: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Inbound {
@@ -33,21 +37,33 @@ pub(super) struct Inbound {
 /// The cost of the peer's mail that has not been read. The peer keeps its seat until that is so, even once it is lost.
 struct Held {
     cost: AtomicU64,
+    reason_bytes: AtomicUsize,
     _seat: Seat,
 }
 
-/// Counts mail as read when it is dropped.
-struct Receipt {
+/// Gives credit when it is dropped.
+struct UnreadMail {
+    session: Arc<Session>,
     held: Arc<Held>,
+    actor: u64,
     cost: u64,
-    /// The actor for which the peer has charged itself, if it has.
-    creditor: Option<(Arc<Session>, u64)>,
 }
 
-impl Drop for Receipt {
+impl Drop for UnreadMail {
     fn drop(&mut self) {
         self.held.cost.fetch_sub(self.cost, Relaxed);
-        self.creditor.iter().for_each(|&(ref session, actor)| session.post(&Frame::Credit { actor, cost: self.cost }));
+        self.session.post(&Frame::Credit { actor: self.actor, cost: self.cost });
+    }
+}
+
+struct UnreadReasons {
+    held: Arc<Held>,
+    bytes: usize,
+}
+
+impl Drop for UnreadReasons {
+    fn drop(&mut self) {
+        self.held.reason_bytes.fetch_sub(self.bytes, Relaxed);
     }
 }
 
@@ -60,7 +76,10 @@ pub(in crate::node) enum Meeting {
 
 impl Inbound {
     pub(super) fn new(seat: Option<Seat>) -> Self {
-        Self { held: seat.map(|seat| Arc::new(Held { cost: AtomicU64::new(0), _seat: seat })), ..Self::default() }
+        Self {
+            held: seat.map(|seat| Arc::new(Held { cost: 0.into(), reason_bytes: 0.into(), _seat: seat })),
+            ..Self::default()
+        }
     }
 
     pub(super) fn close(&mut self) {
@@ -146,12 +165,15 @@ impl Session {
         if held > MOST_HELD { Err(Loss::Overflow) } else { Ok(()) }
     }
 
-    /// Counts what a frame has left in a mailbox, beyond what the peer could know of.
-    pub(super) fn hold(&self, reader: &AnyPid, cost: u64) -> Result<(), Loss> {
-        let Some(held) = self.inbound.lock().held.clone() else { return Ok(()) };
-        let before = held.cost.fetch_add(cost, Relaxed);
-        reader.leave_receipt(Box::new(Receipt { held, cost, creditor: None }));
-        if before > MOST_HELD { Err(Loss::Overflow) } else { Ok(()) }
+    /// Clips the text of a reason of which so many `copies` will be made, to the room that unread ones have left.
+    pub(super) fn ration(&self, reason: &mut Exit, copies: usize) -> Option<Receipt> {
+        let (Exit::Stopped(text) | Exit::Panicked(text) | Exit::Error(text)) = reason else { return None };
+        let held = self.inbound.lock().held.clone().filter(|_| text.len() > SHORT_REASON)?;
+        let room = MOST_REASON_BYTES.saturating_sub(held.reason_bytes.load(Relaxed)).checked_div(copies)?;
+        text.truncate(text.floor_char_boundary(room.max(SHORT_REASON)));
+        let bytes = text.len() * copies;
+        held.reason_bytes.fetch_add(bytes, Relaxed);
+        Some(Arc::new(UnreadReasons { held, bytes }))
     }
 
     /// It yields between its items.
@@ -163,9 +185,9 @@ impl Session {
         };
         let Some(held) = held else { return };
         for (count, (actor, cost)) in (1..).zip(unreceipted) {
-            let receipt = Receipt { held: held.clone(), cost, creditor: Some((self.clone(), actor)) };
+            let receipt = UnreadMail { session: self.clone(), held: held.clone(), actor, cost };
             if let Some(reader) = self.hub.exports.actor(actor) {
-                reader.leave_receipt(Box::new(receipt));
+                reader.leave_receipt(Arc::new(receipt));
             }
             if count % 16 == 0 {
                 yield_now().await;

@@ -186,7 +186,7 @@ impl Session {
             yield_now().await;
         }
         for stand_in in stand_ins.into_values() {
-            stand_in.upgrade().into_iter().for_each(|actor| actor.bury(Exit::NoConnection));
+            stand_in.upgrade().into_iter().for_each(|actor| actor.bury(Exit::NoConnection, None));
             yield_now().await;
         }
         self.wake_senders(0..=u64::MAX).await;

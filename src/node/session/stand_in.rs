@@ -81,7 +81,7 @@ impl Session {
         let actor = far::stand_in(&self.hub.pid, self.alias, serial, way);
         if state.is_lost {
             drop(state);
-            actor.bury(Exit::NoConnection);
+            actor.bury(Exit::NoConnection, None);
         } else {
             state.stand_ins.insert(serial, WeakPid::of(&actor));
         }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::actor::{Exit, Link, Refusal};
 
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "Exit")]
+#[serde(remote = "Exit", rename = "Exit")]
 enum ExitV1 {
     Normal,
     Shutdown,

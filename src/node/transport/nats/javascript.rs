@@ -21,8 +21,8 @@ extern "C" {
     fn subscribe(this: &Connection, subject: &str, options: &Object) -> Result<Handle, JsValue>;
     #[wasm_bindgen(method, catch)]
     fn publish(this: &Connection, subject: &str, data: &Uint8Array) -> Result<(), JsValue>;
-    #[wasm_bindgen(method)]
-    fn flush(this: &Connection) -> Promise;
+    #[wasm_bindgen(method, catch)]
+    fn flush(this: &Connection) -> Result<Promise, JsValue>;
 
     type Handle;
     #[wasm_bindgen(method, catch)]
@@ -66,7 +66,7 @@ pub(super) async fn publish(client: &Client, subject: String, packet: Vec<u8>) -
 }
 
 pub(super) async fn flush(client: &Client) -> io::Result<()> {
-    JsFuture::from(client.unchecked_ref::<Connection>().flush()).await.map(drop).map_err(to_error)
+    JsFuture::from(client.unchecked_ref::<Connection>().flush().map_err(to_error)?).await.map(drop).map_err(to_error)
 }
 
 impl Subscription {
