@@ -23,5 +23,5 @@ run_readme() (
     awk '/^```$/ && found { exit } found; /^```rust$/ { found = 1 }' "$checkout/README.md" >src/main.rs
     cargo run -q | grep 'Ok(832040)'
 )
-run_readme from_package --path "$elsewhere/package" --features node
+run_readme from_package --path "$elsewhere/package"
 run_readme from_git --git "file://$elsewhere/repository"
