@@ -29,8 +29,10 @@
 //! | `node` | actors across heaps; with `web`, on workers too |
 //! | `nats` | `node`, `web`, and a transport through NATS |
 //! | `pinning` | `CoresBuilder::pinned` |
+//! | `tokio` | slices inside a tokio task are not stalled by its budget |
 //! | `tracing` | an observer that reports to that crate |
 //! | `instant` | deadlines from that crate's instants |
+#![warn(clippy::disallowed_methods)]
 #![cfg_attr(
     target_family = "wasm",
     allow(dead_code, unused_imports, reason = "the kernel's hooks for threads go unused")

@@ -3,6 +3,7 @@ use std::borrow::Cow;
 use super::process::Unborn;
 use super::{AnyPid, IntoExit, Link, Mailbox, Monitor, Pid};
 use crate::kernel::ext::{self, Call, Home, Origin};
+use crate::platform::unwind;
 use crate::{Priority, SendSpawner, Spawner};
 
 /// Starts an actor: a root fiber that is given a mailbox. When `body` ends, its children are cancelled.
@@ -133,9 +134,12 @@ impl Builder {
         body: impl AsyncFnOnce(Mailbox<M>) -> R + Send + 'static,
     ) -> Pid<M> {
         let origin = self.origin();
-        let (unborn, pid) = self.conceive(at.choose());
-        unborn.start_at_home(origin, body);
-        pid
+        // Tying it can call `on_wake`, whose panic must not stop the start.
+        unwind::postpone(|| {
+            let (unborn, pid) = self.conceive(at.choose(), &origin);
+            unborn.start_at_home(origin, body);
+            pid
+        })
     }
 
     #[track_caller]
@@ -149,13 +153,15 @@ impl Builder {
         origin: Origin,
         body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static,
     ) -> Pid<M> {
-        let (unborn, pid) = self.conceive(Home::of(at));
-        unborn.start(at, origin, body);
-        pid
+        unwind::postpone(|| {
+            let (unborn, pid) = self.conceive(Home::of(at), &origin);
+            unborn.start(at, origin, body);
+            pid
+        })
     }
 
-    pub(super) fn conceive<M: 'static>(self, home: Home) -> (Unborn<M>, Pid<M>) {
-        let (unborn, pid) = Unborn::new(home, self.capacity, self.traps_exits);
+    pub(super) fn conceive<M: 'static>(self, home: Home, origin: &Origin) -> (Unborn<M>, Pid<M>) {
+        let (unborn, pid) = Unborn::new(home, origin.root_priority(), self.capacity, self.traps_exits);
         for (other, tie) in self.ties {
             match tie {
                 Tie::Link(kind) => pid.link(&other, kind).unwrap_or_else(|_| other.signal(&pid, other.absence())),

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::task::Wake;
 
 use super::id::unique;
+use super::mailbox::as_items;
 use super::process::{Item, Notice, Process, Ticket};
 use super::promise::{self, AnyPromise, Origin};
 use super::{Actor, AnyPid, AskError, Context, Promise, Reply};
@@ -179,7 +180,7 @@ impl<A: Actor> Context<A> {
     async fn handle_now(&mut self, ticket: Ticket, actor: &mut A) -> Result<(), AskError> {
         self.refuse_if_ending()?;
         let _in_hand = Process::interrupt_handling(self.mailbox.own_pid());
-        let request = self.mailbox.scan(false, |item| if item.ticket() == Some(ticket) { Ok(item) } else { Err(item) });
+        let request = self.mailbox.scan(false, as_items(|item| item.ticket() == Some(ticket)));
         let Some(message) = request.await.and_then(Item::into_message) else { return Ok(()) };
         if let Err(reason) = actor.handle(message, self).await {
             self.exit.get_or_insert(reason);

@@ -134,7 +134,8 @@ impl Future for Exited {
 
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Exit> {
-        if !self.toll.pay(Call::Exited, cx.waker()) {
+        let Self { actor, toll, .. } = &mut *self;
+        if !toll.pay_to_finish(Call::Exited, cx.waker(), || actor.process().is_dead()) {
             return Poll::Pending;
         }
         ext::noting_wait(Call::Exited, self.actor.process().poll_exit(self.key, self.sees_failure, cx.waker()))

@@ -99,7 +99,7 @@ impl Vigil {
         let begin = move || {
             let bell = bell(move || hear(mourned.process().reason().unwrap_or(Exit::NoActor)));
             if watched.process().poll_exit(key, false, &bell).is_ready() {
-                bell.wake();
+                bell.wake_by_ref();
             }
         };
         (Self(actor.clone(), key), begin)

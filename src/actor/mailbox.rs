@@ -3,6 +3,7 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::marker::PhantomData;
+use std::panic::resume_unwind;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use super::process::{Item, Notice, Process, Scanned};
 use super::{Event, Monitor, Pid};
 use crate::checkpoint;
 use crate::kernel::ext::{self, Call, Toll};
+use crate::platform::unwind::{self, Payload};
 use crate::time::{Elapsed, timeout};
 
 /// An actor's messages and signals, in order of arrival. Dropping any of its futures loses nothing.
@@ -89,7 +91,7 @@ impl<M: 'static> Mailbox<M> {
         self.pid.demonitor(monitor);
         let is_its_down = |item: &Item<M>| matches!(item, Item::Notice(notice) if matches!(&**notice, Notice::Down(down) if down.monitor == *monitor));
         let _in_hand = Process::interrupt_handling(&self.pid);
-        self.scan(false, |item| if is_its_down(&item) { Ok(item) } else { Err(item) }).await;
+        self.scan(false, as_items(is_its_down)).await;
     }
 
     /// Whether exit signals arrive as [`Event::Exit`], instead of ending the actor. Only a kill cannot be trapped.
@@ -97,34 +99,52 @@ impl<M: 'static> Mailbox<M> {
         self.pid.process().trap_exits(on);
     }
 
-    /// Takes the oldest item that `judge` returns as `Ok`.
-    pub(super) async fn scan(
-        &mut self,
-        waits: bool,
-        mut judge: impl FnMut(Item<M>) -> Result<Item<M>, Item<M>>,
-    ) -> Option<Item<M>> {
+    /// Takes the oldest item that `judge` wants. If that has panicked, the item stays in the mailbox.
+    pub(super) async fn scan(&mut self, waits: bool, mut judge: impl FnMut(Item<M>) -> Judged<M>) -> Option<Item<M>> {
         ext::pay(Call::Receive).await;
         let _stops_receiving = Scanning(self.pid.process());
         self.pid.begin_scan();
         loop {
-            let next = poll_fn(|cx| match self.pid.scan_next(waits.then(|| cx.waker())) {
-                None if waits => Poll::Pending,
-                item => Poll::Ready(item),
+            let mut toll = Toll::default();
+            let next = poll_fn(|cx| {
+                if !toll.resume(Call::Receive, cx.waker(), || self.pid.process().may_have_mail()) {
+                    return Poll::Pending;
+                }
+                match self.pid.scan_next(waits.then(|| cx.waker())) {
+                    None if waits => Poll::Pending,
+                    item => Poll::Ready(item),
+                }
             });
             let Scanned { item, was_seen } = next.await?;
-            match judge(item) {
-                Ok(item) => return Some(self.pid.accept(Scanned { item, was_seen })),
-                Err(item) => self.pid.pass_over(Scanned { item, was_seen }),
+            let (item, is_wanted) = judge(item);
+            let scanned = Scanned { item, was_seen };
+            if let Ok(true) = is_wanted {
+                return Some(self.pid.accept(scanned));
+            }
+            self.pid.pass_over(scanned);
+            if let Err(payload) = is_wanted {
+                resume_unwind(payload);
             }
             checkpoint().await;
         }
     }
 }
 
-fn as_events<M>(mut wanted: impl FnMut(&Event<M>) -> bool) -> impl FnMut(Item<M>) -> Result<Item<M>, Item<M>> {
+/// An item, and whether it is wanted, or the panic of the closure that was asked.
+type Judged<M> = (Item<M>, Result<bool, Payload>);
+
+fn as_events<M>(mut wanted: impl FnMut(&Event<M>) -> bool) -> impl FnMut(Item<M>) -> Judged<M> {
     move |item| {
         let (ticket, event) = (item.ticket(), item.into_event());
-        if wanted(&event) { Ok(Item::from_event(event, ticket)) } else { Err(Item::from_event(event, ticket)) }
+        let is_wanted = unwind::catch(|| wanted(&event));
+        (Item::from_event(event, ticket), is_wanted)
+    }
+}
+
+pub(super) fn as_items<M>(wanted: impl Fn(&Item<M>) -> bool) -> impl FnMut(Item<M>) -> Judged<M> {
+    move |item| {
+        let is_wanted = wanted(&item);
+        (item, Ok(is_wanted))
     }
 }
 
@@ -159,10 +179,10 @@ impl<M: 'static> Recv<'_, M> {
         message: impl FnOnce(M) -> T,
         item: impl FnOnce(Item<M>) -> T,
     ) -> Poll<T> {
-        if !self.toll.pay(Call::Receive, cx.waker()) {
+        let pid = &self.mailbox.pid;
+        if !self.toll.pay_to_finish(Call::Receive, cx.waker(), || pid.process().may_have_mail()) {
             return Poll::Pending;
         }
-        let pid = &self.mailbox.pid;
         self.is_waiting = true;
         let received = match ready!(pid.receive_plainly(cx.waker())) {
             Some(received) => message(received),

@@ -9,10 +9,9 @@ use futures_lite::future::or;
 
 use super::far::Far;
 use super::process::Ticket;
-use super::{AskError, Exited, Pid, Promise, Reply, SendError, promise};
-use crate::kernel::ext::{self, Call};
-use crate::time::{sleep, timeout};
-use crate::{Fiber, JoinHandle};
+use super::{AskError, Pid, Promise, Reply, SendError, promise};
+use crate::kernel::ext::{self, Call, Toll};
+use crate::time::timeout;
 
 impl<M: 'static> Pid<M> {
     /// Puts `message` in the mailbox. It never waits, and works anywhere, in a fiber or not.
@@ -58,35 +57,6 @@ impl<M: 'static> Pid<M> {
         outcome.unwrap_or_else(|_| place.leave().map_or(Ok(()), |message| Err(SendError::Full(message))))
     }
 
-    /// Sends `message` after `span`, waiting for room if need be. The timer ends with the actor.
-    ///
-    /// ```
-    /// # use fiberize::actor::{self, *};
-    /// # use std::time::Duration;
-    /// # fiberize::block_on(async {
-    /// let ticker = actor::spawn(async |mut mailbox: Mailbox<&str>| {
-    ///     mailbox.pid().send_after("never", Duration::ZERO).cancel();
-    ///     mailbox.pid().send_after("tick", Duration::from_millis(1));
-    ///     assert!(matches!(mailbox.recv().await, Event::Message("tick")));
-    /// });
-    /// assert_eq!(ticker.await.exited().await, Exit::Normal);
-    /// # });
-    /// ```
-    ///
-    /// # Panics
-    /// Outside a fiber.
-    #[track_caller]
-    pub fn send_after(&self, message: M, span: Duration) -> Delayed {
-        let at = ext::spawner_for("`send_after` was called", "spawn a fiber that sleeps and sends");
-        let (pid, due, exited) = (self.clone(), sleep(span), Exited::new(self, false));
-        let delivery = async move {
-            due.await;
-            _ = pid.send_wait(message).await;
-        };
-        let timer: JoinHandle<()> = at.spawn(or(delivery, async { drop(exited.await) }));
-        Delayed(timer.fiber())
-    }
-
     /// Sends the message that `request` makes around a [`Reply`], at once, and gives a promise of the answer.
     #[inline(always)]
     pub fn ask<R: 'static>(&self, request: impl FnOnce(Reply<R>) -> M) -> Promise<R> {
@@ -117,7 +87,7 @@ impl<M: 'static> Pid<M> {
         or(promise, refused).await
     }
 
-    fn queue_up(&self, message: M) -> Result<Place<M>, SendError<M>> {
+    pub(super) fn queue_up(&self, message: M) -> Result<Place<M>, SendError<M>> {
         if let Some(far) = self.far_if_alive() {
             let waiting = match far.send(&message, true) {
                 Ok(number) => number.map(|number| Queue::Far(far, number, message)),
@@ -134,23 +104,36 @@ impl<M: 'static> Pid<M> {
 }
 
 /// A message's place among those that wait for room.
-struct Place<M: 'static> {
+pub(super) struct Place<M: 'static> {
     ticket: Ticket,
     waiting: Option<Queue<M>>,
 }
 
 enum Queue<M> {
-    /// It owns a pid, so that forgetting it leaks the message, which no other thread may drop.
     Near(Pid<M>, u64),
     /// What waits is a copy.
     Far(Arc<dyn Far>, u64, M),
 }
 
 impl<M> Place<M> {
-    async fn wait(&mut self) -> Result<(), SendError<M>> {
-        let outcome = poll_fn(|cx| ext::noting_wait(Call::Send, self.poll(cx.waker()))).await;
+    pub(super) async fn wait(&mut self) -> Result<(), SendError<M>> {
+        let mut toll = Toll::default();
+        let outcome = poll_fn(|cx| {
+            if !toll.resume(Call::Send, cx.waker(), || self.may_be_settled()) {
+                return Poll::Pending;
+            }
+            ext::noting_wait(Call::Send, self.poll(cx.waker()))
+        });
+        let outcome = outcome.await;
         self.waiting = None;
         outcome.map_err(SendError::Dead)
+    }
+
+    fn may_be_settled(&self) -> bool {
+        match &self.waiting {
+            Some(Queue::Near(pid, number)) => pid.process().is_place_settled::<M>(*number),
+            Some(Queue::Far(..)) | None => true,
+        }
     }
 
     fn poll(&mut self, waker: &Waker) -> Poll<Result<(), M>> {
@@ -174,16 +157,5 @@ impl<M> Place<M> {
 impl<M> Drop for Place<M> {
     fn drop(&mut self) {
         self.leave();
-    }
-}
-
-/// A message that [`Pid::send_after`] has yet to send. Dropping this cancels nothing.
-#[derive(Debug, Clone)]
-pub struct Delayed(Fiber);
-
-impl Delayed {
-    /// Drops the message, unless it has been sent.
-    pub fn cancel(&self) {
-        self.0.cancel();
     }
 }

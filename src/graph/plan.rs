@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::panic::Location;
 use std::sync::Arc;
-use std::task::Waker;
 
 use smallvec::SmallVec;
 
@@ -12,9 +11,12 @@ use super::runner::Runner;
 use super::task::Work;
 use super::{GraphError, Incomplete, TaskError, TaskId, TaskStatus};
 use crate::kernel::ext::{Epitaph, FarRef, Fifo, Home, Slot, Table};
+use crate::platform::StoredWaker;
 
 /// A repeat of one of a task's latest edges is not stored. Others are, and count and are released twice.
 const RECENT_EDGES: usize = 8;
+/// After a burst, the queue of ready tasks keeps room for so many.
+const KEPT_READY: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Key {
@@ -62,7 +64,7 @@ pub(super) struct Plan {
     /// Its executors are gone, so a task that is ready is cancelled.
     pub(super) is_stranded: bool,
     pub(super) report: Incomplete,
-    pub(super) watchers: BTreeMap<u64, Waker>,
+    pub(super) watchers: BTreeMap<u64, StoredWaker>,
     pub(super) last_watcher: u64,
 }
 
@@ -189,6 +191,9 @@ impl Plan {
             node.status = TaskStatus::Running;
             let work = node.work.take().expect("a task is ready once");
             batch.push(Starting { work, site: node.site, name: self.names.get(&key).cloned() });
+        }
+        if self.ready.is_empty() {
+            self.ready.shrink_to(KEPT_READY);
         }
     }
 

@@ -7,17 +7,16 @@
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::hint::black_box;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::Poll;
 use std::time::Duration;
 
 use super::plan::{Key, Plan, Starting};
 use super::{TaskError, TaskStatus};
 use crate::kernel::ext::{self, FarRef, Home, Slot};
-use crate::platform::{Lock, MutexGuard};
-use crate::{Builder, JoinError, SendSpawner, Spawner, yield_now};
+use crate::platform::{Lock, MutexGuard, StoredWaker, unwind};
+use crate::{Builder, JoinError, Priority, SendSpawner, Spawner, yield_now};
 
 const MOST_AT_ONCE: usize = 16;
 /// A runner takes more at once while a round takes less than this.
@@ -42,7 +41,7 @@ pub(super) struct Bench {
     slot: Cell<Option<Slot>>,
     running: Cell<usize>,
     ended: RefCell<Vec<(Key, TaskStatus, Option<TaskError>)>>,
-    runner: Cell<Option<Waker>>,
+    runner: Cell<Option<StoredWaker>>,
 }
 
 impl Bench {
@@ -55,7 +54,9 @@ impl Bench {
         };
         self.running.update(|count| count - 1);
         self.ended.borrow_mut().push((key, status, error));
-        self.runner.take().into_iter().for_each(Waker::wake);
+        if let Some(runner) = self.runner.take() {
+            runner.wake();
+        }
     }
 
     fn report_to(&self, plan: &mut Plan) -> Slot {
@@ -65,7 +66,7 @@ impl Bench {
 
     async fn next_end(&self) {
         poll_fn(|cx| {
-            self.runner.set(Some(cx.waker().clone()));
+            self.runner.set(Some(StoredWaker::new(cx.waker())));
             if self.ended.borrow().is_empty() { Poll::Pending } else { Poll::Ready(()) }
         })
         .await;
@@ -75,27 +76,32 @@ impl Bench {
 impl Shared {
     /// Draws the consequences of a change: the first of them at once, and the rest a piece at a time.
     pub(super) fn carry_on(self: &Arc<Self>, plan: MutexGuard<'_, Plan>) {
-        if self.do_a_piece(plan) {
-            let this = self.clone();
-            ext::spread(move || this.do_a_piece(this.plan.lock()));
-        }
+        unwind::postpone(|| {
+            if self.do_a_piece(plan) {
+                let this = self.clone();
+                ext::defer_shared(ext::current_priority(), move || this.do_a_piece(this.plan.lock()));
+            }
+        });
     }
 
     /// Returns whether there is more to do.
     fn do_a_piece(self: &Arc<Self>, mut plan: MutexGuard<'_, Plan>) -> bool {
         plan.pass_on(RELEASES / MOST_AT_ONCE);
         let (abandoned, calls_a_core) = (plan.take_abandoned(), plan.should_call());
-        let has_more = plan.has_more_to_pass_on();
-        let watchers = plan.is_at_rest().then(|| std::mem::take(&mut plan.watchers));
+        let watcher = if plan.is_at_rest() { plan.watchers.pop_first() } else { None };
+        let has_more = plan.has_more_to_pass_on() || (watcher.is_some() && !plan.watchers.is_empty());
         drop(plan);
 
         if calls_a_core {
             let mut call = Call(Some(self.clone()));
-            self.on.offer(Box::new(move |at| call.answer(at)));
+            self.on.offer(Priority::Normal, Box::new(move |at| call.answer(at)));
         }
-        // Its panic has been printed, and must not keep the rest from being done.
-        abandoned.inspect(|work| _ = catch_unwind(AssertUnwindSafe(|| work.abandon())));
-        watchers.into_iter().flatten().for_each(|(_, watcher)| watcher.wake());
+        if let Some(work) = abandoned {
+            unwind::ignore(|| work.abandon());
+        }
+        if let Some((_, watcher)) = watcher {
+            watcher.wake();
+        }
         has_more
     }
 
@@ -163,13 +169,23 @@ impl Shared {
 impl Drop for Shared {
     fn drop(&mut self) {
         let mut plan = std::mem::take(self.plan.get_mut());
-        if let Some((home, runner)) = plan.last_runner.take().filter(|_| !plan.report.failed.is_empty()) {
-            let text = format!("a graph was dropped with failures that `finished` had not reported; {}", plan.report);
-            home.report(&runner, JoinError::Failed(text));
-        }
-        // A task's closure may own its predecessor, so dropping them together would recurse along a chain.
-        plan.cancel();
-        ext::spread(move || plan.take_abandoned().inspect(|work| work.abandon()).is_some());
+        unwind::postpone(|| {
+            if let Some((home, runner)) = plan.last_runner.take().filter(|_| !plan.report.failed.is_empty()) {
+                // Wording the failures runs the `Display` of the tasks' errors.
+                let failures = unwind::call_out(|| plan.report.to_string()).unwrap_or_default();
+                let text = format!("a graph was dropped with failures that `finished` had not reported; {failures}");
+                home.report(&runner, JoinError::Failed(text));
+            }
+            // A task's closure may own its predecessor, so dropping them together would recurse along a chain.
+            plan.cancel();
+            ext::defer(move || {
+                if let Some(work) = plan.take_abandoned() {
+                    unwind::ignore(|| work.abandon());
+                    return true;
+                }
+                plan.report.failed.pop().map(unwind::discard).is_some()
+            });
+        });
     }
 }
 

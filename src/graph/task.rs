@@ -3,7 +3,6 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -12,7 +11,7 @@ use super::plan::Key;
 use super::runner::{Bench, Shared};
 use crate::JoinError;
 use crate::kernel::ext::{self, Origin};
-use crate::platform::Lock;
+use crate::platform::{Lock, unwind};
 
 /// A task's number. It means something for as long as the task is unfinished, or has a handle.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -75,6 +74,10 @@ pub(super) struct Cell<T, W: ?Sized> {
 impl<T, W: ?Sized> Drop for Cell<T, W> {
     fn drop(&mut self) {
         self.graph.upgrade().inspect(|graph| graph.plan.lock().let_go(self.id.key));
+        // One unwinding may drop several handles, and a second panic would abort the process.
+        if std::thread::panicking() {
+            unwind::discard(self.output.take());
+        }
     }
 }
 
@@ -96,7 +99,8 @@ where
         ext::start_child(origin, async move { work().await }, move |result, _| {
             let outcome = result.map(|result| result.map(|output| _ = self.output.set(output)));
             // With no handle left, this drops the output.
-            let (key, dropped) = (self.id.key, catch_unwind(AssertUnwindSafe(move || drop(self))));
+            let key = self.id.key;
+            let dropped = unwind::catch(move || drop(self));
             bench.task_ended(key, dropped.map_err(JoinError::from_panic).and(outcome));
         })
     }

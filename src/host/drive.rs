@@ -10,7 +10,7 @@ use crate::kernel::ext::{Driver, Terms};
 use crate::{Executor, Status, yield_now};
 
 /// When tokio's own budget is spent, its futures yield at every poll until `drive` does. Such turns are bare.
-const AS_A_GUEST: Terms = Terms { bare_turns: 16, ..Terms::USUAL };
+const AS_A_GUEST: Terms = Terms { bare_turns: Some(16), ..Terms::USUAL };
 /// What a slice is charged at least, should the clock be coarse or stand still.
 const LEAST_CHARGE: Duration = Duration::from_micros(1);
 
@@ -32,23 +32,33 @@ impl Executor {
     /// # }
     /// ```
     ///
-    /// Fibers that have not finished stay in the executor, also if the future is dropped.
+    /// Fibers that have not finished stay in the executor, also if the future is dropped. The executor's own work, such
+    /// as the wakes of a semaphore's waiters, is finished before it returns.
     ///
     /// # Panics
     /// As [`run_until`](Self::run_until). On wasm, a panic is reported on the console and no further slice runs.
     pub async fn drive<F: Future>(&mut self, budget: Duration, stop: F) -> F::Output {
-        or(stop, serve(Driver::new(self), budget)).await
+        let mut driver = Driver::new(self);
+        let output = or(stop, serve(&mut driver, budget)).await;
+        // Other threads may be waiting on deferred work, and the host may never run another slice.
+        while driver.has_deferred_work() {
+            outer_loop::turn().await;
+            if outer_loop::run_slice(&mut driver, budget, Terms::CLEAN_UP).is_none() {
+                break;
+            }
+        }
+        output
     }
 }
 
-pub(super) async fn serve<T>(mut driver: Driver<'_>, budget: Duration) -> T {
+pub(super) async fn serve<T>(driver: &mut Driver<'_>, budget: Duration) -> T {
     // It carries over a sleep, since a host may answer a wake at once, without taking a turn.
     let (mut left, mut terms) = (budget, AS_A_GUEST);
-    while let Some(status) = outer_loop::run_slice(&mut driver, left, terms) {
+    while let Some(status) = outer_loop::run_slice(driver, left, terms) {
         left = left.saturating_sub(driver.executor().last_slice().time.max(LEAST_CHARGE));
         let is_at_rest = status != Status::OutOfTime;
         if is_at_rest {
-            rest(&driver).await;
+            rest(driver).await;
         }
         terms.is_a_frame = left.is_zero() || (is_at_rest && driver.nap() == Some(Duration::ZERO));
         if terms.is_a_frame {

@@ -1,41 +1,82 @@
 //! The host's state, lent to fibers for the length of a call. Safe code cannot leave a borrow in a thread-local.
 //!
-//! 1. LENT: `INNERMOST` is null, or points to a `Loan` in the frame of a `lend` that is still running on this thread,
-//!    as does each loan's `outer`.
-//! 2. NESTED: only `lend` and a `Recall` write `INNERMOST`. A `Recall` is a local, never leaked, moved or held across
-//!    an await, so they are dropped in the reverse order of their making, and the loan that one puts back is still there.
-//!    A trap on wasm runs no destructor; where this crate carries on after one, it holds a `Recall` of its own.
-//! 3. BRIEF: a loan is borrowed only for the length of a `with`, whose closure cannot keep the reference.
+//! Loans need not end in the reverse order of their making, since a thread can switch between several stacks.
+//!
+//! 1. LISTED: `NEWEST` and each loan's `older` are null, or point to a `Loan` in the frame of a `lend` that has not
+//!    returned. A loan takes itself out of the list, wherever it is, before its frame ends. A trap on wasm runs no
+//!    destructor, so where this crate carries on after one, `end_loans_of_trap` does it instead.
+//! 2. BRIEF: a loan is borrowed only for the length of a `with`, whose closure cannot keep the reference.
+//! 3. UNBORROWED: a `lend` never returns or unwinds while its loan is borrowed. It aborts the process instead.
 #![allow(unsafe_code)]
 
 use std::any::{Any, TypeId};
 use std::cell::{Cell, RefCell};
+use std::io::Write;
+use std::ptr;
 
 use crate::platform::per_thread;
 
+type LoanPtr = *const Loan<'static>;
+
 per_thread! {
-    static INNERMOST: Cell<*const Loan<'static>> = Cell::new(std::ptr::null());
+    static NEWEST: Cell<LoanPtr> = Cell::new(ptr::null());
 }
 
 struct Loan<'a> {
     kind: TypeId,
     state: RefCell<&'a mut dyn Any>,
-    outer: *const Loan<'static>,
+    older: Cell<LoanPtr>,
 }
 
-/// When dropped, ends the loans made since it was. Whoever makes one must keep rule NESTED.
-pub(super) struct Recall(*const Loan<'static>);
-
-impl Recall {
-    pub(super) fn to_here() -> Self {
-        Self(INNERMOST.with(Cell::get))
-    }
+/// The loans of this thread, newest first.
+///
+/// # Safety
+/// The caller runs no user code while it holds one of them, unless it has borrowed that one's state.
+unsafe fn loans<'a>() -> impl Iterator<Item = &'a Loan<'static>> {
+    // SAFETY: rule LISTED. Only user code can end a loan, and by rule UNBORROWED not one that is borrowed.
+    let loan_at = |place: LoanPtr| unsafe { place.as_ref() };
+    std::iter::successors(loan_at(NEWEST.with(Cell::get)), move |loan| loan_at(loan.older.get()))
 }
 
-impl Drop for Recall {
+/// Keeps a loan in the list until it is dropped.
+struct Listed<'a, 'state>(&'a Loan<'state>);
+
+impl Drop for Listed<'_, '_> {
     fn drop(&mut self) {
-        INNERMOST.with(|innermost| innermost.set(self.0));
+        if self.0.state.try_borrow_mut().is_err() {
+            abort_for_suspended_borrow();
+        }
+        let this: LoanPtr = ptr::from_ref(self.0).cast();
+        // SAFETY: no user code runs here.
+        let newer = unsafe { loans() }.take_while(|&loan| !ptr::eq(loan, this)).last();
+        match newer {
+            Some(newer) => newer.older.set(self.0.older.get()),
+            None => NEWEST.with(|newest| newest.set(self.0.older.get())),
+        }
     }
+}
+
+/// Ends the process. A panic would not do: it can be caught, and the suspended `with` resumed on freed memory.
+#[cold]
+fn abort_for_suspended_borrow() -> ! {
+    _ = writeln!(
+        std::io::stderr(),
+        "`host::lend` is ending while a stackful coroutine is suspended inside `host::with` and still holds the state; \
+         return from `with` before suspending"
+    );
+    std::process::abort()
+}
+
+/// Runs `slice`, and if it says by `None` that it has trapped, ends the loans whose frames the trap has discarded.
+#[cfg(all(target_family = "wasm", feature = "web"))]
+pub(super) fn end_loans_of_trap<T>(slice: impl FnOnce() -> Option<T>) -> Option<T> {
+    let before = NEWEST.with(Cell::get);
+    let outcome = slice();
+    if outcome.is_none() {
+        // Rust on wasm has one stack, so `before` is in a frame of our callers, and all newer loans are gone.
+        NEWEST.with(|newest| newest.set(before));
+    }
+    outcome
 }
 
 /// Lends `state` to the fibers that run inside `during`, which reach it through [`with`].
@@ -53,10 +94,14 @@ impl Drop for Recall {
 /// host::lend(&mut world, || executor.run_for(Duration::from_millis(4)));
 /// assert_eq!(world.score, 1);
 /// ```
+///
+/// # Aborts
+/// If another crate's stackful coroutine is still suspended inside a `with` of this loan when `during` ends. That
+/// coroutine holds a reference which nothing can take back.
 pub fn lend<S: 'static, R>(state: &mut S, during: impl FnOnce() -> R) -> R {
-    let loan = Loan { kind: TypeId::of::<S>(), state: RefCell::new(state), outer: INNERMOST.with(Cell::get) };
-    let _recall = Recall::to_here();
-    INNERMOST.with(|innermost| innermost.set((&raw const loan).cast()));
+    let loan = Loan { kind: TypeId::of::<S>(), state: RefCell::new(state), older: Cell::new(NEWEST.with(Cell::get)) };
+    NEWEST.with(|newest| newest.set(ptr::from_ref(&loan).cast()));
+    let _listed = Listed(&loan);
     during()
 }
 
@@ -70,9 +115,8 @@ pub fn lend<S: 'static, R>(state: &mut S, during: impl FnOnce() -> R) -> R {
 /// assert_eq!(read(), None);
 /// ```
 pub fn with<S: 'static, R>(use_it: impl FnOnce(&mut S) -> R) -> Option<R> {
-    // SAFETY: rules LENT and NESTED: every loan reached outlives this call. Rule BRIEF: its `'static` never escapes.
-    let loan_at = |place: *const Loan<'static>| unsafe { place.as_ref() };
-    let mut loans = std::iter::successors(loan_at(INNERMOST.with(Cell::get)), |loan| loan_at(loan.outer));
-    let mut state = loans.find(|loan| loan.kind == TypeId::of::<S>())?.state.try_borrow_mut().ok()?;
+    // SAFETY: the state is borrowed before `use_it` runs. By rule BRIEF, the loan's `'static` never escapes.
+    let loan = unsafe { loans() }.find(|loan| loan.kind == TypeId::of::<S>())?;
+    let mut state = loan.state.try_borrow_mut().ok()?;
     state.downcast_mut().map(use_it)
 }

@@ -41,7 +41,7 @@ impl Future for NextFrame {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         // Noted before the toll, whose yield may already be the wait.
         let frame = *self.began_in.get_or_insert_with(ext::running_frame);
-        if !self.toll.pay(Call::NextFrame, cx.waker()) {
+        if !self.toll.pay_to_finish(Call::NextFrame, cx.waker(), || ext::running_frame() != frame) {
             return Poll::Pending;
         }
         ext::noting_wait(Call::NextFrame, self.timer.poll(frame, cx.waker()))

@@ -31,8 +31,7 @@ mod watch;
 
 use std::task::{Poll, Waker};
 
-pub(crate) use budget::meter::Toll;
-use context::in_fiber;
+pub(crate) use budget::Toll;
 #[cfg(not(target_family = "wasm"))]
 pub use executor::block_on;
 pub use executor::{Counters, Executor, ExecutorBuilder, Status};
@@ -59,19 +58,6 @@ pub(crate) enum Syscall<'a> {
     Park(&'a mut ParkTicket),
     /// Give a fiber its permit.
     Unpark(&'a Fiber),
-}
-
-impl Syscall<'_> {
-    #[inline(always)]
-    fn kind(&self) -> Call {
-        match self {
-            Self::Run { .. } => Call::Run,
-            Self::Spawn { .. } => Call::Spawn,
-            Self::Join(_) => Call::Join,
-            Self::Park(_) => Call::Park,
-            Self::Unpark(_) => Call::Unpark,
-        }
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -101,25 +87,27 @@ const UNPARK_WITHOUT_A_FIBER: &str = "call `Fiber::unpark`, which works anywhere
 #[inline(always)]
 #[track_caller]
 pub(crate) fn dispatch(call: Syscall<'_>, toll: &mut Toll, waker: &Waker) -> Answer {
-    if !toll.pay(call.kind(), waker) {
+    let may_go_on = match call {
+        Syscall::Join(fiber) => toll.pay_to_finish(Call::Join, waker, || fiber.is_finished()),
+        Syscall::Park(_) => toll.pay_to_finish(Call::Park, waker, ParkTicket::has_permit),
+        Syscall::Run { .. } => toll.pay(Call::Run, waker),
+        Syscall::Spawn { .. } => toll.pay(Call::Spawn, waker),
+        Syscall::Unpark(_) => toll.pay(Call::Unpark, waker),
+    };
+    if !may_go_on {
         return Answer::Suspend;
     }
     match call {
         Syscall::Run { room, fits } => *fits = room.is_left(),
-        Syscall::Spawn { child, claim } => in_fiber(
-            "`spawn` was awaited",
-            SPAWN_WITHOUT_A_FIBER,
-            #[inline(always)]
-            |kernel, parent| *claim = Some(child.start_on(kernel, Some(parent))),
-        ),
+        Syscall::Spawn { child, claim } => {
+            let (kernel, parent) = context::require_fiber("`spawn` was awaited", SPAWN_WITHOUT_A_FIBER);
+            *claim = Some(child.start_on(kernel, Some(parent)));
+        }
         Syscall::Join(fiber) => return fiber.finished_or_wait(waker),
         Syscall::Park(ticket) => return ticket.take_permit_or_wait(waker),
-        Syscall::Unpark(fiber) => in_fiber(
-            "`unpark` was awaited",
-            UNPARK_WITHOUT_A_FIBER,
-            #[inline(always)]
-            |kernel, _| fiber.line().request_from(kernel, Requests::UNPARK),
-        ),
+        Syscall::Unpark(fiber) => {
+            fiber.line().request_from_fiber(Requests::UNPARK, "`unpark` was awaited", UNPARK_WITHOUT_A_FIBER);
+        }
     }
     Answer::Resume
 }

@@ -6,11 +6,12 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use super::Transfer;
-use super::transfer::{Incoming, shield};
+use super::transfer::Incoming;
 use super::wire::Tag;
 use crate::actor::far::Vigil;
 use crate::actor::{AnyPid, Pid, Refusal};
 use crate::platform::Lock;
+use crate::platform::unwind;
 use crate::yield_now;
 
 /// By serial. `None` once the node has stopped.
@@ -37,7 +38,7 @@ impl<M: Transfer> Intake for Typed<M> {
             return Err(Refusal::WrongType);
         }
         if let Err(too_late) = self.0.deliver_from_afar(message.unpack(Some(&self.0))?) {
-            shield(|| drop(too_late));
+            unwind::discard(too_late);
         }
         Ok(())
     }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::{Clock, Instant, Lock, target};
+use super::{Clock, Instant, Lock, StoredWaker, target, unwind};
 
 /// A clock that moves only when told to: for tests, and for game time that can stop.
 ///
@@ -29,7 +29,7 @@ pub struct ManualClock(Arc<Lock<Dial>>);
 struct Dial {
     now: Instant,
     /// One for each idle executor that has a timer.
-    sleepers: Vec<(Instant, Waker)>,
+    sleepers: Vec<(Instant, StoredWaker)>,
 }
 
 impl ManualClock {
@@ -54,7 +54,11 @@ impl ManualClock {
         dial.now = now;
         let due: Vec<_> = dial.sleepers.extract_if(.., |(when, _)| *when <= now).collect();
         drop(dial);
-        due.into_iter().for_each(|(_, sleeper)| sleeper.wake());
+        unwind::postpone(|| {
+            for (_, sleeper) in due {
+                sleeper.wake();
+            }
+        });
     }
 }
 
@@ -80,7 +84,7 @@ impl Clock for ManualClock {
         }
         match dial.sleepers.iter_mut().find(|(_, sleeper)| sleeper.will_wake(waker)) {
             Some((earlier_wish, _)) => *earlier_wish = when,
-            None => dial.sleepers.push((when, waker.clone())),
+            None => dial.sleepers.push((when, StoredWaker::new(waker))),
         }
         None
     }

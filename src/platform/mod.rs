@@ -1,9 +1,12 @@
 //! What differs between targets: clocks, the alarm, and whose atomics, locks and thread-locals are used.
 
 mod clock;
+#[cfg_attr(all(feature = "tokio", not(any(loom, target_family = "wasm"))), path = "tokio_budget.rs")]
+mod host_budget;
 mod manual_clock;
 #[cfg_attr(loom, path = "model/per_thread.rs")]
 mod per_thread;
+pub(crate) mod unwind;
 
 #[cfg_attr(loom, path = "model/mod.rs")]
 #[cfg_attr(all(not(loom), target_family = "wasm"), path = "wasm.rs")]
@@ -12,12 +15,16 @@ mod target;
 
 pub use clock::Clock;
 pub(crate) use clock::SystemClock;
+pub(crate) use host_budget::lift_host_budget;
 pub use manual_clock::ManualClock;
 pub(crate) use per_thread::per_thread;
 pub use target::Instant;
+#[cfg(all(test, not(any(loom, target_family = "wasm"))))]
+pub(crate) use target::alarm_tests;
 pub(crate) use target::{Alarm, DEFAULT_STACK_LIMIT, MutexGuard, Queue, atomic};
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use target::{JoinHandle, park_for, spawn_thread, spin_until};
+pub(crate) use unwind::StoredWaker;
 
 /// A mutex that ignores poison: no lock in this crate guards an update that a panic can leave half done.
 #[derive(Debug, Default)]

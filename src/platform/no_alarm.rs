@@ -12,4 +12,12 @@ impl Alarm {
     pub(crate) fn set(_due: Instant, _waker: Waker) -> Option<Self> {
         None
     }
+
+    pub(crate) fn is_punctual(&self) -> bool {
+        match *self {}
+    }
+
+    pub(crate) fn was_lost_in_a_fork(&self) -> bool {
+        match *self {}
+    }
 }

@@ -2,10 +2,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
+use crate::Priority;
 use crate::kernel::ext::{self, Call, Toll};
-use crate::platform::Lock;
+use crate::platform::{Lock, StoredWaker, unwind};
 
 /// Permits, given first come, first served. Clones share them, across threads too. It works on any executor.
 ///
@@ -23,47 +24,78 @@ use crate::platform::Lock;
 #[derive(Clone)]
 pub struct Semaphore(Arc<Lock<Counter>>);
 
+#[derive(Default)]
 struct Counter {
     available: usize,
     /// Available or held.
     total: usize,
     /// By ticket. One whose ticket has left has been given its permits.
     waiting: BTreeMap<u64, Waiter>,
+    /// The permits that they want together.
+    wanted: u128,
+    /// How many of them have each priority.
+    by_priority: [usize; 3],
     last_ticket: u64,
 }
 
 struct Waiter {
     wanted: usize,
-    waker: Waker,
+    priority: Priority,
+    waker: StoredWaker,
 }
 
 impl Counter {
+    /// Takes permits, if that leaves enough for every waiter.
     fn try_take(&mut self, wanted: usize) -> bool {
-        let may_take = self.waiting.is_empty() && wanted <= self.available;
-        self.available -= if may_take { wanted } else { 0 };
+        let may_take = self.wanted + wanted as u128 <= self.available as u128;
+        if may_take {
+            self.available -= wanted;
+        }
         may_take
     }
 
-    fn can_serve(&self) -> bool {
-        self.waiting.first_key_value().is_some_and(|(_, first)| first.wanted <= self.available)
+    fn add_waiter(&mut self, waiter: Waiter) -> u64 {
+        self.wanted += waiter.wanted as u128;
+        self.by_priority[waiter.priority as usize] += 1;
+        self.last_ticket += 1;
+        self.waiting.insert(self.last_ticket, waiter);
+        self.last_ticket
     }
 
-    fn serve_first(&mut self) -> Option<Waker> {
-        let first = self.waiting.first_entry().filter(|first| first.get().wanted <= self.available)?.remove();
-        self.available -= first.wanted;
-        Some(first.waker)
+    fn remove_waiter(&mut self, ticket: u64) -> Option<Waiter> {
+        let waiter = self.waiting.remove(&ticket)?;
+        self.wanted -= waiter.wanted as u128;
+        self.by_priority[waiter.priority as usize] -= 1;
+        Some(waiter)
+    }
+
+    /// The first waiter's ticket, if there are enough permits for it.
+    fn next_to_serve(&self) -> Option<u64> {
+        let (&ticket, first) = self.waiting.first_key_value()?;
+        (first.wanted <= self.available).then_some(ticket)
+    }
+
+    /// Gives a waiter its permits, which must be available.
+    fn serve(&mut self, ticket: u64) -> Option<StoredWaker> {
+        let waiter = self.remove_waiter(ticket)?;
+        self.available -= waiter.wanted;
+        Some(waiter.waker)
+    }
+
+    fn serve_first(&mut self) -> Option<StoredWaker> {
+        self.serve(self.next_to_serve()?)
+    }
+
+    /// The highest priority among the waiters. Each waits for those before it, so all are served at that one.
+    fn most_urgent(&self) -> Priority {
+        Priority::ALL.into_iter().find(|&priority| self.by_priority[priority as usize] > 0).unwrap_or_default()
     }
 }
 
 impl Semaphore {
     /// A semaphore with so many permits.
     pub fn new(permits: usize) -> Self {
-        Self(Arc::new(Lock::new(Counter {
-            available: permits,
-            total: permits,
-            waiting: BTreeMap::new(),
-            last_ticket: 0,
-        })))
+        Self(Arc::new(Lock::new(Counter { available: permits, total: permits, ..Counter::default() })))
     }
 
     /// Waits for a permit. Dropping the future gives up its place in the queue, and loses no permit.
@@ -77,7 +109,7 @@ impl Semaphore {
         Acquire { semaphore: self.clone(), wanted: count, ticket: None, toll: Toll::default() }
     }
 
-    /// A permit, if one is available and nobody is waiting.
+    /// A permit, if one is available that no waiter needs.
     #[must_use = "dropping a permit gives it back at once"]
     pub fn try_acquire(&self) -> Option<Permit> {
         self.try_acquire_many(1)
@@ -109,16 +141,21 @@ impl Semaphore {
     fn release(&self, count: usize) {
         let mut counter = self.0.lock();
         counter.available += count;
-        let (first, has_more) = (counter.serve_first(), counter.can_serve());
+        let Some(first) = counter.serve_first() else { return };
+        let more_for = counter.next_to_serve().map(|_| counter.most_urgent());
         drop(counter);
-        first.into_iter().for_each(Waker::wake);
-        if has_more {
-            let counter = self.0.clone();
-            ext::spread(move || {
-                let next = counter.lock().serve_first();
-                next.map(Waker::wake).is_some()
-            });
-        }
+        let Some(priority) = more_for else { return first.wake() };
+        let this = self.clone();
+        unwind::postpone(|| {
+            first.wake();
+            ext::defer_shared(priority, move || this.wake_first());
+        });
+    }
+
+    /// Serves and wakes the first waiter. Returns false if there are no permits for it.
+    fn wake_first(&self) -> bool {
+        let first = self.0.lock().serve_first();
+        first.map(StoredWaker::wake).is_some()
     }
 }
 
@@ -144,28 +181,66 @@ impl Future for Acquire {
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Permit> {
         let Self { semaphore, wanted, ticket, toll } = &mut *self;
-        if !toll.pay(Call::Acquire, cx.waker()) {
+        let may_be_served = || {
+            let counter = semaphore.0.lock();
+            ticket.is_none_or(|ticket| !counter.waiting.contains_key(&ticket)) || counter.next_to_serve().is_some()
+        };
+        if !toll.pay_to_finish(Call::Acquire, cx.waker(), may_be_served) {
             return Poll::Pending;
         }
         // Declared before the guard, so that a waker is never dropped under the lock.
-        let mut waker = cx.waker().clone();
-        let counter = &mut *semaphore.0.lock();
-        if let Some(waiter) = ticket.and_then(|ticket| counter.waiting.get_mut(&ticket)) {
-            std::mem::swap(&mut waiter.waker, &mut waker);
-        } else if ticket.take().is_some() || counter.try_take(*wanted) {
-            return Poll::Ready(Permit { semaphore: semaphore.clone(), count: *wanted });
-        } else {
-            counter.last_ticket += 1;
-            counter.waiting.insert(*ticket.insert(counter.last_ticket), Waiter { wanted: *wanted, waker });
+        let mut waker = StoredWaker::new(cx.waker());
+        let mut counter = semaphore.0.lock();
+        let waiting = match *ticket {
+            None if counter.try_take(*wanted) => None,
+            None => Some(counter.add_waiter(Waiter { wanted: *wanted, priority: ext::current_priority(), waker })),
+            Some(ticket) => counter.waiting.get_mut(&ticket).map(|waiter| {
+                std::mem::swap(&mut waiter.waker, &mut waker);
+                ticket
+            }),
+        };
+        *ticket = waiting;
+        let is_behind_free_permits = waiting.is_some() && counter.next_to_serve().is_some();
+        drop(counter);
+        if waiting.is_none() || (is_behind_free_permits && self.serve_those_ahead(cx)) {
+            self.ticket = None;
+            return Poll::Ready(Permit { semaphore: self.semaphore.clone(), count: self.wanted });
         }
         ext::noting_wait(Call::Acquire, Poll::Pending)
+    }
+}
+
+impl Acquire {
+    /// Hands out permits that a release has yet to, since a timeout must not beat one that is this waiter's by right.
+    /// Returns whether this waiter now has its own.
+    #[cold]
+    fn serve_those_ahead(&mut self, cx: &Context<'_>) -> bool {
+        let Some(ticket) = self.ticket else { return false };
+        loop {
+            let mut counter = self.semaphore.0.lock();
+            let has_enough_for_all = counter.wanted <= counter.available as u128;
+            if has_enough_for_all || counter.next_to_serve() == Some(ticket) || !counter.waiting.contains_key(&ticket) {
+                let own_waker = counter.serve(ticket);
+                drop((counter, own_waker));
+                return true;
+            }
+            drop(counter);
+            // Each wake is a step.
+            if !ext::spend_by_the_clock() {
+                cx.waker().wake_by_ref();
+                return false;
+            }
+            if !self.semaphore.wake_first() {
+                return false;
+            }
+        }
     }
 }
 
 impl Drop for Acquire {
     fn drop(&mut self) {
         let Some(ticket) = self.ticket else { return };
-        let unserved = self.semaphore.0.lock().waiting.remove(&ticket);
+        let unserved = self.semaphore.0.lock().remove_waiter(ticket);
         // Even with nothing to give back, it may have been holding up those behind it.
         self.semaphore.release(if unserved.is_some() { 0 } else { self.wanted });
     }

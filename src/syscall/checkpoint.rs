@@ -55,25 +55,24 @@ impl Future for Checkpoint {
 /// ```
 #[inline]
 pub fn yield_now() -> YieldNow {
-    YieldNow { has_yielded: false }
+    YieldNow(Toll::default())
 }
 
 /// The future of [`yield_now`].
 #[derive(Debug)]
 #[must_use = "futures do nothing unless awaited"]
-pub struct YieldNow {
-    has_yielded: bool,
-}
+pub struct YieldNow(Toll);
 
 impl Future for YieldNow {
     type Output = ();
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        if std::mem::replace(&mut self.has_yielded, true) {
-            return Poll::Ready(());
+        if self.0.is_new() {
+            self.0 = Toll::suspended();
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
         }
-        cx.waker().wake_by_ref();
-        Poll::Pending
+        if self.0.pay_to_finish(Call::Checkpoint, cx.waker(), || true) { Poll::Ready(()) } else { Poll::Pending }
     }
 }

@@ -74,9 +74,9 @@ impl<'env, F: Future> Frame<'env, F> {
         let FrameRef::InPlace { toll, child } = self.project() else { return None };
         let mut fits = false;
         // Two calls, so that each is compiled for a room of constant size.
-        let answer = match toll.is_paid() {
-            false => dispatch(Syscall::Run { room: Room::to_call(base), fits: &mut fits }, toll, cx.waker()),
-            true => dispatch(Syscall::Run { room: Room::to_resume(base), fits: &mut fits }, toll, cx.waker()),
+        let answer = match toll.is_new() {
+            true => dispatch(Syscall::Run { room: Room::to_call(base), fits: &mut fits }, toll, cx.waker()),
+            false => dispatch(Syscall::Run { room: Room::to_resume(base), fits: &mut fits }, toll, cx.waker()),
         };
         match answer {
             Answer::Suspend => Some(Poll::Pending),

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 
 use super::frame::{Aside, BoxedFrame, Closing, Driver, Frame, FrameRef, send_away};
 use crate::kernel::Pooled;
-use crate::kernel::segment::{Driving, Mark, Segments};
+use crate::kernel::segment::{Driving, Mark, Segments, WatchedCall};
 
 /// Calls `child` and waits for its result: recursion that can be preempted, to a depth limited only by memory.
 ///
@@ -55,12 +55,29 @@ impl<F: Future + 'static> Run<F> {
     #[cold]
     #[inline(never)]
     fn poll_elsewhere(&mut self, cx: &mut Context<'_>) -> Poll<F::Output> {
-        match self.0.as_mut().project() {
-            FrameRef::InPlace { .. } if Driving::base() == Mark::NOWHERE => self.poll_as_outermost(cx),
-            FrameRef::InPlace { .. } => send_away(&mut self.0, Driving::segments(), cx),
-            FrameRef::Outermost { driver: Some(driver) } => driver.get().poll(cx),
-            _ => self.0.as_mut().resume(cx),
+        if Driving::base() == Mark::WATCHED {
+            return self.poll_watched(cx);
         }
+        let polled = match self.0.as_mut().project() {
+            FrameRef::InPlace { .. } if Driving::base() == Mark::NOWHERE => return self.poll_as_outermost(cx),
+            FrameRef::InPlace { .. } => send_away(&mut self.0, Driving::segments(), cx),
+            FrameRef::Outermost { driver: Some(driver) } => return driver.get().poll(cx),
+            _ => self.0.as_mut().resume(cx),
+        };
+        if let FrameRef::Away { link } = self.0.as_mut().project() {
+            link.get().show_to_watcher();
+        }
+        polled
+    }
+
+    /// Polls a call that is the first under a `timeout`, and tells that of the segments under it.
+    fn poll_watched(&mut self, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let call = WatchedCall::begin(std::ptr::from_ref(self).addr());
+        let polled = Pin::new(&mut *self).poll(cx);
+        if let FrameRef::Outermost { driver: Some(driver) } = self.0.as_mut().project() {
+            call.note_driver(&driver.get().segments.0);
+        }
+        polled
     }
 
     /// Most outermost calls never have a segment, and need no driver.

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::VecDeque;
 
 use super::Item;
-use crate::kernel::ext::Fifo;
+use crate::kernel::ext::{Fifo, shrink_if_sparse};
 
 pub(super) struct Backlog<M> {
     /// What the scan in progress has passed over.
@@ -33,6 +33,7 @@ impl<M> Backlog<M> {
     pub(super) fn next_seen(&mut self) -> Option<Item<M>> {
         let item = self.set_aside.front_mut()?.pop();
         self.set_aside.pop_front_if(|run| run.is_empty());
+        shrink_if_sparse(&mut self.set_aside);
         item
     }
 }

@@ -12,12 +12,13 @@ use pin_project_lite::pin_project;
 use super::confined::Confined;
 use super::desk::{Desk, Drawer};
 use super::{Process, Shared, post, teardown};
-use crate::Spawner;
 use crate::actor::exit::sealed::Key;
 use crate::actor::promise::{self, Waiting};
 use crate::actor::{ActorId, AnyPid, AskError, Exit, IntoExit, Mailbox, Pid, Promise};
 use crate::kernel::ext::{self, Home, Origin, Seat};
+use crate::platform::unwind::Contained;
 use crate::platform::{Lock, per_thread};
+use crate::{Priority, Spawner};
 
 per_thread! {
     /// The actor whose body is being polled. It is empty again before the thread exits.
@@ -40,10 +41,16 @@ pub(in crate::actor) struct Unborn<M: 'static> {
 }
 
 impl<M: 'static> Unborn<M> {
-    pub(in crate::actor) fn new(home: Home, capacity: Option<usize>, traps_exits: bool) -> (Self, Pid<M>) {
+    pub(in crate::actor) fn new(
+        home: Home,
+        priority: Priority,
+        capacity: Option<usize>,
+        traps_exits: bool,
+    ) -> (Self, Pid<M>) {
         let process = Process {
             id: ActorId::new(),
             home,
+            priority,
             desk: Confined::empty(),
             shared: Lock::new(Shared { traps_exits, ..Shared::default() }),
             must_post: capacity.is_some().into(),
@@ -90,10 +97,10 @@ impl<M: 'static> Unborn<M> {
     {
         let home = self.actor.as_ref().expect("only `start` takes it").process().home.clone();
         // A tuple, so that an errand that is never run drops the body before the actor ends.
-        let parcel = (body, self);
-        home.post(move |at| {
+        let parcel = (Contained::new(body), self);
+        home.post(origin.root_priority(), move |at| {
             let (body, unborn) = { parcel };
-            unborn.start(at, origin, body);
+            unborn.start(at, origin, body.into_inner());
         });
     }
 }
@@ -250,7 +257,7 @@ impl Process {
         let abandoned = self.desk.borrow().as_deref_mut().and_then(take);
         if let Some((mut abandoned, stopping)) = abandoned {
             let error = stopping.map_or(AskError::NoReply, AskError::Dead);
-            ext::spread(move || abandoned.pop().map(|fail| fail(error.clone())).is_some());
+            ext::defer(move || abandoned.pop().map(|fail| fail(error.clone())).is_some());
         }
     }
 

@@ -34,6 +34,7 @@ pub(crate) use stand_in::Receipt;
 use ties::Ties;
 
 use super::{ActorId, AnyPid, Exit};
+use crate::Priority;
 use crate::kernel::ext::Home;
 use crate::platform::Lock;
 use crate::platform::atomic::{AtomicBool, AtomicU32};
@@ -41,6 +42,8 @@ use crate::platform::atomic::{AtomicBool, AtomicU32};
 pub(super) struct Process {
     pub(super) id: ActorId,
     home: Home,
+    /// That of its fiber, and so of all that is done for it.
+    pub(super) priority: Priority,
     desk: Confined<Desk>,
     shared: Lock<Shared>,
     /// A send from the actor's own thread must go by post too: there is mail ahead of it, a bound, or no actor.
@@ -127,7 +130,7 @@ impl AnyPid {
     fn nudge(&self, nudge: Nudge) {
         if !self.nudge_from_home(nudge) && matches!(nudge, Nudge::Cancel | Nudge::Wake { is_first: true }) {
             let actor = self.clone();
-            self.process().home.post(move |_| _ = actor.nudge_from_home(nudge));
+            self.process().home.post(self.process().priority, move |_| _ = actor.nudge_from_home(nudge));
         }
     }
 

@@ -11,9 +11,10 @@ use super::confined::Carried;
 use super::{Item, Notice, Nudge, Phase, Process, Receipt, Shared, Ticket};
 use crate::actor::{AnyPid, SendError};
 use crate::kernel::ext::Fifo;
+use crate::platform::StoredWaker;
 
 pub(super) struct Post {
-    pub(super) lane: Carried<Box<dyn AnyLane>>,
+    pub(super) lane: Carried,
     sent: u64,
     /// The receiver has been told of what is in the lane.
     is_announced: bool,
@@ -25,16 +26,19 @@ pub(super) struct Post {
 struct Lane<M> {
     queue: Fifo<Item<M>>,
     /// A waiting sender leaves its message here, so it need not be polled for the queue to move.
-    senders: BTreeMap<u64, (Item<M>, Waker)>,
+    senders: BTreeMap<u64, (Item<M>, StoredWaker)>,
 }
 
 pub(super) trait AnyLane: Any {
     fn len(&self) -> usize;
 
+    /// Whether it has neither mail nor a waiting sender's message.
+    fn holds_nothing(&self) -> bool;
+
     fn push_notice(&mut self, notice: Notice);
 
     /// Takes the waker of the first waiting sender after the place `after`.
-    fn next_sender(&mut self, after: u64) -> Option<(u64, Waker)>;
+    fn next_sender(&mut self, after: u64) -> Option<(u64, StoredWaker)>;
 }
 
 pub(super) fn new_lane<M: 'static>() -> Box<dyn AnyLane> {
@@ -46,19 +50,23 @@ impl<M: 'static> AnyLane for Lane<M> {
         self.queue.len()
     }
 
+    fn holds_nothing(&self) -> bool {
+        self.queue.is_empty() && self.senders.is_empty()
+    }
+
     fn push_notice(&mut self, notice: Notice) {
         self.queue.push(Item::Notice(Box::new(notice)));
     }
 
-    fn next_sender(&mut self, after: u64) -> Option<(u64, Waker)> {
+    fn next_sender(&mut self, after: u64) -> Option<(u64, StoredWaker)> {
         let (&place, (_, waker)) = self.senders.range_mut(after + 1..).next()?;
-        Some((place, std::mem::replace(waker, Waker::noop().clone())))
+        Some((place, std::mem::replace(waker, StoredWaker::noop())))
     }
 }
 
 impl Post {
     fn lane<M: 'static>(&mut self) -> &mut Lane<M> {
-        let lane: &mut dyn Any = &mut *self.lane.0;
+        let lane: &mut dyn Any = &mut *self.lane;
         lane.downcast_mut().expect("a pid has its actor's message type")
     }
 }
@@ -66,7 +74,7 @@ impl Post {
 impl Process {
     pub(super) fn post_of<'a>(&self, shared: &'a mut Shared) -> &'a mut Post {
         shared.post.get_or_insert_with(|| {
-            let lane = Carried((self.new_lane)());
+            let lane = Carried::new((self.new_lane)());
             Box::new(Post { lane, sent: 0, is_announced: false, room: None, receipts: Vec::new() })
         })
     }
@@ -88,7 +96,7 @@ impl Process {
             return Nudge::Nothing;
         }
         let post = self.post_of(shared);
-        post.lane.0.push_notice(notice);
+        post.lane.push_notice(notice);
         self.announce(post)
     }
 
@@ -122,7 +130,7 @@ impl Process {
 
     /// Ready once the message at `place` has been let in, or with the message if it never will be.
     pub(in crate::actor) fn poll_place<M: 'static>(&self, place: u64, waker: &Waker) -> Poll<Result<(), M>> {
-        let mut waker = waker.clone();
+        let mut waker = StoredWaker::new(waker);
         let mut shared = self.shared.lock();
         if shared.phase != Phase::Alive {
             drop(shared);
@@ -133,6 +141,12 @@ impl Process {
         };
         std::mem::swap(known, &mut waker);
         Poll::Pending
+    }
+
+    /// Whether `poll_place` would be ready.
+    pub(in crate::actor) fn is_place_settled<M: 'static>(&self, place: u64) -> bool {
+        let mut shared = self.shared.lock();
+        shared.phase != Phase::Alive || !self.post_of(&mut shared).lane::<M>().senders.contains_key(&place)
     }
 
     /// Takes back a waiting message, unless it has been let in.
@@ -172,7 +186,7 @@ impl AnyPid {
         let (ticket, place) = (Ticket::in_the_post(post.sent - 1), post.sent);
         let item = Item::Message(ticket, message);
         if post.room == Some(0) {
-            post.lane().senders.insert(place, (item, Waker::noop().clone()));
+            post.lane().senders.insert(place, (item, StoredWaker::noop()));
             return Ok((ticket, Some(place)));
         }
         post.room = post.room.map(|room| room - 1);

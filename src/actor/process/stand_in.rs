@@ -23,6 +23,7 @@ impl Process {
         Self {
             id,
             home: self.home.clone(),
+            priority: self.priority,
             desk: Confined::empty(),
             shared: Lock::new(shared),
             must_post: true.into(),
@@ -83,7 +84,7 @@ impl AnyPid {
     pub(crate) fn leave_receipt(&self, receipt: Receipt) {
         let mut shared = self.process().shared.lock();
         let is_alive = shared.phase == Phase::Alive;
-        match shared.post.as_mut().filter(|post| is_alive && post.lane.0.len() > 0) {
+        match shared.post.as_mut().filter(|post| is_alive && post.lane.len() > 0) {
             Some(post) => post.receipts.push(receipt),
             None => drop((shared, receipt)),
         }

@@ -1,12 +1,12 @@
 //! What follows an actor's fiber, an item at a time: its mail is dropped, its names are freed, its signals go out.
 
 use std::mem::take;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::ties::Ties;
 use super::{Nudge, Phase, Receipt};
 use crate::actor::{AnyPid, AskError, Down, Exit, Pid};
 use crate::kernel::ext::{self, Epitaph};
+use crate::platform::{StoredWaker, unwind};
 use crate::{JoinError, yield_now};
 
 struct Teardown {
@@ -52,13 +52,15 @@ pub(super) fn begin_without_mail(actor: AnyPid, receipt: Option<Receipt>) {
 impl Teardown {
     /// `discard` drops an item of mail, and says whether it was a message.
     fn run(self, discard: Box<dyn Fn() -> Option<bool>>, error: Option<JoinError>, is_the_reason: bool) {
-        ext::spread_async(async move {
+        // Not even its first item is done at once, as the actor's own destructors have just had a step.
+        let job = ext::job_of(async move {
             let undelivered = self.drop_mail(&discard).await;
             let was_seen = self.give_notice(undelivered).await;
             // A panic that came after another reason has been seen by nobody.
             let is_told = |error: &JoinError| was_seen && (is_the_reason || matches!(error, JoinError::Failed(_)));
             error.into_iter().filter(|error| !is_told(error)).for_each(|error| self.report(error));
         });
+        ext::defer(job);
     }
 
     /// Returns how many messages there were.
@@ -130,14 +132,13 @@ impl Teardown {
         was_seen
     }
 
-    fn next_sender(&self, after: u64) -> Option<(u64, std::task::Waker)> {
-        self.actor.process().shared.lock().post.as_mut()?.lane.0.next_sender(after)
+    fn next_sender(&self, after: u64) -> Option<(u64, StoredWaker)> {
+        self.actor.process().shared.lock().post.as_mut()?.lane.next_sender(after)
     }
 
     /// Does one item of work, which may run user code. `None` if that panics.
     async fn item<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
-        let outcome =
-            catch_unwind(AssertUnwindSafe(work)).map_err(|panic| self.report(JoinError::from_panic(panic))).ok();
+        let outcome = unwind::catch(work).map_err(|panic| self.report(JoinError::from_panic(panic))).ok();
         yield_now().await;
         outcome
     }

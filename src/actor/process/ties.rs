@@ -12,6 +12,7 @@ use super::{Notice, Nudge, Phase, Process, Progress, Shared, Ticket};
 use crate::actor::far::{Far, Order};
 use crate::actor::promise::Waiting;
 use crate::actor::{Activity, ActorId, AnyPid, Down, Exit, Info, Link, Monitor, NoActor, Reply, Signal};
+use crate::platform::StoredWaker;
 
 #[derive(Default)]
 pub(super) struct Ties {
@@ -19,7 +20,7 @@ pub(super) struct Ties {
     pub(super) watchers: BTreeMap<Monitor, AnyPid>,
     pub(super) watched: BTreeMap<Monitor, AnyPid>,
     /// Futures that wait for the exit, and whether each counts as seeing a failure.
-    pub(super) mourners: BTreeMap<u64, (Waker, bool)>,
+    pub(super) mourners: BTreeMap<u64, (StoredWaker, bool)>,
     /// Each frees a name.
     pub(super) names: Vec<Box<dyn FnOnce() + Send>>,
     /// Tells a supervisor that the actor has started.
@@ -148,8 +149,12 @@ impl Process {
         self.shared.lock().traps_exits = on;
     }
 
+    pub(in crate::actor) fn is_dead(&self) -> bool {
+        self.shared.lock().phase == Phase::Dead
+    }
+
     pub(in crate::actor) fn poll_exit(&self, key: u64, sees_failure: bool, waker: &Waker) -> Poll<Exit> {
-        let waker = waker.clone();
+        let waker = StoredWaker::new(waker);
         let mut shared = self.shared.lock();
         if shared.phase == Phase::Dead {
             return Poll::Ready(shared.reason());
@@ -188,7 +193,7 @@ impl Process {
 
     pub(in crate::actor) fn info(&self) -> Info {
         let mut shared = self.shared.lock();
-        let in_the_post = shared.post.as_ref().map_or(0, |post| post.lane.0.len());
+        let in_the_post = shared.post.as_ref().map_or(0, |post| post.lane.len());
         let activity = self.desk.borrow().and_then(|mut desk| {
             let ((fiber, reductions), at_the_desk) = (desk.seat.describe()?, desk.len());
             Some(Activity { fiber, reductions, is_waiting: desk.is_receiving(), queued: at_the_desk + in_the_post })

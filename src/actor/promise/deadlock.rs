@@ -12,8 +12,8 @@ use std::task::Waker;
 use crate::actor::process::{Ticket, running_actor};
 use crate::actor::{ActorId, AnyPid};
 use crate::kernel::ext::{self, Fifo};
-use crate::platform::Lock;
 use crate::platform::atomic::fence;
+use crate::platform::{Lock, StoredWaker};
 use crate::yield_now;
 
 /// What will fulfil a promise.
@@ -35,7 +35,7 @@ pub(in crate::actor) struct Debt {
 /// One actor's wait for a promise. The promise owns it, so it is gone when that is dropped.
 pub(in crate::actor) struct Waiting {
     debt: Arc<Debt>,
-    waker: Waker,
+    waker: StoredWaker,
     cycle: Lock<Option<Vec<AnyPid>>>,
 }
 
@@ -87,14 +87,14 @@ pub(in crate::actor) fn look_for_cycles(waiter: &AnyPid, waits: Vec<Arc<Waiting>
         return;
     }
     let (waits, waiter): (Vec<_>, _) = (waits.iter().map(Arc::downgrade).collect(), waiter.clone());
-    ext::spread_async(async move {
+    ext::defer_async(async move {
         let mut dead_ends = BTreeSet::new();
         for wait in waits {
             let Some(start) = wait.upgrade().map(|wait| wait.debt.clone()) else { continue };
             if let Some((cycle, wait)) = cycle_through(start, &waiter, &mut dead_ends).await.zip(wait.upgrade()) {
                 *wait.cycle.lock() = Some(cycle);
-                let mut waker = Some(wait.waker.clone());
-                ext::spread(move || waker.take().map(Waker::wake).is_some());
+                let mut wait = Some(wait);
+                ext::defer(move || wait.take().map(|wait| wait.waker.wake_by_ref()).is_some());
             }
             yield_now().await;
         }

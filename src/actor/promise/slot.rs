@@ -5,12 +5,16 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use super::deadlock::{Debt, Origin};
+use crate::Priority;
 use crate::actor::{AnyPid, AskError};
 use crate::kernel::ext;
-use crate::platform::Lock;
+use crate::platform::{Lock, StoredWaker, unwind};
 
 /// The key of the promise that was made with the slot. Its copies have others.
 pub(super) const FIRST: u64 = 0;
+
+/// How many waiters besides the first are woken as part of the step that settles the promise.
+const WOKEN_AT_ONCE: usize = 2;
 
 pub(super) type Outcome<R> = Result<R, AskError>;
 
@@ -24,13 +28,14 @@ pub(super) struct Slot<R> {
 struct State<R> {
     is_settled: bool,
     value: Option<R>,
-    first_waiter: Option<Waker>,
+    first_waiter: Option<StoredWaker>,
     rare: Option<Box<Rare<R>>>,
 }
 
 struct Rare<R> {
     error: Option<AskError>,
-    other_waiters: BTreeMap<u64, Waker>,
+    /// By priority, and then by key.
+    other_waiters: [BTreeMap<u64, StoredWaker>; 3],
     /// How a shared promise gives out its outcome.
     copy: Option<fn(&R) -> R>,
     debt: Option<Arc<Debt>>,
@@ -43,7 +48,7 @@ struct Rare<R> {
 impl<R> State<R> {
     fn rare(&mut self) -> &mut Rare<R> {
         let new = || {
-            let other_waiters = BTreeMap::new();
+            let other_waiters = Default::default();
             Box::new(Rare { error: None, other_waiters, copy: None, debt: None, is_released: false, spare_replies: 0 })
         };
         self.rare.get_or_insert_with(new)
@@ -54,6 +59,21 @@ impl<R> State<R> {
         match rare.copy {
             Some(copy) => self.value.as_ref().map(copy).map(Ok).or_else(|| rare.error.clone().map(Err)),
             None => self.value.take().map(Ok).or_else(|| rare.error.take().map(Err)),
+        }
+    }
+}
+
+impl<R> Rare<R> {
+    fn remove_waiter(&mut self, key: u64) -> Option<StoredWaker> {
+        self.other_waiters.iter_mut().find_map(|waiters| waiters.remove(&key))
+    }
+}
+
+impl<R> Drop for State<R> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(unread) = self.value.take() {
+            unwind::discard(unread);
         }
     }
 }
@@ -82,7 +102,8 @@ impl<R> Slot<R> {
     pub(super) fn settle(&self, outcome: Outcome<R>) {
         let mut state = self.state.lock();
         if std::mem::replace(&mut state.is_settled, true) {
-            return;
+            drop(state);
+            return unwind::discard(outcome);
         }
         match outcome {
             Ok(value) => state.value = Some(value),
@@ -91,21 +112,35 @@ impl<R> Slot<R> {
         let (first, has_rare) = (state.first_waiter.take(), state.rare.is_some());
         drop(state);
         if has_rare {
-            self.settle_rare();
+            self.settle_rare(first);
+        } else if let Some(first) = first {
+            first.wake();
         }
-        first.into_iter().for_each(Waker::wake);
     }
 
     #[cold]
-    fn settle_rare(&self) {
+    fn settle_rare(&self, first: Option<StoredWaker>) {
         let mut state = self.state.lock();
-        let (debt, mut waiters) = (state.rare().debt.take(), std::mem::take(&mut state.rare().other_waiters));
+        let (debt, others) = (state.rare().debt.take(), std::mem::take(&mut state.rare().other_waiters));
         drop(state);
         debt.inspect(|debt| debt.close());
-        let mut wake_one = move || waiters.pop_first().map(|(_, waiter)| waiter.wake()).is_some();
-        if wake_one() && wake_one() {
-            ext::spread(wake_one);
-        }
+        unwind::postpone(|| {
+            let mut wakes_left = WOKEN_AT_ONCE;
+            for (priority, mut waiters) in Priority::ALL.into_iter().zip(others) {
+                while wakes_left > 0
+                    && let Some((_, waiter)) = waiters.pop_first()
+                {
+                    wakes_left -= 1;
+                    waiter.wake();
+                }
+                if !waiters.is_empty() {
+                    ext::defer_shared(priority, move || waiters.pop_first().map(|(_, waiter)| waiter.wake()).is_some());
+                }
+            }
+            if let Some(first) = first {
+                first.wake();
+            }
+        });
     }
 
     /// The value, if the caller has the slot to itself and nothing unusual has happened.
@@ -144,7 +179,11 @@ impl<R> Slot<R> {
         }
         waker = match key {
             FIRST => std::mem::replace(&mut state.first_waiter, waker),
-            _ => waker.and_then(|waker| state.rare().other_waiters.insert(key, waker)),
+            _ => {
+                let earlier = state.rare().remove_waiter(key);
+                state.rare().other_waiters[ext::current_priority() as usize].extend(waker.map(|waker| (key, waker)));
+                earlier
+            }
         };
         drop((state, waker));
         Poll::Pending
@@ -155,7 +194,7 @@ impl<R> Slot<R> {
     }
 
     pub(super) fn forget_waiter(&self, key: u64) {
-        let _waker = self.state.lock().rare().other_waiters.remove(&key);
+        let _waker = self.state.lock().rare().remove_waiter(key);
     }
 
     pub(super) fn share(&self)

@@ -7,7 +7,7 @@ use parking::Parker;
 use super::crew::Crew;
 use super::{Cores, worker};
 use crate::kernel::ext::{self, Home};
-use crate::platform::{Lock, spawn_thread};
+use crate::platform::{Lock, spawn_thread, unwind};
 use crate::{Executor, ExecutorBuilder};
 
 /// A simulation must not depend on the machine.
@@ -92,10 +92,8 @@ impl CoresBuilder {
             let news = Arc::new(Lock::new(None));
             let (told, unparker) = (news.clone(), waiter.unparker());
             let run = move || {
-                let build =
-                    std::panic::AssertUnwindSafe(|| pin(index).map(|()| options(index, Executor::builder()).build()));
-                let built = std::panic::catch_unwind(build)
-                    .unwrap_or_else(|_| Err(io::Error::other("a core's options panicked")));
+                let mut built = Err(io::Error::other("a core's options panicked"));
+                unwind::ignore(|| built = pin(index).map(|()| options(index, Executor::builder()).build()));
                 let (executor, outcome) = match built {
                     Ok(executor) => {
                         crew.cores[index].home.get_or_init(|| Home::of(&executor.spawner()));

@@ -10,12 +10,12 @@ use std::time::Duration;
 use std::{fmt, io};
 
 pub use builder::CoresBuilder;
-use crew::{Crew, Placement};
+use crew::{BehindEarlierWork, Crew, Placement};
 
 use crate::inspect::{Snapshot, State};
-use crate::kernel::ext;
+use crate::kernel::ext::{self, Placer};
 use crate::platform::JoinHandle;
-use crate::{Builder, Instant, JoinError, Priority, SendHandle, SendSpawner};
+use crate::{Builder, Instant, JoinError, Priority, SendHandle, SendSpawner, Spawner};
 
 /// How often a shutdown asks the cores whether they are done.
 const SHUTDOWN_POLL: Duration = Duration::from_millis(1);
@@ -23,7 +23,8 @@ const SHUTDOWN_POLL: Duration = Duration::from_millis(1);
 /// A thread and an executor for each core. Not on wasm.
 ///
 /// A host need never block on it: it can poll a [`SendHandle`], or await one from a fiber of its own.
-/// Dropping it cancels its fibers, and waits until their destructors have run.
+/// Dropping it cancels its fibers, and waits until their destructors have run, children's first on whichever core.
+/// One of its own fibers can drop it too, but does not wait.
 ///
 /// ```
 /// use fiberize::cores::Cores;
@@ -108,8 +109,10 @@ impl Cores {
     /// The fibers of every core, each core's as they were between two of its turns.
     pub fn snapshot(&self) -> SendHandle<Snapshot> {
         let options = || Builder::new().name("snapshot").priority(Priority::High);
-        let spawners = self.spawners[..self.crew.cores.len().max(1)].to_vec();
-        options().spawn_via(&self.spawners[0], async move || {
+        let in_order = |core: &crew::Core| ext::spawner_through(Arc::new(BehindEarlierWork(core.home().clone())));
+        let spawners =
+            if self.is_simulated() { vec![self.spawner()] } else { self.crew.cores.iter().map(in_order).collect() };
+        options().spawn_via(&spawners[0].clone(), async move || {
             let (mut whole, me) = (crate::spawner().snapshot(), crate::current().id());
             whole.fibers.retain(|fiber| fiber.id != me);
             for core in &spawners[1..] {
@@ -139,7 +142,7 @@ impl Cores {
         let mut earlier = None;
         loop {
             let counts = self.fiber_counts(|| left().max(SHUTDOWN_POLL * 100)).ok_or(Unfinished(()))?;
-            if counts.iter().any(|&(_, alive)| alive > 0) {
+            if counts.iter().any(|&(_, has_work)| has_work) {
                 (!left().is_zero()).then(|| std::thread::sleep(SHUTDOWN_POLL.min(left()))).ok_or(Unfinished(()))?;
             } else if earlier.replace(counts.clone()) == Some(counts) {
                 return Ok(());
@@ -148,10 +151,11 @@ impl Cores {
     }
 
     /// `None` if a core does not answer in time.
-    fn fiber_counts(&self, patience: impl Fn() -> Duration) -> Option<Vec<(u64, usize)>> {
+    fn fiber_counts(&self, patience: impl Fn() -> Duration) -> Option<Vec<(u64, bool)>> {
         let ask = |core: &crew::Core| {
             let (answer, answers) = mpsc::channel();
-            core.home().post(move |at| _ = answer.send(ext::fiber_counts(at)));
+            let count = Box::new(move |at: &Spawner| _ = answer.send(ext::fiber_counts(at)));
+            BehindEarlierWork(core.home().clone()).offer(Priority::High, count);
             answers.recv_timeout(patience()).ok()
         };
         self.crew.cores.iter().map(ask).collect()
@@ -170,9 +174,12 @@ impl Drop for Cores {
     fn drop(&mut self) {
         self.crew.is_stopping.store(true, Relaxed);
         self.crew.cores.iter().for_each(|core| _ = core.unparker.unpark());
-        let own_index = self.own_index();
-        let others = self.threads.drain(..).enumerate().filter(|&(index, _)| Some(index) != own_index);
-        others.for_each(|(_, thread)| _ = thread.join());
+        // One of these cores cannot wait for the others, which may be waiting for a fork that it has taken.
+        if self.own_index().is_none() {
+            for thread in self.threads.drain(..) {
+                _ = thread.join();
+            }
+        }
     }
 }
 

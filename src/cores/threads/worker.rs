@@ -1,6 +1,5 @@
 //! One core's loop: run a slice; when idle, find work, spin briefly, and sleep.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
@@ -10,7 +9,7 @@ use parking::Parker;
 
 use super::crew::{Core, Crew, OwnForks};
 use crate::kernel::ext::{self, Driver, Fork, Terms};
-use crate::platform::{park_for, spin_until};
+use crate::platform::{park_for, spin_until, unwind};
 use crate::{Executor, Spawner, Status};
 
 const SLICE: Duration = Duration::from_millis(1);
@@ -45,9 +44,20 @@ pub(super) fn work(crew: &Arc<Crew>, index: usize, parker: &Parker, mut executor
     };
     while !crew.is_stopping.load(Relaxed) {
         // A hook's panic has been printed, and has nowhere else to go.
-        _ = catch_unwind(AssertUnwindSafe(&mut round));
+        unwind::ignore(|| unwind::postpone(&mut round));
     }
     core.close();
+    ext::cancel_all(&at);
+    // A fiber whose fork another core has taken finishes only after that fork, so the inbox must stay open until then.
+    while driver.executor().fiber_count() > 0 {
+        unwind::ignore(|| {
+            let is_waiting = matches!(driver.run_for(SLICE, Terms::USUAL), Status::Waiting { .. });
+            if is_waiting && driver.poll_roused(&mut Context::from_waker(&unparker)).is_pending() {
+                parker.park();
+            }
+        });
+    }
+    unwind::discard(driver);
 }
 
 /// How a busy core gets round to the forks that nobody joins, without taking those that another core soon could.

@@ -8,7 +8,7 @@ use js_sys::Array;
 use wasm_bindgen::prelude::*;
 
 use crate::Status;
-use crate::host::lend::Recall;
+use crate::host::lend::end_loans_of_trap;
 use crate::kernel::ext::{Driver, Terms};
 
 #[wasm_bindgen]
@@ -28,14 +28,17 @@ pub(in crate::host) fn run_slice(driver: &mut Driver<'_>, budget: Duration, term
         return None;
     }
     keep_panic_messages();
-    // These do what the destructors that are skipped would have done.
-    let _restore = (driver.guard_thread(), Recall::to_here());
-    let (mut slice, mut outcome) = (|| driver.run_for(budget, terms), None);
-    if let Err(exception) = apply(&mut || outcome = Some(slice()), &JsValue::UNDEFINED, &Array::new()) {
-        let reason = LAST_PANIC.take().unwrap_or_else(|| "a fiber threw an exception, or panicked".into());
-        error(&format!("fiberize has stopped this executor: {reason}"), &exception);
-    }
-    outcome
+    end_loans_of_trap(|| {
+        driver.recover_from_trap(|driver| {
+            let mut outcome = None;
+            let mut slice = || outcome = Some(driver.run_for(budget, terms));
+            if let Err(exception) = apply(&mut slice, &JsValue::UNDEFINED, &Array::new()) {
+                let reason = LAST_PANIC.take().unwrap_or_else(|| "a fiber threw an exception, or panicked".into());
+                error(&format!("fiberize has stopped this executor: {reason}"), &exception);
+            }
+            outcome
+        })
+    })
 }
 
 fn keep_panic_messages() {

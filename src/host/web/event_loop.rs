@@ -3,13 +3,14 @@
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::rc::Rc;
-use std::task::{Poll, Waker};
+use std::task::Poll;
 use std::time::Duration;
 
 use js_sys::{Object, Reflect};
 use wasm_bindgen::prelude::*;
 
 pub(in crate::host) use super::abort::run_slice;
+use crate::platform::StoredWaker;
 
 /// Where there are no animation frames, a timer stands in for them.
 const FRAME: Duration = Duration::from_millis(16);
@@ -133,18 +134,20 @@ async fn called_back(request: impl FnOnce(&Callback) -> JsValue, withdraw: impl 
 #[derive(Clone, Default)]
 pub(super) struct Signal {
     value: Rc<Cell<Option<JsValue>>>,
-    waiter: Rc<Cell<Option<Waker>>>,
+    waiter: Rc<Cell<Option<StoredWaker>>>,
 }
 
 impl Signal {
     pub(super) fn give(&self, value: JsValue) {
         self.value.set(Some(value));
-        self.waiter.take().into_iter().for_each(Waker::wake);
+        if let Some(waiter) = self.waiter.take() {
+            waiter.wake();
+        }
     }
 
     pub(super) async fn wait(&self) -> JsValue {
         poll_fn(|cx| {
-            self.waiter.set(Some(cx.waker().clone()));
+            self.waiter.set(Some(StoredWaker::new(cx.waker())));
             self.value.take().map_or(Poll::Pending, Poll::Ready)
         })
         .await

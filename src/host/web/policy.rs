@@ -68,7 +68,7 @@ impl Policy {
             Self::EachFrame { budget, when_hidden } => serve_each_frame(&mut driver, budget, when_hidden).await,
             Self::Fastest { budget } => {
                 turn().await;
-                return drive::serve(driver, budget).await;
+                return drive::serve(&mut driver, budget).await;
             }
         };
         pending().await

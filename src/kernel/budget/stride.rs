@@ -1,7 +1,7 @@
 //! How many steps may pass between two readings of the clock.
 //!
 //! A reading costs as much as twenty checkpoints, so the stride grows while steps are cheap. Steps can turn dear in
-//! the middle of a long stride, so it is long only while the alarm stands ready to cut it short.
+//! the middle of a long stride, so it is long only while an alarm that has been punctual stands ready to cut it short.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -69,18 +69,32 @@ impl Stride {
             }
             self.alarm = Alarm::set((deadline - ALARM_LEAD).min(now + ALARM_HORIZON), meter.clone().into());
         }
-        if self.alarm.is_some() { GUARDED_STRIDE } else { self.limit_without_alarm }
+        if self.alarm.as_ref().is_some_and(Alarm::is_punctual) { GUARDED_STRIDE } else { self.limit_without_alarm }
     }
 }
 
-#[cfg(all(test, not(target_family = "wasm")))]
+#[cfg(all(test, not(any(loom, target_family = "wasm"))))]
 mod tests {
     use std::task::Wake;
 
     use super::*;
+    use crate::platform::alarm_tests;
+
+    #[test]
+    fn an_alarm_whose_waits_are_late_leaves_the_stride_as_short_as_no_alarm_does() {
+        alarm_tests::make_timed_waits_endless();
+        let now = Instant::now();
+        let mut stride = Stride::new(Some(Arc::new(Meter::new())), 32);
+        for _ in 0..100 {
+            stride.adapt(1, Duration::from_nanos(1), now, Some(now + Duration::from_secs(1)));
+        }
+        assert!(stride.alarm.is_some());
+        assert_eq!(stride.steps(), 32);
+    }
 
     #[test]
     fn the_alarm_is_set_again_until_the_deadline_is_near() {
+        alarm_tests::pretend_to_be_punctual();
         // So far off that only the test rings the alarm.
         let (meter, now) = (Arc::new(Meter::new()), Instant::now() + Duration::from_secs(3600));
         let mut stride = Stride::new(Some(meter.clone()), 32);

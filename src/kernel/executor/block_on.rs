@@ -1,15 +1,16 @@
 //! The one driver that blocks its thread.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::resume_unwind;
 use std::pin::pin;
+use std::task::Waker;
 use std::time::Duration;
 
 use parking::Parker;
 
 use super::turn::Root;
 use super::{Executor, Status, Terms};
-use crate::kernel::fiber::{Body, Builder, Claim, JoinError, Stage};
-use crate::platform::park_for;
+use crate::kernel::fiber::{Body, Builder, Claim, Coroutine, JoinError, Stage};
+use crate::platform::{park_for, unwind};
 
 /// No host waits for these slices. They have a deadline so that the alarm keeps turns fair and timers punctual.
 const SLICE: Duration = Duration::from_millis(10);
@@ -49,33 +50,36 @@ impl Executor {
     pub fn block_on<F: Future>(&mut self, root: F) -> F::Output {
         let kernel = self.runner.kernel.clone();
         let mut stage = pin!(Stage::Running { future: root });
-        let claim = Claim::start(&kernel, None, &mut Builder::new().used_here(), None);
+        let claim = Claim::start(kernel.clone(), None, &mut Builder::new().used_here(), None);
         let parker = Parker::new();
-        kernel.inbox.set_driver(Some(parker.unparker().into()));
+        kernel.inbox.set_driver(Some(Waker::from(parker.unparker()).into()));
 
         let mut hook_panic = None;
-        while !claim.is_finished() || kernel.has_failures_to_report() {
-            let slice = catch_unwind(AssertUnwindSafe(|| {
+        // Other threads may be waiting on deferred work, and the host may never run another slice.
+        while !claim.is_finished() || kernel.has_deferred_work() {
+            let slice = unwind::catch(|| {
+                if claim.is_finished() {
+                    return self.runner.run_for(SLICE, Terms::CLEAN_UP, None);
+                }
                 self.runner.run_for(SLICE, Terms::USUAL, Some(Root { coroutine: stage.as_mut(), claim: &claim }))
-            }));
+            });
             match (slice, self.runner.nap) {
                 (Ok(Status::Waiting { .. }), Some(nap)) if !claim.is_finished() => park_for(&parker, nap),
                 (Ok(Status::Waiting { .. }), None) if !claim.is_finished() => parker.park(),
                 (Ok(_), _) => {}
                 (Err(payload), _) => {
-                    hook_panic.get_or_insert(payload);
+                    hook_panic.get_or_insert(unwind::Contained::new(payload));
                     claim.cancel_quietly();
                 }
             }
         }
-        // Other threads may be waiting on these, and the host may never run another slice.
-        while let Err(payload) = catch_unwind(AssertUnwindSafe(|| kernel.finish_chores())) {
-            hook_panic.get_or_insert(payload);
+        if let Err(payload) = unwind::catch(|| kernel.dismiss_driver()) {
+            hook_panic.get_or_insert(unwind::Contained::new(payload));
         }
-        let dismissal = catch_unwind(AssertUnwindSafe(|| kernel.dismiss_driver()));
 
-        if let Some(payload) = hook_panic.or(dismissal.err()) {
-            resume_unwind(payload);
+        if let Some(payload) = hook_panic {
+            unwind::ignore(|| stage.as_mut().clear());
+            resume_unwind(payload.into_inner());
         }
         match claim.spend() {
             Ok(_) => stage.output(),

@@ -8,7 +8,6 @@ mod runner;
 mod turn;
 
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -16,13 +15,14 @@ use std::time::Duration;
 pub use block_on::block_on;
 pub use builder::ExecutorBuilder;
 pub use counters::Counters;
-use runner::Runner;
+use runner::{Deadline, Runner};
 pub(crate) use runner::{Terms, Turns};
 
 use super::context;
 use super::fiber::{JoinHandle, SendSpawner, Spawner, print_failure};
 use super::state::{Kernel, Phase};
 use crate::platform::Instant;
+use crate::platform::unwind::{self, Contained};
 
 /// Runs fibers on the calling thread, a slice of time at a time.
 ///
@@ -98,11 +98,10 @@ impl Executor {
     /// progress, even if the deadline has passed.
     ///
     /// # Panics
-    /// If a hook or another crate's waker does. The executor stays usable, as after [`Status::OutOfTime`].
-    /// A fiber's panic goes to its handle instead.
+    /// With the first panic of a hook, a clock, an observer or another crate's waker, once the slice is over. Nothing
+    /// is lost, and the executor stays usable, as after [`Status::OutOfTime`]. A fiber's panic goes to its handle instead.
     pub fn run_until(&mut self, deadline: Instant) -> Status {
-        let now = self.runner.kernel.host.clock.now();
-        self.runner.run_slice(now, Some(deadline), Terms::USUAL, None)
+        self.runner.run_slice(Deadline::At(deadline), Terms::USUAL, None)
     }
 
     /// As [`run_until`](Self::run_until), with a deadline `budget` from now.
@@ -160,7 +159,6 @@ impl fmt::Debug for Executor {
 impl Drop for Executor {
     fn drop(&mut self) {
         let kernel = &self.runner.kernel;
-        kernel.inbox.close();
         kernel.close();
         wind_down(kernel);
         context::move_out(kernel);
@@ -168,7 +166,8 @@ impl Drop for Executor {
         // The hook may own a spawner, and so the kernel. It is kept only if a handle may yet need it.
         let has_unread_failure = kernel.records.all().iter().any(|fiber| fiber.has_failed());
         if !has_unread_failure && let Ok(mut hook) = kernel.host.on_failure.try_borrow_mut() {
-            *hook = Box::new(print_failure);
+            let _dropped_once_it_is_free = std::mem::replace(&mut *hook, Contained::new(Box::new(print_failure)));
+            drop(hook);
         }
     }
 }
@@ -181,7 +180,7 @@ pub(super) fn wind_down(kernel: &Rc<Kernel>) {
     let mut runner = Runner::new(kernel.clone());
     // A hook's panic has been printed already, and must not keep destructors from running.
     loop {
-        _ = catch_unwind(AssertUnwindSafe(|| runner.run_for(Duration::MAX, Terms::USUAL, None)));
+        unwind::ignore(|| _ = runner.run_for(Duration::MAX, Terms::USUAL, None));
         if kernel.host.phase.get() == Phase::Asleep && kernel.alive() == 0 {
             break;
         }

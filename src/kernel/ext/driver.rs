@@ -4,6 +4,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use crate::kernel::executor::{Executor, Status, Terms};
+use crate::platform::StoredWaker;
 
 /// While it lives, it is what the executor rouses.
 pub(crate) struct Driver<'a>(&'a mut Executor);
@@ -27,10 +28,18 @@ impl<'a> Driver<'a> {
         self.0.runner.kernel.host.phase.get() == crate::kernel::state::Phase::InSlice
     }
 
-    /// When dropped, puts back what the thread is running now, even if a slice is cut off meanwhile.
+    /// Runs `slice`. If that says by `None` that it has trapped, this does what its skipped destructors would have.
     #[cfg(target_family = "wasm")]
-    pub(crate) fn guard_thread(&self) -> impl Sized + use<> {
-        (crate::kernel::context::Entered::new(&self.0.runner.kernel), crate::kernel::segment::Borrowing::begin())
+    pub(crate) fn recover_from_trap<T>(&mut self, slice: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let _borrowing = crate::kernel::segment::Borrowing::begin();
+        let outcome = crate::platform::unwind::survive_trap(|| slice(self));
+        crate::kernel::context::leave(&self.0.runner.kernel);
+        outcome
+    }
+
+    /// Whether work that has been put off is unfinished. Slices on `Terms::CLEAN_UP` finish it.
+    pub(crate) fn has_deferred_work(&self) -> bool {
+        self.0.runner.kernel.has_deferred_work()
     }
 
     /// After `Waiting` or `Done`: how long to sleep, in real time, unless roused first.
@@ -45,7 +54,7 @@ impl<'a> Driver<'a> {
 
     pub(crate) fn poll_roused(&self, cx: &mut Context<'_>) -> Poll<()> {
         let inbox = &self.0.runner.kernel.inbox;
-        inbox.set_driver(Some(cx.waker().clone()));
+        inbox.set_driver(Some(StoredWaker::new(cx.waker())));
         if inbox.is_asleep() { Poll::Pending } else { Poll::Ready(()) }
     }
 }

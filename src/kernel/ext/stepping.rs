@@ -8,14 +8,14 @@ pub(crate) fn mark_simulated(at: &Spawner) {
 
 /// The running executor, if it is a simulator's.
 pub(crate) fn simulator() -> Option<SendSpawner> {
-    context::with_kernel(|kernel| kernel.host.is_simulated.get().then(|| SendSpawner::of(kernel)))?
+    context::active().filter(|kernel| kernel.host.is_simulated.get()).map(|kernel| SendSpawner::of(&kernel))
 }
 
 /// Whether the executor has something to do besides giving turns.
 pub(crate) fn has_own_work(at: &Spawner) -> bool {
     let kernel = &at.kernel;
-    let timer_is_due = kernel.timers.borrow().next_due().is_some_and(|due| due <= kernel.host.timer_clock().now());
-    kernel.has_own_work() || kernel.inbox.has_letters() || timer_is_due
+    let timer_is_due = kernel.next_timer().is_some_and(|due| due <= kernel.timer_now());
+    !kernel.with_own_work().is_empty() || kernel.inbox.has_letters() || timer_is_due
 }
 
 /// The fibers that could take a turn, in the order of the run queue.

@@ -4,27 +4,28 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::task::{Poll, Waker};
 
+use crate::kernel::Priority;
 use crate::kernel::context::{self, START_A_FIBER};
-use crate::kernel::state::{Frame, Kernel, TimerKey, Timers, Waiter};
-use crate::platform::Instant;
+use crate::kernel::state::{Backlog, Frame, Kernel, TimerKey, Timers, Waiter};
+use crate::platform::{Instant, StoredWaker};
 
-/// The time that the running fiber's timers follow.
+/// The time that the running fiber's timers follow. `None` outside a fiber, and if the clock panics.
 pub(crate) fn timer_now() -> Option<Instant> {
-    context::with_running(|kernel, _| kernel.host.timer_clock().now())
+    context::with_running(|kernel, _| kernel.try_read(kernel.host.timer_clock()))?
 }
 
-/// As `timer_now`.
+/// The time that the running fiber's timers follow.
 ///
 /// # Panics
 /// Outside a fiber, with a message that begins with `what` happened.
 #[track_caller]
 pub(crate) fn require_timer_now(what: &str) -> Instant {
-    context::in_fiber(what, START_A_FIBER, |kernel, _| kernel.host.timer_clock().now())
+    context::in_fiber(what, START_A_FIBER, |kernel, _| kernel.timer_now())
 }
 
 /// The time that the running fiber's deadlines follow.
 pub(crate) fn clock_now() -> Instant {
-    context::in_fiber("the clock was read", START_A_FIBER, |kernel, _| kernel.host.clock.now())
+    context::in_fiber("the clock was read", START_A_FIBER, |kernel, _| kernel.now())
 }
 
 #[track_caller]
@@ -32,22 +33,34 @@ pub(crate) fn running_frame() -> Frame {
     context::in_fiber("`next_frame` was awaited", START_A_FIBER, |kernel, _| kernel.frame.get())
 }
 
-/// A place in a timer store of whichever executor polled it last. `D` must not change between polls.
+/// A place among the timers of whichever fiber polled it last. `D` must not change between polls.
 pub(crate) struct Timer<D: Ord + Copy>(Option<Entry<D>>);
 
 struct Entry<D: Ord + Copy> {
     kernel: Rc<Kernel>,
+    priority: Priority,
     store: Store<D>,
     key: TimerKey<D>,
 }
 
-type Store<D> = fn(&Kernel) -> &RefCell<Timers<D>>;
+type Store<D> = fn(&Backlog) -> &RefCell<Timers<D>>;
 
 impl Timer<Instant> {
     /// Ready once the running fiber's clock has reached `due`.
     #[track_caller]
     pub(crate) fn poll(&mut self, due: Instant, waker: &Waker) -> Poll<()> {
-        self.poll_in(|kernel| &kernel.timers, due, |kernel| kernel.host.timer_clock().now() >= due, waker)
+        self.poll_in(|backlog| &backlog.timers, due, |kernel| kernel.timer_now() >= due, waker)
+    }
+
+    /// As `poll`, but only once every earlier timer of the same priority has fired too.
+    #[track_caller]
+    pub(crate) fn poll_in_order(&mut self, due: Instant, waker: &Waker) -> Poll<()> {
+        let has_come = |kernel: &Kernel| {
+            let is_first =
+                || kernel.backlog(kernel.queue.serving()).timers.borrow().next_due().is_none_or(|first| first >= due);
+            kernel.timer_now() >= due && is_first()
+        };
+        self.poll_in(|backlog| &backlog.timers, due, has_come, waker)
     }
 }
 
@@ -55,7 +68,7 @@ impl Timer<Frame> {
     /// Ready once `frame` is over.
     #[track_caller]
     pub(crate) fn poll(&mut self, frame: Frame, waker: &Waker) -> Poll<()> {
-        self.poll_in(|kernel| &kernel.frame_waiters, frame, |kernel| kernel.frame.get() != frame, waker)
+        self.poll_in(|backlog| &backlog.frame_waiters, frame, |kernel| kernel.frame.get() != frame, waker)
     }
 }
 
@@ -66,27 +79,34 @@ impl<D: Ord + Copy> Timer<D> {
 
     #[track_caller]
     fn poll_in(&mut self, store: Store<D>, due: D, has_come: impl FnOnce(&Kernel) -> bool, waker: &Waker) -> Poll<()> {
-        let kernel = context::in_fiber("a timer was awaited", START_A_FIBER, |kernel, _| kernel.clone());
+        let (kernel, _) = context::require_fiber("a timer was awaited", START_A_FIBER);
         if has_come(&kernel) {
             self.0 = None;
             return Poll::Ready(());
         }
-        self.0.take_if(|entry| !Rc::ptr_eq(&entry.kernel, &kernel));
-        let Entry { kernel, key, .. } = self.0.get_or_insert_with(|| {
-            let key = store(&kernel).borrow_mut().new_key(due);
-            Entry { kernel, store, key }
-        });
-        let waiter = match context::fiber_woken_by(waker) {
+        let waiter = match kernel.running_with_waker(waker.data()) {
             Some(fiber) => Waiter::Fiber(fiber.downgrade()),
-            None => Waiter::Waker(waker.clone()),
+            None => Waiter::Waker(StoredWaker::new(waker)),
         };
-        let _replaced = store(kernel).borrow_mut().set(*key, waiter);
+        let priority = kernel.queue.serving();
+        self.0.take_if(|entry| !Rc::ptr_eq(&entry.kernel, &kernel) || entry.priority != priority);
+        let entry = self.0.get_or_insert_with(|| {
+            let key = store(kernel.backlog(priority)).borrow_mut().new_key(due);
+            Entry { kernel, priority, store, key }
+        });
+        let _replaced = entry.timers().borrow_mut().set(entry.key, waiter);
         Poll::Pending
+    }
+}
+
+impl<D: Ord + Copy> Entry<D> {
+    fn timers(&self) -> &RefCell<Timers<D>> {
+        (self.store)(self.kernel.backlog(self.priority))
     }
 }
 
 impl<D: Ord + Copy> Drop for Entry<D> {
     fn drop(&mut self) {
-        let _waiter = (self.store)(&self.kernel).borrow_mut().cancel(self.key);
+        let _waiter = self.timers().borrow_mut().cancel(self.key);
     }
 }

@@ -14,6 +14,9 @@ pub(in crate::kernel) trait Coroutine {
 
     /// Drops the code's state, or its output.
     fn clear(self: Pin<&mut Self>);
+
+    /// Whether it holds code or an output that has a destructor.
+    fn needs_drop(&self) -> bool;
 }
 
 /// A coroutine that the kernel owns. Its outcome leaves by one of these two ways.
@@ -56,6 +59,14 @@ impl<F: Future> Coroutine for Stage<F> {
 
     fn clear(mut self: Pin<&mut Self>) {
         self.set(Self::Empty);
+    }
+
+    fn needs_drop(&self) -> bool {
+        match self {
+            Self::Running { .. } => std::mem::needs_drop::<F>(),
+            Self::Returned { .. } => std::mem::needs_drop::<F::Output>(),
+            Self::Empty => false,
+        }
     }
 }
 

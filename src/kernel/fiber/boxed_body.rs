@@ -29,6 +29,7 @@ struct Block<B> {
 struct Methods {
     resume: unsafe fn(Erased, &mut Context<'_>) -> Poll<()>,
     clear: unsafe fn(Erased),
+    needs_drop: unsafe fn(Erased) -> bool,
     steer: unsafe fn(Erased, Requests) -> Option<Fiber>,
     /// Its second argument points to room for a `B::Output`, which it fills unless it panics.
     into_output: unsafe fn(Erased, NonNull<()>),
@@ -42,6 +43,7 @@ impl<B: Body> Block<B> {
         Methods {
             resume: |block, cx| Self::body(block).resume(cx),
             clear: |block| Self::body(block).clear(),
+            needs_drop: |block| block.cast::<Self>().as_ref().body.needs_drop(),
             steer: |block, wish| Self::body(block).steer(wish),
             into_output: |block, place| {
                 place.cast().write(Self::body(block).output());
@@ -114,6 +116,11 @@ impl Coroutine for BoxedBody {
     fn clear(self: Pin<&mut Self>) {
         // SAFETY: rule TYPED.
         unsafe { (self.methods().clear)(self.0) }
+    }
+
+    fn needs_drop(&self) -> bool {
+        // SAFETY: rule TYPED.
+        unsafe { (self.methods().needs_drop)(self.0) }
     }
 }
 

@@ -16,6 +16,61 @@ pub enum Priority {
     Low,
 }
 
+impl Priority {
+    /// Highest first.
+    pub(crate) const ALL: [Self; 3] = [Self::High, Self::Normal, Self::Low];
+}
+
+/// A set of priorities.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(in crate::kernel) struct Priorities(u8);
+
+impl Priorities {
+    /// The bits that a set can have.
+    pub(in crate::kernel) const MASK: u8 = 0b111;
+
+    pub(in crate::kernel) fn bit_of(priority: Priority) -> u8 {
+        1 << priority as u8
+    }
+
+    pub(in crate::kernel) fn from_bits(bits: u8) -> Self {
+        Self(bits & Self::MASK)
+    }
+
+    pub(in crate::kernel) fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub(in crate::kernel) fn contains(self, priority: Priority) -> bool {
+        self.0 & Self::bit_of(priority) != 0
+    }
+
+    pub(in crate::kernel) fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    /// Those of them that are higher than `priority`.
+    pub(in crate::kernel) fn above(self, priority: Priority) -> Self {
+        Self(self.0 & (Self::bit_of(priority) - 1))
+    }
+
+    /// Those of them that are no lower than `priority`.
+    pub(in crate::kernel) fn down_to(self, priority: Priority) -> Self {
+        Self(self.0 & (2 * Self::bit_of(priority) - 1))
+    }
+
+    /// Highest first.
+    pub(in crate::kernel) fn iter(self) -> impl Iterator<Item = Priority> {
+        Priority::ALL.into_iter().filter(move |&priority| self.contains(priority))
+    }
+}
+
+impl FromIterator<Priority> for Priorities {
+    fn from_iter<I: IntoIterator<Item = Priority>>(priorities: I) -> Self {
+        Self(priorities.into_iter().fold(0, |bits, priority| bits | Self::bit_of(priority)))
+    }
+}
+
 /// Options for a new fiber.
 ///
 /// ```
@@ -50,6 +105,11 @@ pub(crate) struct Origin {
 impl Origin {
     pub(crate) fn at(self, site: &'static Location<'static>) -> Self {
         Self { site, ..self }
+    }
+
+    /// The priority that a root fiber with these options has.
+    pub(crate) fn root_priority(&self) -> Priority {
+        self.options.as_ref().and_then(|options| options.priority).unwrap_or_default()
     }
 }
 

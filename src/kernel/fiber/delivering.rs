@@ -67,6 +67,10 @@ impl<F: Future, R> Coroutine for Delivering<F, R> {
     fn clear(self: Pin<&mut Self>) {
         self.project().stage.clear();
     }
+
+    fn needs_drop(&self) -> bool {
+        self.stage.needs_drop()
+    }
 }
 
 impl<F: Future, R: FnOnce(Result<F::Output, JoinError>, Epitaph)> Body for Delivering<F, R> {

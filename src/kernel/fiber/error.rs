@@ -4,6 +4,7 @@ use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 
 use super::Fiber;
+use crate::platform::unwind::{Contained, Payload};
 
 /// Why a fiber gave no result.
 #[derive(Debug)]
@@ -18,7 +19,7 @@ pub enum JoinError {
 }
 
 impl JoinError {
-    pub(crate) fn from_panic(payload: Box<dyn Any + Send>) -> Self {
+    pub(crate) fn from_panic(payload: Payload) -> Self {
         Self::Panicked(Panic::new(payload))
     }
 }
@@ -41,14 +42,14 @@ pub struct Panic(Box<Caught>);
 struct Caught {
     message: String,
     /// Never locked: the mutex only makes the error `Sync`.
-    payload: Mutex<Box<dyn Any + Send>>,
+    payload: Mutex<Contained<Payload>>,
 }
 
 impl Panic {
-    fn new(payload: Box<dyn Any + Send>) -> Self {
+    fn new(payload: Payload) -> Self {
         let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
         let message = text.unwrap_or("(a payload that is not a string)").to_owned();
-        Self(Box::new(Caught { message, payload: Mutex::new(payload) }))
+        Self(Box::new(Caught { message, payload: Mutex::new(Contained::new(payload)) }))
     }
 
     /// The text given to `panic!`, or a note that the payload is something else.
@@ -58,7 +59,7 @@ impl Panic {
 
     /// The payload, as [`std::panic::resume_unwind`] takes it.
     pub fn into_payload(self) -> Box<dyn Any + Send> {
-        self.0.payload.into_inner().unwrap_or_else(PoisonError::into_inner)
+        self.0.payload.into_inner().unwrap_or_else(PoisonError::into_inner).into_inner()
     }
 }
 

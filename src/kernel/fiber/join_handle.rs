@@ -11,12 +11,15 @@ use super::{BoxedBody, Builder, Fiber, JoinError, Origin, Stage};
 use crate::kernel::record::{FiberRef, Flags};
 use crate::kernel::state::Kernel;
 use crate::kernel::{Answer, Call, Syscall, Toll, context, dispatch, ext};
+use crate::platform::StoredWaker;
 
 pub(super) const RESULT_WAS_TAKEN: &str =
     "a fiber's handle was polled after its result was taken; keep the result from the first `await` or `try_join`";
 
 /// A fiber that can be waited for.
 pub(crate) trait Joinable {
+    fn is_finished(&self) -> bool;
+
     fn finished_or_wait(&self, waker: &Waker) -> Answer;
 }
 
@@ -51,13 +54,13 @@ impl<T> Child<T> {
 
     #[inline]
     pub(super) fn start_as_root(mut self, kernel: &Rc<Kernel>) -> JoinHandle<T> {
-        JoinHandle { claim: self.offspring.start_on(kernel, None), output: PhantomData }
+        JoinHandle { claim: self.offspring.start_on(kernel.clone(), None), output: PhantomData }
     }
 }
 
 impl Offspring {
     #[inline(always)]
-    pub(in crate::kernel) fn start_on(&mut self, kernel: &Rc<Kernel>, caller: Option<FiberRef>) -> Claim {
+    pub(in crate::kernel) fn start_on(&mut self, kernel: Rc<Kernel>, caller: Option<FiberRef>) -> Claim {
         let body = self.body.take().expect("a `spawn` was polled after it had finished; make a new one for each fiber");
         Claim::start(kernel, Some(body), &mut self.origin, caller)
     }
@@ -72,12 +75,12 @@ pub(crate) struct Claim {
 impl Claim {
     #[inline(always)]
     pub(in crate::kernel) fn start(
-        kernel: &Rc<Kernel>,
+        kernel: Rc<Kernel>,
         body: Option<BoxedBody>,
         origin: &mut Origin,
         caller: Option<FiberRef>,
     ) -> Self {
-        Self { fiber: kernel.spawn(body, origin, caller, Flags::CLAIMED), kernel: kernel.clone() }
+        Self { fiber: kernel.spawn(body, origin, caller, Flags::CLAIMED), kernel }
     }
 
     #[inline]
@@ -112,19 +115,42 @@ impl Claim {
         self.fiber.take_error()
     }
 
+    /// The toll of the handle's `join`, which is kept in the record so that the handle is two words.
+    #[inline(always)]
+    fn take_toll(&self) -> Toll {
+        if self.fiber.is(Flags::JOIN_IS_PAID) { self.take_paid_toll() } else { Toll::default() }
+    }
+
+    #[inline]
+    fn take_paid_toll(&self) -> Toll {
+        self.fiber.peek_extra(|extra| extra.join_toll.take()).unwrap_or_else(Toll::suspended)
+    }
+
+    #[inline(never)]
+    fn keep_toll(&self, toll: Toll) {
+        self.fiber.mark(Flags::JOIN_IS_PAID);
+        if let Some(toll) = toll.keep_if_overdue() {
+            self.fiber.extra(|extra| extra.join_toll = Some(toll));
+        }
+    }
+
     #[inline(never)]
     fn wait(&self, waker: &Waker) -> Answer {
         let is_own = context::running() == Some(self.fiber);
         assert!(!is_own, "a fiber cannot join itself; give its handle to another fiber");
         let joiner = context::fiber_woken_by(waker);
         let is_parent = joiner.is_some() && self.fiber.parent() == joiner;
-        self.kernel.set_joiner(self.fiber, is_parent, (!is_parent).then(|| waker.clone()));
+        self.kernel.set_joiner(self.fiber, is_parent, (!is_parent).then(|| StoredWaker::new(waker)));
         ext::note_wait(Call::Join);
         Answer::Suspend
     }
 }
 
 impl Joinable for Claim {
+    fn is_finished(&self) -> bool {
+        self.is_finished()
+    }
+
     #[inline]
     fn finished_or_wait(&self, waker: &Waker) -> Answer {
         if self.is_finished() { Answer::Resume } else { self.wait(waker) }
@@ -206,11 +232,10 @@ impl<T> Future for JoinHandle<T> {
     #[inline(always)]
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let fiber = self.claim.fiber;
-        let mut toll = Toll::resumed(fiber.is(Flags::JOIN_IS_PAID));
+        let mut toll = self.claim.take_toll();
         let answer = dispatch(Syscall::Join(&self.claim), &mut toll, cx.waker());
         if answer == Answer::Suspend {
-            fiber.mark(Flags::JOIN_IS_PAID);
+            self.claim.keep_toll(toll);
         }
         answer.then(|| self.take_result())
     }

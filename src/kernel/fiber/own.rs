@@ -59,7 +59,7 @@ pub fn reductions() -> u64 {
 #[track_caller]
 pub fn time_left() -> Duration {
     in_fiber("`time_left` was called", START_A_FIBER, |kernel, _| {
-        let now = kernel.host.clock.now();
+        let now = kernel.now();
         kernel.budget.deadline().map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(now))
     })
 }

@@ -8,6 +8,7 @@ use crate::kernel::context::{self, START_A_FIBER};
 use crate::kernel::record::{FiberRef, Flags, WeakRef};
 use crate::kernel::state::Kernel;
 use crate::kernel::{Answer, Call};
+use crate::platform::StoredWaker;
 
 /// One `park`'s place among the wakers that a permit wakes. A fiber's own waker needs none.
 // `drop` does all the dropping, so that the compiler finds it small enough to inline.
@@ -15,13 +16,17 @@ use crate::kernel::{Answer, Call};
 pub(crate) struct ParkTicket(ManuallyDrop<Option<Box<Entry>>>);
 
 struct Entry {
-    /// It keeps `fiber` readable.
-    _kernel: Rc<Kernel>,
+    kernel: Rc<Kernel>,
     fiber: WeakRef,
     ticket: u64,
 }
 
 impl ParkTicket {
+    /// Whether a `park` of the running fiber would finish.
+    pub(in crate::kernel) fn has_permit() -> bool {
+        context::running().is_some_and(|fiber| fiber.is(Flags::HAS_PERMIT))
+    }
+
     #[inline(always)]
     pub(in crate::kernel) fn take_permit_or_wait(&mut self, waker: &Waker) -> Answer {
         match context::fiber_woken_by(waker) {
@@ -32,15 +37,14 @@ impl ParkTicket {
 
     #[cold]
     fn take_permit_or_leave_waker(&mut self, waker: &Waker) -> Answer {
-        let (kernel, fiber) =
-            context::in_fiber("`park` was awaited", START_A_FIBER, |kernel, fiber| (kernel.clone(), fiber));
         // These two run foreign code, which must not get between the check for a permit and the wait for one.
         self.withdraw();
-        let waker = waker.clone();
+        let waker = StoredWaker::new(waker);
+        let (kernel, fiber) = context::require_fiber("`park` was awaited", START_A_FIBER);
         let answer = take_permit(fiber, Flags::PARKED_ELSEWHERE);
         if answer == Answer::Suspend {
             let ticket = kernel.add_parked(fiber, waker);
-            *self.0 = Some(Box::new(Entry { _kernel: kernel, fiber: fiber.downgrade(), ticket }));
+            *self.0 = Some(Box::new(Entry { kernel, fiber: fiber.downgrade(), ticket }));
         }
         answer
     }
@@ -48,7 +52,9 @@ impl ParkTicket {
     #[cold]
     fn withdraw(&mut self) {
         let Some(entry) = self.0.take() else { return };
-        let _waker = entry.fiber.upgrade().and_then(|fiber| fiber.extra(|extra| extra.parked.remove(&entry.ticket)));
+        if let Some(fiber) = entry.kernel.records.upgrade(entry.fiber) {
+            let _waker = fiber.extra(|extra| extra.parked.remove(&entry.ticket));
+        }
     }
 }
 

@@ -2,7 +2,7 @@ use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Builder, Child, JoinHandle, SendHandle};
+use super::{Builder, Child, JoinHandle, Priority, SendHandle};
 use crate::kernel::executor::wind_down;
 use crate::kernel::remote::{Errand, Home, Letter, Placer};
 use crate::kernel::state::Kernel;
@@ -83,10 +83,10 @@ impl SendSpawner {
     }
 
     /// Runs `errand` on one of its executors, between turns. If they are gone, it is dropped instead.
-    pub(crate) fn offer(&self, errand: Errand) {
+    pub(crate) fn offer(&self, priority: Priority, errand: Errand) {
         match &self.0 {
-            Target::One(home) => home.0.post(Letter::Errand(errand)),
-            Target::Several(placer) => placer.offer(errand),
+            Target::One(home) => home.0.post(priority, Letter::Errand(errand)),
+            Target::Several(placer) => placer.offer(priority, errand),
         }
     }
 

@@ -1,24 +1,29 @@
-//! An executor's queue of letters from other threads, and its sleep.
+//! An executor's queues of letters from other threads, one for each priority, and its sleep.
 //!
-//! No letter is missed. A sender pushes and then swaps `MAIL` into the state. The executor swaps `MAIL` out and then
-//! pops until the queue is empty, and it can fall asleep only from `AWAKE`. So either the executor's swap comes
-//! second, and it sees the letter; or the sender's does, which forbids the sleep or ends it. Only the swap that
-//! replaces `ASLEEP` calls the hooks, so they are called once per sleep.
+//! No letter is missed. A sender pushes and then sets its queue's bit in the state. The executor swaps the bits out
+//! and then pops until those queues are empty, and it can fall asleep only while no bit is set. So either the
+//! executor's swap comes second, and it sees the letter; or the sender's write does, which forbids the sleep or ends
+//! it. Only the write that sets `AWAKE` calls the hooks, so they are called once per sleep.
 
 use std::sync::Arc;
-use std::task::{Wake, Waker};
+use std::task::Wake;
 
 use super::Line;
 use crate::kernel::Spawner;
+use crate::kernel::fiber::{Priorities, Priority};
 use crate::platform::atomic::AtomicU8;
 use crate::platform::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::platform::{Lock, Queue};
+use crate::platform::unwind::{self, Contained};
+use crate::platform::{Lock, Queue, StoredWaker};
 
-const AWAKE: u8 = 0;
-const MAIL: u8 = 1;
-const ASLEEP: u8 = 2;
+/// The state is this, or has some of the bits below and those of `Priorities`.
+const ASLEEP: u8 = 0;
+/// The host needs no telling: it is running a slice, or has been told already.
+const AWAKE: u8 = 1 << 3;
+/// There is work that came with no letter.
+const ROUSED: u8 = 1 << 4;
 
-pub(in crate::kernel) type WakeHook = Box<dyn Fn() + Send + Sync>;
+pub(in crate::kernel) type WakeHook = Contained<Box<dyn Fn() + Send + Sync>>;
 pub(crate) type Errand = Box<dyn FnOnce(&Spawner) + Send>;
 
 pub(in crate::kernel) enum Letter {
@@ -29,70 +34,98 @@ pub(in crate::kernel) enum Letter {
 }
 
 pub(in crate::kernel) struct Inbox {
-    letters: Queue<Letter>,
+    letters: [Queue<Letter>; 3],
     state: AtomicU8,
     on_wake: Option<WakeHook>,
     /// Wakes the driver that is running the executor, such as `block_on`.
-    driver: Lock<Option<Waker>>,
+    driver: Lock<Option<Arc<StoredWaker>>>,
     /// The executor's place among those of its thread.
     pub(in crate::kernel) home: usize,
 }
 
 impl Inbox {
     pub(in crate::kernel) fn new(on_wake: Option<WakeHook>, home: usize) -> Self {
-        let (letters, state) = (Queue::unbounded(), AtomicU8::new(ASLEEP));
-        Self { letters, state, on_wake, driver: Lock::new(None), home }
+        let letters = Priority::ALL.map(|_| Queue::unbounded());
+        Self { letters, state: AtomicU8::new(ASLEEP), on_wake, driver: Lock::new(None), home }
     }
 
-    pub(in crate::kernel) fn post(&self, letter: Letter) {
-        if self.letters.push(letter).is_ok() {
-            self.rouse();
+    /// Queues `letter` behind the others of its priority.
+    pub(in crate::kernel) fn post(&self, priority: Priority, letter: Letter) {
+        match self.letters[priority as usize].push(letter) {
+            Ok(()) => _ = self.announce(Priorities::bit_of(priority)),
+            Err(refused) => unwind::discard(refused),
         }
     }
 
-    pub(in crate::kernel) fn rouse(&self) {
-        if self.state.swap(MAIL, Release) == ASLEEP && !self.letters.is_closed() {
+    /// Ends the executor's sleep. Returns false if `on_wake` was called and panicked.
+    pub(in crate::kernel) fn rouse(&self) -> bool {
+        self.announce(ROUSED)
+    }
+
+    fn announce(&self, news: u8) -> bool {
+        if self.state.fetch_or(AWAKE | news, Release) & AWAKE != 0 || self.letters[0].is_closed() {
+            return true;
+        }
+        unwind::postpone(|| {
             let driver = self.driver.lock().clone();
-            driver.into_iter().for_each(Waker::wake);
-            self.call_on_wake();
-        }
+            if let Some(driver) = driver {
+                driver.wake_by_ref();
+            }
+            let has_heard = self.call_on_wake();
+            if !has_heard {
+                // The next letter tries again.
+                self.state.fetch_and(!AWAKE, Relaxed);
+            }
+            has_heard
+        })
     }
 
-    pub(in crate::kernel) fn call_on_wake(&self) {
-        self.on_wake.iter().for_each(|hook| hook());
+    /// Returns false if the hook panics.
+    pub(in crate::kernel) fn call_on_wake(&self) -> bool {
+        self.on_wake.as_ref().is_none_or(|hook| unwind::call_out(&**hook).is_some())
     }
 
-    pub(in crate::kernel) fn set_driver(&self, driver: Option<Waker>) {
-        let _dropped_outside_the_lock = std::mem::replace(&mut *self.driver.lock(), driver);
+    pub(in crate::kernel) fn set_driver(&self, driver: Option<StoredWaker>) {
+        let _dropped_outside_the_lock = std::mem::replace(&mut *self.driver.lock(), driver.map(Arc::new));
     }
 
-    /// If it is true after `set_driver`, that driver will be woken: a sender that found no driver had swapped first.
+    /// If it is true after `set_driver`, that driver will be woken: a sender that found no driver had written first.
     pub(in crate::kernel) fn is_asleep(&self) -> bool {
         self.state.load(Relaxed) == ASLEEP
     }
 
     pub(in crate::kernel) fn has_letters(&self) -> bool {
-        !self.letters.is_empty()
+        Priority::ALL.into_iter().any(|priority| self.has_letters_for(priority))
     }
 
-    /// Ends the executor's sleep, if any. After `true`, it must pop until the queue is empty before it sleeps again.
-    pub(in crate::kernel) fn check(&self) -> bool {
-        self.state.load(Relaxed) != AWAKE && self.state.swap(AWAKE, Acquire) == MAIL
+    pub(in crate::kernel) fn has_letters_for(&self, priority: Priority) -> bool {
+        !self.letters[priority as usize].is_empty()
     }
 
-    pub(in crate::kernel) fn pop(&self) -> Option<Letter> {
-        self.letters.pop().ok()
+    /// Ends the executor's sleep, if any. It must pop the queues returned until they are empty before it sleeps again.
+    pub(in crate::kernel) fn check(&self) -> Priorities {
+        if self.state.load(Relaxed) == AWAKE {
+            return Priorities::default();
+        }
+        Priorities::from_bits(self.state.swap(AWAKE, Acquire))
     }
 
-    /// Fails if mail has come since the last `check`.
+    pub(in crate::kernel) fn pop(&self, priority: Priority) -> Option<Letter> {
+        self.letters[priority as usize].pop().ok()
+    }
+
+    /// Fails if there has been news since the last `check`.
     pub(in crate::kernel) fn try_sleep(&self) -> bool {
         self.state.compare_exchange(AWAKE, ASLEEP, Relaxed, Relaxed).is_ok()
     }
 
-    /// Refuses further letters, and calls no more hooks. Those already posted can still be popped.
+    /// Refuses further letters, and calls no more hooks. The next `check` names every queue, since a sender may have
+    /// pushed and not yet set its bit.
     pub(in crate::kernel) fn close(&self) {
-        self.letters.close();
-        self.state.swap(AWAKE, Acquire);
+        for queue in &self.letters {
+            queue.close();
+        }
+        self.state.fetch_or(AWAKE | Priorities::MASK, Relaxed);
     }
 }
 

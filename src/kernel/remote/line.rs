@@ -10,7 +10,7 @@ use std::task::{Wake, Waker};
 
 use super::{Inbox, Letter};
 use crate::kernel::context;
-use crate::kernel::fiber::Identity;
+use crate::kernel::fiber::{Identity, Priority};
 use crate::kernel::record::{FiberRef, Flags, SharedRef};
 use crate::kernel::state::Kernel;
 use crate::platform::atomic::AtomicU8;
@@ -58,6 +58,8 @@ pub(in crate::kernel) struct Line {
     /// Empty once the fiber has finished, and in a spare bell.
     fiber: SharedRef,
     pending: AtomicU8,
+    /// The queue for its letters, as an index of `Priority::ALL`. Any queue is right, so it orders no memory.
+    priority: std::sync::atomic::AtomicU8,
     /// Present in the line of a `Fiber`.
     pub(in crate::kernel) identity: Option<Box<Identity>>,
 }
@@ -69,7 +71,14 @@ impl Line {
         fiber: Option<FiberRef>,
         identity: Option<Box<Identity>>,
     ) -> Arc<Self> {
-        Arc::new(Self { inbox, fiber: SharedRef::new(fiber), pending: AtomicU8::new(0), identity })
+        // A spare bell can be rung before its fiber is known, and that may be a `High` one.
+        let priority = (fiber.map_or(Priority::High, |fiber| fiber.priority.get()) as u8).into();
+        Arc::new(Self { inbox, fiber: SharedRef::new(fiber), pending: AtomicU8::new(0), priority, identity })
+    }
+
+    /// Its fiber, if that is one of `kernel`'s and has not finished.
+    pub(in crate::kernel) fn resolve(&self, kernel: &Kernel) -> Option<FiberRef> {
+        if Arc::ptr_eq(&kernel.inbox, &self.inbox) { kernel.records.resolve(&self.fiber) } else { None }
     }
 
     pub(in crate::kernel) fn hang_up(&self) {
@@ -83,22 +92,44 @@ impl Line {
 
     #[inline]
     pub(in crate::kernel) fn request(self: &Arc<Self>, requests: Requests) {
-        if context::with_kernel(|kernel| self.request_from(kernel, requests)).is_none() {
+        if !self.try_request_in_slice(requests, |_| true) {
             self.request_from_afar(requests);
         }
     }
 
-    /// As `request`, during a slice of `kernel`.
+    /// As `request`, for a caller that must be a fiber.
+    ///
+    /// # Panics
+    /// If it is none, with a message made of `what` happened and the `remedy`.
     #[inline(always)]
-    pub(in crate::kernel) fn request_from(self: &Arc<Self>, kernel: &Kernel, requests: Requests) {
-        if Arc::ptr_eq(&kernel.inbox, &self.inbox)
-            && self.pending.load(Relaxed) == 0
-            && let Some(fiber) = kernel.records.resolve(&self.fiber)
-        {
-            kernel.serve(fiber, requests);
-        } else {
+    #[track_caller]
+    pub(in crate::kernel) fn request_from_fiber(self: &Arc<Self>, requests: Requests, what: &str, remedy: &str) {
+        if !self.try_request_in_slice(requests, |kernel| kernel.running().is_some()) {
+            if context::running().is_none() {
+                context::refuse(what, remedy);
+            }
             self.request_from_afar(requests);
         }
+    }
+
+    /// Serves the requests at once, if the fiber's own executor is the active one and `may_ask`.
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    fn try_request_in_slice(&self, requests: Requests, may_ask: fn(&Kernel) -> bool) -> bool {
+        // SAFETY: neither `may_ask` nor `serve` runs user code.
+        let served = unsafe {
+            context::with_uncounted(
+                #[inline(always)]
+                |kernel| {
+                    if !may_ask(kernel) || !Arc::ptr_eq(&kernel.inbox, &self.inbox) || self.pending.load(Relaxed) != 0 {
+                        return None;
+                    }
+                    kernel.serve(kernel.records.resolve(&self.fiber)?, requests);
+                    Some(())
+                },
+            )
+        };
+        served.is_some()
     }
 
     #[cold]
@@ -109,7 +140,7 @@ impl Line {
             self.serve_pending(&kernel);
         }
         // The spare bell, which has no fiber of its own, can be rung from a nested executor.
-        let borrower = || Some(context::turn_on(&kernel).filter(|&(_, waker)| waker == Arc::as_ptr(self).cast())?.0);
+        let borrower = || kernel.running_with_waker(Arc::as_ptr(self).cast());
         if let Some(fiber) = kernel.records.resolve(&self.fiber).or_else(borrower) {
             kernel.serve(fiber, requests);
         }
@@ -125,7 +156,7 @@ impl Line {
         // It writes even when nothing changes, to publish what this thread did before asking.
         let merge = |pending| Some(Requests::from_bits_retain(pending).then(requests).bits());
         if self.pending.fetch_update(Release, Relaxed, merge) == Ok(0) {
-            self.inbox.post(Letter::Requests(self.clone()));
+            self.inbox.post(Priority::ALL[usize::from(self.priority.load(Relaxed))], Letter::Requests(self.clone()));
         }
     }
 
@@ -176,6 +207,7 @@ impl Bell {
     /// `fiber` belongs to the kernel that reads this bell's inbox.
     pub(in crate::kernel) fn give_to(self, fiber: FiberRef) {
         self.line.fiber.set(Some(fiber));
+        self.line.priority.store(fiber.priority.get() as u8, Relaxed);
         fiber.extra(|extra| extra.bell = Some(Rc::new(self)));
         fiber.mark(Flags::HAS_BELL);
     }

@@ -7,19 +7,23 @@ use std::task::{Poll, Waker};
 
 use futures_lite::FutureExt;
 
-use super::{Key, Segments};
-use crate::kernel::budget::meter;
+use super::{Key, Segments, watch};
+use crate::kernel::budget::admission;
+use crate::kernel::{Call, Toll};
+use crate::platform::StoredWaker;
+use crate::platform::unwind::{self, Payload};
 
 /// Waits for a segment's result. Dropping it drops the segment, and all that the segment has called.
 pub(crate) struct Link<'env, T> {
     segments: Rc<Segments<'env>>,
     key: Key,
     shared: Rc<Shared<T>>,
+    toll: Toll,
 }
 
 struct Shared<T> {
-    result: Cell<Option<std::thread::Result<T>>>,
-    caller: Cell<Option<Waker>>,
+    result: Cell<Option<Result<T, Payload>>>,
+    caller: Cell<Option<StoredWaker>>,
     has_ended: Cell<bool>,
 }
 
@@ -29,7 +33,9 @@ struct Farewell<T>(Rc<Shared<T>>);
 impl<T> Drop for Farewell<T> {
     fn drop(&mut self) {
         self.0.has_ended.set(true);
-        self.0.caller.take().into_iter().for_each(Waker::wake);
+        if let Some(caller) = self.0.caller.take() {
+            caller.wake();
+        }
     }
 }
 
@@ -37,7 +43,7 @@ impl<'env, T: 'env> Link<'env, T> {
     /// Makes `child` a segment, which wakes `caller` when it ends.
     pub(crate) fn new(segments: Rc<Segments<'env>>, child: impl Future<Output = T> + 'env, caller: &Waker) -> Self {
         segments.refuse_to_wait_above_the_driver();
-        let caller = Cell::new(Some(caller.clone()));
+        let caller = Cell::new(Some(StoredWaker::new(caller)));
         let shared = Rc::new(Shared { result: Cell::new(None), caller, has_ended: Cell::new(false) });
         let farewell = Farewell(shared.clone());
         let key = segments.add(Box::pin(async move {
@@ -45,17 +51,21 @@ impl<'env, T: 'env> Link<'env, T> {
             let result = AssertUnwindSafe(async { child.await }).catch_unwind().await;
             if result.is_err() {
                 // Unwinding is slow.
-                meter::spend_by_the_clock();
+                admission::spend_by_the_clock();
             }
             farewell.0.result.set(Some(result));
             drop(farewell);
         }));
-        Self { segments, key, shared }
+        watch::note_busy_segments();
+        Self { segments, key, shared, toll: Toll::suspended() }
     }
 }
 
 impl<T> Link<'_, T> {
-    pub(crate) fn poll(&self, caller: &Waker) -> Poll<T> {
+    pub(crate) fn poll(&mut self, caller: &Waker) -> Poll<T> {
+        if self.shared.has_ended.get() && !self.toll.pay_to_finish(Call::Run, caller, || true) {
+            return Poll::Pending;
+        }
         if let Some(result) = self.shared.result.take() {
             return Poll::Ready(result.unwrap_or_else(|payload| resume_unwind(payload)));
         }
@@ -66,8 +76,18 @@ impl<T> Link<'_, T> {
         );
         self.segments.refuse_to_wait_above_the_driver();
         let known = self.shared.caller.take().filter(|known| known.will_wake(caller));
-        self.shared.caller.set(known.or_else(|| Some(caller.clone())));
+        self.shared.caller.set(known.or_else(|| Some(StoredWaker::new(caller))));
+        if watch::is_watching() && !self.segments.ready.is_empty() {
+            watch::note_busy_segments();
+        }
         Poll::Pending
+    }
+}
+
+impl<T> Link<'static, T> {
+    /// Tells a watcher that owns this call of the segment, so that it can drop it piece by piece.
+    pub(crate) fn show_to_watcher(&self) {
+        watch::note_segment(&self.segments, self.key);
     }
 }
 
@@ -76,11 +96,9 @@ impl<T> Drop for Link<'_, T> {
         if !self.shared.has_ended.get() {
             self.shared.caller.take();
             self.segments.drop_subtree(self.key);
-        } else if let Some(Err(payload)) = self.shared.result.take()
-            && !std::thread::panicking()
-        {
+        } else if let Some(Err(payload)) = self.shared.result.take() {
             // In place, the child's panic would have reached the caller by now.
-            resume_unwind(payload);
+            unwind::resume(payload);
         }
     }
 }

@@ -13,8 +13,10 @@ mod ready;
 mod room;
 mod teardown;
 mod tree;
+mod watch;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -25,11 +27,13 @@ use ready::{Ready, SegmentWaker};
 pub(super) use room::OuterCalls;
 pub(crate) use room::{Borrowing, Driving, Enclosure, Mark, Room};
 use tree::{Key, Tree};
+pub(crate) use watch::{DeepCalls, Polled, WatchedCall, poll_watched};
 
-use super::budget::meter;
+use super::budget::admission;
 use super::context;
 use super::fiber::FiberId;
 use super::store::Slot;
+use crate::platform::unwind;
 
 /// The segments under one outermost call. They may borrow for `'env`.
 pub(crate) struct Segments<'env> {
@@ -43,6 +47,8 @@ pub(crate) struct Segments<'env> {
     abandoned: RefCell<Vec<Key>>,
     /// How far a cancel has got.
     cursor: Cell<Option<Key>>,
+    /// The serials of the segments that are being dropped piece by piece. Nothing under them is polled again.
+    doomed: RefCell<BTreeSet<u64>>,
     /// The fiber that polled it last.
     owner: Cell<Option<FiberId>>,
     /// While the driver is being polled: the executor under which that happens, if any.
@@ -64,7 +70,7 @@ impl Drop for Driven<'_, '_> {
 }
 
 fn running_executor() -> Option<u64> {
-    context::with_kernel(|kernel| kernel.number)
+    context::active().map(|kernel| kernel.number)
 }
 
 impl Default for Segments<'_> {
@@ -78,6 +84,7 @@ impl Default for Segments<'_> {
             handovers: Cell::new(0),
             abandoned: RefCell::default(),
             cursor: Cell::new(None),
+            doomed: RefCell::default(),
             owner: Cell::new(None),
             driven_under: Cell::new(None),
             is_closed: Cell::new(false),
@@ -137,9 +144,10 @@ impl<'env> Segments<'env> {
         self.handovers.set(0);
         while polls_left > 0 {
             let Some(key) = self.ready.pop() else { break };
-            returned_to_root |= self.poll_segment(key);
+            // A segment that ends wakes its caller, whose waker may be another crate's.
+            returned_to_root |= unwind::postpone(|| self.poll_segment(key));
             polls_left = polls_left - 1 + self.handovers.take();
-            if !meter::spend() {
+            if !admission::spend() {
                 (polls_left, returned_to_root) = (0, false);
             }
         }
@@ -152,6 +160,9 @@ impl<'env> Segments<'env> {
     /// Returns true if it has returned to the outermost call.
     fn poll_segment(&self, key: Key) -> bool {
         let Some(slot) = self.tree.borrow().find(key) else { return false };
+        if self.tree.borrow().is_within_any(slot, &self.doomed.borrow()) {
+            return false;
+        }
         let Some(mut work) = self.tree.borrow_mut().work(slot).take() else { return false };
         self.running.set(slot);
         // It cannot unwind: a segment keeps its child's panic for the caller.

@@ -6,7 +6,7 @@ use std::task::{Wake, Waker};
 
 use super::Key;
 use crate::kernel::store::Fifo;
-use crate::platform::Lock;
+use crate::platform::{Lock, StoredWaker};
 
 #[derive(Default)]
 pub(super) struct Ready(Lock<Queue>);
@@ -15,7 +15,7 @@ pub(super) struct Ready(Lock<Queue>);
 struct Queue {
     woken: Fifo<Arc<SegmentWaker>>,
     /// Absent while the driver is polling, or has been woken.
-    driver: Option<Waker>,
+    driver: Option<StoredWaker>,
 }
 
 impl Ready {
@@ -27,6 +27,10 @@ impl Ready {
         count
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.lock().woken.is_empty()
+    }
+
     pub(super) fn pop(&self) -> Option<Key> {
         let mut queue = self.0.lock();
         let segment = queue.woken.pop()?;
@@ -36,13 +40,13 @@ impl Ready {
 
     /// Has `driver` woken when a segment is ready, which may be now.
     pub(super) fn wait(&self, driver: &Waker) {
-        let mut driver = Some(driver.clone());
+        let mut stored = Some(StoredWaker::new(driver));
         let mut queue = self.0.lock();
         if queue.woken.is_empty() {
-            std::mem::swap(&mut queue.driver, &mut driver);
+            std::mem::swap(&mut queue.driver, &mut stored);
         } else {
             drop(queue);
-            driver.into_iter().for_each(Waker::wake);
+            driver.wake_by_ref();
         }
     }
 }
@@ -70,6 +74,8 @@ impl Wake for SegmentWaker {
         }
         let driver = queue.driver.take();
         drop(queue);
-        driver.into_iter().for_each(Waker::wake);
+        if let Some(driver) = driver {
+            driver.wake();
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::mem::ManuallyDrop;
 use std::rc::Rc;
 
 use super::Segments;
+use super::watch::Watch;
 use crate::platform::{DEFAULT_STACK_LIMIT, per_thread};
 
 /// How far from the outermost call a child may begin in place.
@@ -20,6 +21,8 @@ pub(crate) struct Mark(usize);
 impl Mark {
     /// Above any stack, so that there is no room below it.
     pub(crate) const NOWHERE: Self = Self(usize::MAX);
+    /// As `NOWHERE`, so that the next `run` leaves the fast path and tells the watcher of itself.
+    pub(crate) const WATCHED: Self = Self(usize::MAX - 1);
 
     #[inline(always)]
     pub(crate) fn here() -> Self {
@@ -92,19 +95,22 @@ per_thread! {
 
 /// Hides the `run`s in progress from an executor nested in one, until it is dropped.
 /// The stack that `run_borrowed` has used still counts.
-pub(in crate::kernel) struct OuterCalls(Calls);
+pub(in crate::kernel) struct OuterCalls(Calls, Watch);
 
 impl OuterCalls {
     pub(in crate::kernel) fn set_aside(stack_limit: usize) -> Self {
         let outer = Calls::none(stack_limit);
         CALLS.with(|calls| calls.swap(&outer));
-        Self(outer)
+        let mut watch = Watch::NONE;
+        watch.swap_with_current();
+        Self(outer, watch)
     }
 }
 
 impl Drop for OuterCalls {
     fn drop(&mut self) {
         CALLS.with(|calls| calls.swap(&self.0));
+        self.1.swap_with_current();
     }
 }
 
@@ -152,6 +158,11 @@ impl<'a> Driving<'a> {
     #[inline]
     pub(crate) fn base() -> Mark {
         CALLS.with(|calls| calls.driver.get())
+    }
+
+    #[inline]
+    pub(super) fn replace_base(base: Mark) -> Mark {
+        CALLS.with(|calls| calls.driver.replace(base))
     }
 
     /// The segments of the outermost `run`. There must be one.

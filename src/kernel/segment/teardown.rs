@@ -1,6 +1,6 @@
 //! Dropping segments in a loop, innermost first.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::cell::Cell;
 use std::rc::Rc;
 
 use super::{Key, Segments, Work};
@@ -8,6 +8,7 @@ use crate::kernel::context;
 use crate::kernel::record::FiberRef;
 use crate::kernel::state::{Kernel, PIECE};
 use crate::kernel::store::push_pruning;
+use crate::platform::unwind::{self, Contained};
 
 enum Move<'env> {
     /// It went further in.
@@ -47,13 +48,15 @@ impl<'env> Segments<'env> {
             match self.next_move(top, &mut cursor) {
                 Move::Descended => {}
                 Move::Removed(work) => {
-                    first_panic = first_panic.or(catch_unwind(AssertUnwindSafe(|| drop(work))).err())
+                    if let Err(payload) = unwind::catch(|| drop(work)) {
+                        first_panic.get_or_insert(Contained::new(payload));
+                    }
                 }
                 Move::Done => break,
             }
         }
-        if let Some(payload) = first_panic.filter(|_| !std::thread::panicking()) {
-            resume_unwind(payload);
+        if let Some(payload) = first_panic {
+            unwind::resume(payload.into_inner());
         }
     }
 
@@ -75,11 +78,20 @@ impl<'env> Segments<'env> {
 
     /// One bounded piece of dropping every segment.
     pub(in crate::kernel) fn drop_innermost(&self) {
-        // Each segment that is dropped wakes its caller, and those wakes must not pile up to be freed in one step.
-        _ = (self.ready.pop(), self.ready.pop());
-        let mut cursor = self.cursor.get().unwrap_or(self.root);
-        let _removed = self.next_move(self.root, &mut cursor);
-        self.cursor.set(Some(cursor));
+        self.drop_innermost_under(self.root, &self.cursor);
+    }
+
+    /// One bounded piece of dropping `top` and all under it. Returns false once there was nothing left.
+    pub(super) fn drop_innermost_under(&self, top: Key, cursor: &Cell<Option<Key>>) -> bool {
+        // Each segment that is dropped wakes its caller. With no driver to take those wakes, they would pile up to be
+        // freed in one step.
+        if top.slot == self.root.slot {
+            _ = (self.ready.pop(), self.ready.pop());
+        }
+        let mut at = cursor.get().unwrap_or(top);
+        let next_move = self.next_move(top, &mut at);
+        cursor.set(Some(at));
+        !matches!(next_move, Move::Done)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Which segment called which. The root stands for the outermost call.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::kernel::store::{Slot, Table};
 
@@ -8,7 +8,7 @@ use crate::kernel::store::{Slot, Table};
 #[derive(Clone, Copy)]
 pub(super) struct Key {
     pub(super) slot: Slot,
-    serial: u64,
+    pub(super) serial: u64,
 }
 
 pub(super) struct Tree<W> {
@@ -55,8 +55,17 @@ impl<W> Tree<W> {
 
     /// Whether `slot` is `top` or lies under it. A segment is younger than its parent, so the climb is usually short.
     pub(super) fn is_within(&self, slot: Slot, top: Key) -> bool {
-        let line = std::iter::successors(Some(slot), |&slot| self.nodes[slot].parent);
-        line.map(|slot| self.nodes[slot].serial).find(|&serial| serial <= top.serial) == Some(top.serial)
+        self.serials_up_from(slot).find(|&serial| serial <= top.serial) == Some(top.serial)
+    }
+
+    /// As `is_within`, for any of the segments with these serials.
+    pub(super) fn is_within_any(&self, slot: Slot, tops: &BTreeSet<u64>) -> bool {
+        let Some(&oldest) = tops.first() else { return false };
+        self.serials_up_from(slot).take_while(|&serial| serial >= oldest).any(|serial| tops.contains(&serial))
+    }
+
+    fn serials_up_from(&self, slot: Slot) -> impl Iterator<Item = u64> {
+        std::iter::successors(Some(slot), |&slot| self.nodes[slot].parent).map(|slot| self.nodes[slot].serial)
     }
 
     pub(super) fn work(&mut self, slot: Slot) -> &mut Option<W> {

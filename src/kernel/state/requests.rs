@@ -1,15 +1,15 @@
 //! What can be done to a fiber from outside: wake, unpark, hold, pause and cancel.
 
 use std::hint::cold_path;
-use std::task::Waker;
 
 use super::Kernel;
 use crate::kernel::Fiber;
 use crate::kernel::record::{FiberRef, Flags};
 use crate::kernel::remote::Requests;
+use crate::platform::StoredWaker;
 
 impl Kernel {
-    /// Carries out requests on an unfinished fiber. The two that are hot have paths of their own.
+    /// Carries out requests on an unfinished fiber, and runs no user code. The two that are hot have paths of their own.
     #[inline(always)]
     pub(in crate::kernel) fn serve(&self, fiber: FiberRef, requests: Requests) {
         let flags = fiber.flags.get();
@@ -78,7 +78,14 @@ impl Kernel {
         if is_owed_a_turn {
             self.schedule(fiber);
         }
-        forwarded.inspect(|far| far.line().request(Requests::mirroring(flags)));
+        if let Some(far) = forwarded {
+            // It is deferred because it may call the other executor's `on_wake`.
+            let forward = move || {
+                far.line().request(Requests::mirroring(flags));
+                false
+            };
+            self.defer(fiber.priority.get(), Box::new(forward));
+        }
     }
 
     fn give_permit(&self, fiber: FiberRef) {
@@ -89,12 +96,12 @@ impl Kernel {
         }
         if before.contains(Flags::PARKED_ELSEWHERE) {
             let mut parked = fiber.extra(|extra| std::mem::take(&mut extra.parked)).into_values();
-            self.add_chore(Box::new(move || parked.next().map(Waker::wake).is_some()));
+            self.defer(fiber.priority.get(), Box::new(move || parked.next().map(StoredWaker::wake).is_some()));
         }
     }
 
     /// Has the next permit wake `waker`. Returns the ticket to withdraw it by.
-    pub(in crate::kernel) fn add_parked(&self, fiber: FiberRef, waker: Waker) -> u64 {
+    pub(in crate::kernel) fn add_parked(&self, fiber: FiberRef, waker: StoredWaker) -> u64 {
         self.last_ticket.update(|ticket| ticket + 1);
         fiber.extra(|extra| extra.parked.insert(self.last_ticket.get(), waker));
         self.last_ticket.get()

@@ -65,6 +65,7 @@ impl<T> Fifo<T> {
     #[cold]
     fn turn_page(&mut self) {
         self.first = self.middle.pop_front().unwrap_or_default().into_iter();
+        super::shrink_if_sparse(&mut self.middle);
     }
 }
 

@@ -38,6 +38,10 @@ impl<T> Table<T> {
     pub(crate) fn insert(&mut self, entry: T) -> Slot {
         let number = self.with_room.last().copied().unwrap_or_else(|| self.add_page());
         let page = &mut self.pages[number];
+        // Most tables stay small, so the first page grows on demand.
+        if number > 0 && page.capacity() == 0 {
+            page.reserve_exact(PAGE);
+        }
         let slot = Slot::new(number, page.insert(entry));
         if page.len() == PAGE {
             self.with_room.pop();
@@ -48,8 +52,7 @@ impl<T> Table<T> {
     #[cold]
     fn add_page(&mut self) -> usize {
         let number = self.pages.len();
-        // Most tables stay small, so the first page grows on demand.
-        self.pages.push(Slab::with_capacity(if number == 0 { 0 } else { PAGE }));
+        self.pages.push(Slab::new());
         self.with_room.push(number);
         number
     }
@@ -60,7 +63,17 @@ impl<T> Table<T> {
         if page.len() == PAGE {
             self.with_room.push(number);
         }
-        page.remove(offset)
+        let entry = page.remove(offset);
+        // The page that takes the next insert is kept, so that a table at a page's edge does not keep reallocating it.
+        if page.is_empty() && self.with_room.last() != Some(&number) {
+            *page = Slab::new();
+        } else if page.len() == PAGE - 1
+            && let [.., earlier, _] = self.with_room[..]
+            && self.pages[earlier].is_empty()
+        {
+            self.pages[earlier] = Slab::new();
+        }
+        entry
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (Slot, &T)> {
@@ -84,5 +97,23 @@ impl<T> Index<Slot> for Table<T> {
 impl<T> IndexMut<Slot> for Table<T> {
     fn index_mut(&mut self, slot: Slot) -> &mut T {
         &mut self.pages[slot.page()][slot.offset()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn empty_pages_go_back_in_any_order_of_removal() {
+        let mut table = Table::default();
+        let orders: [fn(&mut [(Slot, usize)]); 3] =
+            [|_| {}, <[_]>::reverse, |entries| fastrand::Rng::with_seed(1).shuffle(entries)];
+        for reorder in orders {
+            let mut entries: Vec<_> = (0..20 * PAGE).map(|entry| (table.insert(entry), entry)).collect();
+            reorder(&mut entries);
+            assert!(entries.into_iter().all(|(slot, entry)| table.remove(slot) == entry));
+            assert_eq!(table.pages.iter().map(Slab::capacity).sum::<usize>(), PAGE);
+        }
     }
 }

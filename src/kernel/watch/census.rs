@@ -72,12 +72,11 @@ pub struct Wait {
 impl Kernel {
     /// The unfinished fibers, each followed by its children, and older ones first.
     pub(in crate::kernel) fn census(&self) -> Vec<FiberInfo> {
-        let mut fibers = self.records.all();
-        fibers.retain(|fiber| !fiber.is(Flags::FINISHED));
+        let mut fibers = self.records.unfinished();
         let mut details = self.details_of_waits(&fibers);
 
         fibers.retain(|fiber| fiber.parent().is_none());
-        fibers.sort_by_key(|fiber| std::cmp::Reverse(fiber.serial.get()));
+        fibers.reverse();
         let (mut unlisted, mut list): (Vec<_>, _) = (fibers.into_iter().map(|root| (root, 0)).collect(), Vec::new());
         while let Some((fiber, depth)) = unlisted.pop() {
             let children = std::iter::successors(fiber.youngest_child(), |child| child.older_sibling());
@@ -100,9 +99,11 @@ impl Kernel {
             let joiner = fiber.parent().filter(|_| fiber.is(Flags::PARENT_JOINS)).or(other);
             add(joiner, Wait { call: Call::Join, fiber: Some(self.id_of(fiber)), until: None });
         }
-        for (due, waiter) in self.timers.borrow().iter() {
-            let sleeper = if let Waiter::Fiber(fiber) = waiter { fiber.upgrade() } else { None };
-            add(sleeper, Wait { call: Call::Sleep, fiber: None, until: Some(due) });
+        for priority in Priority::ALL {
+            for (due, waiter) in self.backlog(priority).timers.borrow().iter() {
+                let sleeper = if let Waiter::Fiber(fiber) = waiter { self.records.upgrade(*fiber) } else { None };
+                add(sleeper, Wait { call: Call::Sleep, fiber: None, until: Some(due) });
+            }
         }
         details
     }

@@ -3,9 +3,8 @@
 //! An observed executor reads the clock at every step, so every syscall leaves the fast path, and it takes every turn
 //! by the path for unusual ones. The fast paths therefore hold no check for an observer.
 
-use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
+use std::panic::Location;
 use std::time::Duration;
 
 use super::Call;
@@ -13,6 +12,7 @@ use crate::kernel::record::FiberRef;
 use crate::kernel::state::Kernel;
 use crate::kernel::{Counters, Fiber, Status};
 use crate::platform::Instant;
+use crate::platform::unwind::{self, Contained};
 
 /// What an [observer](crate::ExecutorBuilder::observe) is told.
 #[derive(Debug, Clone, Copy)]
@@ -80,19 +80,17 @@ pub enum Event<'a> {
     },
 }
 
-pub(in crate::kernel) type Observer = Box<dyn FnMut(&Observation<'_>)>;
+pub(in crate::kernel) type Observer = Contained<Box<dyn FnMut(&Observation<'_>)>>;
 
 pub(in crate::kernel) struct Observers {
     list: Box<[RefCell<Observer>]>,
     /// When the observers last returned, so that their own time is part of no step.
     step_began: Cell<Instant>,
-    /// It is passed on when the slice ends, where the executor is in order.
-    panic: Cell<Option<Box<dyn Any + Send>>>,
 }
 
 impl Observers {
     pub(in crate::kernel) fn new(list: Vec<Observer>, now: Instant) -> Self {
-        Self { list: list.into_iter().map(RefCell::new).collect(), step_began: Cell::new(now), panic: Cell::new(None) }
+        Self { list: list.into_iter().map(RefCell::new).collect(), step_began: Cell::new(now) }
     }
 
     #[inline]
@@ -102,15 +100,8 @@ impl Observers {
 
     /// For an executor that is gone. An observer may own a spawner, and so the kernel.
     pub(in crate::kernel) fn dismiss(&self) {
-        self.list
-            .iter()
-            .filter_map(|observer| observer.try_borrow_mut().ok())
-            .for_each(|mut old| *old = Box::new(|_| {}));
-    }
-
-    pub(in crate::kernel) fn pass_on_panic(&self) {
-        if let Some(payload) = self.panic.take() {
-            resume_unwind(payload);
+        for mut observer in self.list.iter().filter_map(|observer| observer.try_borrow_mut().ok()) {
+            *observer = Contained::new(Box::new(|_| {}));
         }
     }
 }
@@ -120,7 +111,7 @@ impl Kernel {
     #[inline]
     pub(in crate::kernel) fn observe<'a>(&self, event: impl FnOnce(Duration) -> Event<'a>) {
         if self.observers.exist() {
-            let at = self.host.clock.now();
+            let at = self.now();
             self.tell_observers(at, event(at.saturating_duration_since(self.observers.step_began.get())));
         }
     }
@@ -135,12 +126,11 @@ impl Kernel {
 
     #[cold]
     fn tell_observers(&self, at: Instant, event: Event<'_>) {
-        let Observers { list, step_began, panic } = &self.observers;
+        let Observers { list, step_began } = &self.observers;
         // One that is borrowed has made a syscall itself.
         for mut observer in list.iter().filter_map(|observer| observer.try_borrow_mut().ok()) {
-            let told = catch_unwind(AssertUnwindSafe(|| observer(&Observation { at, executor: self.number, event })));
-            panic.set(panic.take().or(told.err()));
+            unwind::call_out(|| observer(&Observation { at, executor: self.number, event }));
         }
-        step_began.set(self.host.clock.now());
+        step_began.set(self.now());
     }
 }

@@ -23,7 +23,7 @@ struct Closing(Arc<Hub>);
 impl Drop for Closing {
     fn drop(&mut self) {
         let hub = self.0.clone();
-        ext::spread_async(async move { hub.close().await });
+        ext::defer_async(async move { hub.close().await });
     }
 }
 

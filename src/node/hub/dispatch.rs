@@ -9,7 +9,7 @@ use crate::checkpoint;
 use crate::kernel::ext;
 use crate::node::Name;
 use crate::node::session::Session;
-use crate::platform::Lock;
+use crate::platform::{Lock, StoredWaker};
 
 /// Past this many they are dropped. Each is sent again at the next heartbeat, or only hastens what silence would tell.
 const MOST_LOOSE_PACKETS: usize = 4096;
@@ -21,7 +21,7 @@ pub(in crate::node) struct Dispatch(Lock<Queue>);
 struct Queue {
     jobs: VecDeque<Job>,
     loose_packets: usize,
-    writer: Option<Waker>,
+    writer: Option<StoredWaker>,
     is_finishing: bool,
 }
 
@@ -64,7 +64,9 @@ impl Dispatch {
         change(&mut queue);
         let writer = queue.writer.take();
         drop(queue);
-        writer.into_iter().for_each(Waker::wake);
+        if let Some(writer) = writer {
+            writer.wake();
+        }
     }
 
     /// The next packet, and whom it is for. `None` once the node is finishing, unless `more_will_come`.
@@ -84,6 +86,7 @@ impl Dispatch {
     fn poll_job(&self, waker: &Waker, more_will_come: impl Fn() -> bool) -> Poll<Option<Job>> {
         let mut queue = self.0.lock();
         if let Some(job) = queue.jobs.pop_front() {
+            ext::shrink_if_sparse(&mut queue.jobs);
             queue.loose_packets -= usize::from(matches!(job, Job::Loose(..)));
             return Poll::Ready(Some(job));
         }

@@ -18,7 +18,7 @@ use super::wire::{Header, Kind};
 use super::{Behaviour, Loss, Name, NodeError, NodeEvent, Peer};
 use crate::actor::{AnyPid, Promise, Refusal, Registry, Reply, far};
 use crate::kernel::ext;
-use crate::platform::Lock;
+use crate::platform::{Lock, unwind};
 use crate::{checkpoint, yield_now};
 
 pub(super) struct Hub {
@@ -66,7 +66,7 @@ impl Hub {
     }
 
     pub(super) fn report(&self, event: NodeEvent) {
-        (self.settings.on_event)(event);
+        unwind::call_out(|| (self.settings.on_event)(event));
     }
 
     pub(super) fn header(&self, kind: Kind) -> Header<'_> {
@@ -183,5 +183,7 @@ impl Hub {
 
 fn answer(seekers: Vec<(u64, Seeker)>, outcome: Result<Peer, NodeError>) {
     let mut seekers = seekers.into_iter();
-    ext::spread(move || seekers.next().map(|(_, seeker)| seeker.send(outcome.clone())).is_some());
+    ext::defer_shared(ext::current_priority(), move || {
+        seekers.next().map(|(_, seeker)| seeker.send(outcome.clone())).is_some()
+    });
 }

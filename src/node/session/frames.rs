@@ -148,7 +148,7 @@ impl Session {
             state.stand_ins.remove(&serial).and_then(|stand_in| stand_in.upgrade())
         };
         let session = self.clone();
-        ext::spread_async(async move { session.wake_senders(serial..=serial).await });
+        ext::defer_async(async move { session.wake_senders(serial..=serial).await });
         if let Some(actor) = stand_in {
             let receipt = self.ration(&mut reason, actor.audience());
             actor.bury(reason, receipt);

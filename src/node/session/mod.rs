@@ -33,7 +33,7 @@ use super::{Hub, Loss, Name, NodeEvent, Transfer};
 use crate::actor::far::{Vigil, WeakPid, unique};
 use crate::actor::{AnyPid, AskError, Exit};
 use crate::kernel::ext;
-use crate::platform::{Lock, MutexGuard};
+use crate::platform::{Lock, MutexGuard, unwind};
 use crate::yield_now;
 
 pub(super) struct Session {
@@ -112,11 +112,15 @@ impl Session {
         }
         let vigils: Vec<_> = actors.iter().filter_map(|actor| self.announce(&mut state, actor)).collect();
         let has_room = state.outbox.push(&bytes);
-        self.release(state);
-        vigils.into_iter().for_each(|begin| begin());
-        if !has_room {
-            self.lose(Loss::Overflow);
-        }
+        unwind::postpone(|| {
+            self.release(state);
+            for begin in vigils {
+                begin();
+            }
+            if !has_room {
+                self.lose(Loss::Overflow);
+            }
+        });
     }
 
     /// Has the peer told of the actor's end. What it gives must be called once the lock is free.
@@ -169,10 +173,14 @@ impl Session {
         }
         let echo = state.echo;
         drop(state);
-        self.hub.forget(self);
-        echo.into_iter().for_each(|session| self.hub.signal(&self.peer, Kind::Close { to: self.life, session }));
-        self.hub.report(NodeEvent::Lost { peer: self.peer.to_string(), reason });
-        ext::spread_async(self.clone().clear());
+        unwind::postpone(|| {
+            self.hub.forget(self);
+            if let Some(session) = echo {
+                self.hub.signal(&self.peer, Kind::Close { to: self.life, session });
+            }
+            self.hub.report(NodeEvent::Lost { peer: self.peer.to_string(), reason });
+            ext::defer_async(self.clone().clear());
+        });
     }
 
     /// It yields between its items.

@@ -11,6 +11,7 @@ use crate::actor::{AnyPid, Exit, Pid, Refusal, SendError};
 use crate::node::transfer::{Attachments, pack};
 use crate::node::wire::{Address, Frame, Tag};
 use crate::node::{Name, Transfer};
+use crate::platform::StoredWaker;
 
 /// No actor has this serial, so it stands for the node itself.
 const DOOR: u64 = 0;
@@ -164,7 +165,7 @@ impl Far for StandIn {
     }
 
     fn poll_place(&self, place: u64, waker: &Waker) -> Poll<bool> {
-        let mut waker = waker.clone();
+        let mut waker = StoredWaker::new(waker);
         let state = &mut *self.session.state.lock();
         state.windows.poll((self.serial, place), &mut waker, state.is_lost)
     }

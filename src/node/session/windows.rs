@@ -6,9 +6,11 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::replace;
 use std::ops::Bound::{Excluded, Included};
-use std::task::{Poll, Waker};
+use std::task::Poll;
 
 use super::Outgoing;
+use crate::kernel::ext::shrink_if_sparse;
+use crate::platform::StoredWaker;
 
 const ACTOR_WINDOW: u64 = 1 << 20;
 pub(super) const PEER_WINDOW: u64 = 16 << 20;
@@ -21,7 +23,7 @@ pub(super) struct Windows {
     by_actor: BTreeMap<u64, Window>,
     in_flight: u64,
     /// A waiting sender leaves its frame here, so it need not be polled for the queue to move.
-    senders: BTreeMap<Place, (Outgoing, Waker)>,
+    senders: BTreeMap<Place, (Outgoing, StoredWaker)>,
     senders_seen: u64,
     /// Actors that have senders, and may have room.
     rota: VecDeque<u64>,
@@ -68,14 +70,14 @@ impl Windows {
     /// Gives the sender's number.
     pub(super) fn wait(&mut self, actor: u64, frame: Outgoing) -> u64 {
         self.senders_seen += 1;
-        self.senders.insert((actor, self.senders_seen), (frame, Waker::noop().clone()));
+        self.senders.insert((actor, self.senders_seen), (frame, StoredWaker::noop()));
         self.by_actor.entry(actor).or_default().senders += 1;
         self.review(actor);
         self.senders_seen
     }
 
     /// Ready with whether the frame has gone. While it waits, `waker` is exchanged for the earlier one.
-    pub(super) fn poll(&mut self, place: Place, waker: &mut Waker, is_lost: bool) -> Poll<bool> {
+    pub(super) fn poll(&mut self, place: Place, waker: &mut StoredWaker, is_lost: bool) -> Poll<bool> {
         let Some((_, known)) = self.senders.get_mut(&place) else { return Poll::Ready(true) };
         if is_lost || self.by_actor[&place.0].is_shut {
             return Poll::Ready(false);
@@ -84,7 +86,7 @@ impl Windows {
         Poll::Pending
     }
 
-    pub(super) fn leave(&mut self, place: Place) -> Option<(Outgoing, Waker)> {
+    pub(super) fn leave(&mut self, place: Place) -> Option<(Outgoing, StoredWaker)> {
         let sender = self.senders.remove(&place)?;
         self.by_actor.entry(place.0).and_modify(|window| window.senders -= 1);
         self.review(place.0);
@@ -92,8 +94,9 @@ impl Windows {
     }
 
     /// Gives the next actor on the rota its turn, in which its first sender may go. `None` if there is no turn to give.
-    pub(super) fn take_turn(&mut self) -> Option<Option<(Outgoing, Waker)>> {
+    pub(super) fn take_turn(&mut self) -> Option<Option<(Outgoing, StoredWaker)>> {
         let actor = self.rota.pop_front_if(|_| self.in_flight < PEER_WINDOW)?;
+        shrink_if_sparse(&mut self.rota);
         let window = self.by_actor.get_mut(&actor).expect("one on the rota is not forgotten");
         window.is_on_the_rota = false;
         let has_room = window.in_flight < ACTOR_WINDOW && !window.is_shut;
@@ -111,8 +114,8 @@ impl Windows {
     }
 
     /// Takes the waker of the next sender, for actors up to `last`.
-    pub(super) fn next_sender(&mut self, after: Place, last: u64) -> Option<(Place, Waker)> {
+    pub(super) fn next_sender(&mut self, after: Place, last: u64) -> Option<(Place, StoredWaker)> {
         let (&place, (_, waker)) = self.senders.range_mut((Excluded(after), Included((last, u64::MAX)))).next()?;
-        Some((place, replace(waker, Waker::noop().clone())))
+        Some((place, replace(waker, StoredWaker::noop())))
     }
 }

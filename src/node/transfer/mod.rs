@@ -43,8 +43,3 @@ pub trait Transfer: Serialize + DeserializeOwned + Send + 'static {}
 impl<T: Serialize + DeserializeOwned + Send + 'static> Transfer for T {}
 
 const OUTSIDE_A_MESSAGE: &str = "a pid or a reply has a meaning only in a message between nodes";
-
-/// For code that may drop a user's value. The node outlives a panic of that, which the panic hook has shown.
-pub(super) fn shield(code: impl FnOnce()) {
-    _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(code));
-}

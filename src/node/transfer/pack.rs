@@ -1,5 +1,4 @@
 use std::cell::RefCell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use postcard::ser_flavors::Flavor;
@@ -11,6 +10,7 @@ use crate::actor::{AnyPid, Pid, Refusal, Reply};
 use crate::node::session::Session;
 use crate::node::wire::{LARGEST_VALUE, MOST_ATTACHMENTS, Value};
 use crate::platform::per_thread;
+use crate::platform::unwind;
 
 per_thread! {
     static PACKING: RefCell<Option<Packing>> = RefCell::new(None);
@@ -37,8 +37,7 @@ pub(in crate::node) fn pack<T: Transfer>(
     let packing = Packing { session: session.clone(), attached: Attachments::default(), count: 0 };
     let outer = PACKING.with(|current| current.replace(Some(packing)));
     // An answer is packed where no caller could be told of a panic.
-    let bytes =
-        catch_unwind(AssertUnwindSafe(|| postcard::serialize_with_flavor(value, Capped(Vec::with_capacity(32)))));
+    let bytes = unwind::catch(|| postcard::serialize_with_flavor(value, Capped(Vec::with_capacity(32))));
     let Packing { attached, count, .. } = PACKING.with(|current| current.replace(outer)).expect("it was put there");
     match bytes {
         _ if count > MOST_ATTACHMENTS => Err(Refusal::TooLarge),

@@ -1,16 +1,16 @@
 use std::cell::RefCell;
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use serde::de::{Deserialize, Deserializer, Error};
 
 use super::limited::Allowance;
-use super::{OUTSIDE_A_MESSAGE, Transfer, shield};
+use super::{OUTSIDE_A_MESSAGE, Transfer};
 use crate::actor::{AnyPid, AskError, Pid, Refusal, Reply, far};
 use crate::node::session::Session;
 use crate::node::wire::{Address, LARGEST_VALUE};
 use crate::platform::per_thread;
+use crate::platform::unwind;
 
 per_thread! {
     static UNPACKING: RefCell<Option<Unpacking>> = RefCell::new(None);
@@ -48,7 +48,7 @@ impl Incoming<'_> {
             Unpacking { session, asked, replies, return_paths: Vec::new(), attachments_left, refusal: None };
         let outer = UNPACKING.with(|current| current.replace(Some(unpacking)));
         let (allowance, mut input) = (Allowance::new(), postcard::Deserializer::from_bytes(self.bytes));
-        let value = catch_unwind(AssertUnwindSafe(|| T::deserialize(allowance.limit(&mut input))));
+        let value = unwind::catch(|| T::deserialize(allowance.limit(&mut input)));
         let unpacking = UNPACKING.with(|current| current.replace(outer)).expect("it was put there");
         match (unpacking.refusal.or(allowance.refusal()), value) {
             (None, Ok(Ok(value))) if unpacking.replies.is_empty() && input.finalize() == Ok(&[]) => {
@@ -57,7 +57,7 @@ impl Incoming<'_> {
             }
             (None, Ok(Err(postcard::Error::WontImplement))) => Err(Refusal::Unencodable),
             (refusal, unwanted) => {
-                shield(|| drop(unwanted));
+                unwind::discard(unwanted);
                 Err(refusal.unwrap_or(Refusal::Malformed))
             }
         }
@@ -73,7 +73,7 @@ impl<R: Transfer> Awaited for Reply<R> {
     fn answer(self: Box<Self>, outcome: Result<&Incoming<'_>, AskError>) -> Result<(), Refusal> {
         let unpacked = outcome.map(|answer| answer.unpack::<R>(None));
         let refusal = unpacked.as_ref().ok().and_then(|value| value.as_ref().err().copied());
-        shield(|| self.settle(unpacked.and_then(|value| value.map_err(AskError::Refused))));
+        unwind::ignore(|| self.settle(unpacked.and_then(|value| value.map_err(AskError::Refused))));
         refusal.map_or(Ok(()), Err)
     }
 }

@@ -9,7 +9,7 @@ use futures_lite::future::or;
 use super::Arrival;
 use crate::Instant;
 use crate::kernel::ext;
-use crate::platform::Lock;
+use crate::platform::{Lock, StoredWaker};
 use crate::time::{now, sleep_until};
 
 /// Past this many bytes it drops what comes, which the node will see as a gap.
@@ -24,7 +24,7 @@ struct Queue {
     arrivals: BTreeMap<(Option<Instant>, u64), Arrival>,
     seen: u64,
     bytes: usize,
-    reader: Option<Waker>,
+    reader: Option<StoredWaker>,
 }
 
 fn size_of(arrival: &Arrival) -> usize {
@@ -41,7 +41,9 @@ impl Inbox {
         }
         let reader = queue.reader.take();
         drop(queue);
-        reader.into_iter().for_each(Waker::wake);
+        if let Some(reader) = reader {
+            reader.wake();
+        }
     }
 
     pub(in crate::node) async fn pop(&self) -> Arrival {

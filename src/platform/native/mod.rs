@@ -8,6 +8,8 @@ use std::time::Duration;
 pub use std::time::Instant;
 
 pub(crate) use alarm::Alarm;
+#[cfg(test)]
+pub(crate) use alarm::tests as alarm_tests;
 pub(crate) use concurrent_queue::ConcurrentQueue as Queue;
 
 /// A quarter of the 2 MiB that a spawned thread gets.

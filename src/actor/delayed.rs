@@ -1,0 +1,172 @@
+//! Messages that are sent later.
+//!
+//! Each has a fiber, which sleeps and then sends it. Fibers that are overdue together may run in any order, so the
+//! messages are also listed by deadline, and whichever fiber runs first sends those that are due before its own.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use futures_lite::future::or;
+
+use super::id::unique;
+use super::send::Place;
+use super::{ActorId, Exited, Pid};
+use crate::kernel::ext::{self, Call};
+use crate::platform::per_thread;
+use crate::time::sleep_until;
+use crate::{Builder, Fiber, Instant, JoinHandle, Priority, checkpoint};
+
+/// The order of sending. Each executor has its own clock, and so its own order for each receiver.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    executor: u64,
+    receiver: ActorId,
+    /// `None` only as the start of a range.
+    due: Option<Instant>,
+    number: u64,
+}
+
+per_thread! {
+    static UNSENT: RefCell<BTreeMap<Key, Weak<dyn Unsent>>> = RefCell::new(BTreeMap::new());
+}
+
+/// A delayed message without its type.
+trait Unsent {
+    /// Puts it in the mailbox or among the waiting senders, unless that has been done or it has been cancelled.
+    fn send_now(&self);
+}
+
+struct Delivery<M: 'static> {
+    pid: Pid<M>,
+    /// Its place in `UNSENT` and its fiber, unless its time never comes.
+    listed: OnceCell<(Key, Fiber)>,
+    message: Cell<Option<M>>,
+    place: Cell<Option<Place<M>>>,
+}
+
+impl<M> Unsent for Delivery<M> {
+    fn send_now(&self) {
+        self.unlist();
+        if self.listed.get().is_some_and(|(_, fiber)| !ext::is_cancelled(fiber))
+            && let Some(message) = self.message.take()
+        {
+            match self.pid.queue_up(message) {
+                Ok(place) => self.place.set(Some(place)),
+                // Its own fiber drops it, and so takes the blame if that panics.
+                Err(refused) => self.message.set(Some(refused.into_message())),
+            }
+        }
+    }
+}
+
+impl<M> Delivery<M> {
+    fn unlist(&self) {
+        if let Some((key, _)) = self.listed.get() {
+            _ = UNSENT.try_with(|unsent| unsent.borrow_mut().remove(key));
+        }
+    }
+
+    /// Takes out the first message for the same receiver, if that must be sent before this one.
+    fn take_earlier(&self) -> Option<Weak<dyn Unsent>> {
+        let &(own, _) = self.listed.get()?;
+        let take = |unsent: &RefCell<BTreeMap<_, _>>| {
+            let mut unsent = unsent.borrow_mut();
+            let first = *unsent.range(Key { due: None, ..own }..own).next()?.0;
+            unsent.remove(&first)
+        };
+        UNSENT.try_with(take).ok()?
+    }
+
+    async fn send_when_due(self: Rc<Self>, due: Option<Instant>) {
+        match due {
+            Some(due) => sleep_until(due).await,
+            None => crate::time::sleep(Duration::MAX).await,
+        }
+        ext::pay(Call::Send).await;
+        while let Some(earlier) = self.take_earlier() {
+            if let Some(earlier) = earlier.upgrade() {
+                earlier.send_now();
+            }
+            checkpoint().await;
+        }
+        self.send_now();
+        if let Some(mut place) = self.place.take() {
+            _ = place.wait().await;
+        }
+    }
+}
+
+impl<M> Drop for Delivery<M> {
+    fn drop(&mut self) {
+        self.unlist();
+    }
+}
+
+impl<M: 'static> Pid<M> {
+    /// Sends `message` after `span`, waiting for room if need be. The timer ends with the actor.
+    ///
+    /// The messages that one executor delays for one actor arrive in the order of their deadlines, and of their calls
+    /// where those are equal. They are sent at the actor's priority, or at the caller's if it is on another node.
+    ///
+    /// ```
+    /// # use fiberize::actor::{self, *};
+    /// # use std::time::Duration;
+    /// # fiberize::block_on(async {
+    /// let ticker = actor::spawn(async |mut mailbox: Mailbox<&str>| {
+    ///     mailbox.pid().send_after("never", Duration::ZERO).cancel();
+    ///     mailbox.pid().send_after("tick", Duration::from_millis(1));
+    ///     assert!(matches!(mailbox.recv().await, Event::Message("tick")));
+    /// });
+    /// assert_eq!(ticker.await.exited().await, Exit::Normal);
+    /// # });
+    /// ```
+    ///
+    /// # Panics
+    /// Outside a fiber.
+    #[track_caller]
+    pub fn send_after(&self, message: M, span: Duration) -> Delayed {
+        let at = ext::spawner_for("`send_after` was called", "spawn a fiber that sleeps and sends");
+        let due = crate::time::now().checked_add(span);
+        let exited = Exited::new(self, false);
+        let delivery = Rc::new(Delivery {
+            pid: self.clone(),
+            listed: OnceCell::new(),
+            message: Cell::new(Some(message)),
+            place: Cell::new(None),
+        });
+        let body = or(delivery.clone().send_when_due(due), async { drop(exited.await) });
+        let timer: JoinHandle<()> = Builder::new().priority(self.priority_of_delayed()).spawn_on(&at, body);
+        let fiber = timer.fiber();
+        if due.is_some() {
+            let key = Key { executor: fiber.id().executor(), receiver: self.id(), due, number: unique() };
+            delivery.listed.get_or_init(|| (key, fiber.clone()));
+            let unsent: Weak<Delivery<M>> = Rc::downgrade(&delivery);
+            _ = UNSENT.try_with(|list| list.borrow_mut().insert(key, unsent));
+        }
+        Delayed(fiber)
+    }
+
+    fn priority_of_delayed(&self) -> Priority {
+        if ext::stepping::simulator().is_some() {
+            // The simulator ignores priorities, except that its schedules number the fibers by them.
+            Priority::Normal
+        } else if self.is_far() {
+            ext::current_priority()
+        } else {
+            self.process().priority
+        }
+    }
+}
+
+/// A message that [`Pid::send_after`] has yet to send. Dropping this cancels nothing.
+#[derive(Debug, Clone)]
+pub struct Delayed(Fiber);
+
+impl Delayed {
+    /// Drops the message, unless it has been sent.
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+}

@@ -1,0 +1,98 @@
+//! Passing a cancel, a pause or a resume down a subtree, a piece at a time.
+//!
+//! Other fibers run meanwhile, so that a large subtree holds up nobody. No descendant outruns the change, because
+//! until every walk is done, each fiber takes over what its ancestors have before its turn.
+
+use smallvec::SmallVec;
+
+use super::{Kernel, PIECE};
+use crate::kernel::fiber::Priority;
+use crate::kernel::record::{FiberRef, WeakRef};
+
+/// A fiber with more ancestors than this waits for the walks instead, as climbing to its root would take too long.
+const MOST_ANCESTORS: usize = 1024;
+
+/// Brings the children of `parent` into line with it, from `next` on, or from the youngest.
+pub(super) struct Walk {
+    parent: WeakRef,
+    /// An unfinished child. Only the walk at the front of a queue has one.
+    next: Option<FiberRef>,
+}
+
+impl Kernel {
+    /// Has the children of `parent` inherit from it anew.
+    #[inline(never)]
+    pub(super) fn pass_down(&self, parent: FiberRef) {
+        self.backlog(parent.priority.get()).walks.borrow_mut().push(Walk { parent: parent.downgrade(), next: None });
+        self.walk_count.update(|count| count + 1);
+        self.budget.cut_batch();
+        // The running fiber may be a descendant, and finding out takes as long as the tree is deep.
+        if self.running().is_some() {
+            self.budget.cut_turn();
+        }
+    }
+
+    /// Whether some fiber may have yet to inherit a change.
+    #[inline]
+    pub(in crate::kernel) fn is_propagating(&self) -> bool {
+        self.walk_count.get() > 0
+    }
+
+    /// Does a piece of the walks of `priority`.
+    pub(super) fn advance_walks(&self, priority: Priority) {
+        for _ in 0..PIECE {
+            let Some(walk) = self.backlog(priority).walks.borrow_mut().front_mut().map(|walk| (walk.parent, walk.next))
+            else {
+                return;
+            };
+            let parent = self.records.upgrade(walk.0);
+            let child = parent.and_then(|parent| walk.1.or(parent.youngest_child()));
+            self.move_walk_to(priority, child.and_then(|child| child.older_sibling()));
+            if let (Some(child), Some(parent)) = (child, parent) {
+                self.inherit(child, parent);
+            }
+        }
+    }
+
+    /// Moves the first walk of `priority` on to `next`, or ends it.
+    fn move_walk_to(&self, priority: Priority, next: Option<FiberRef>) {
+        let mut walks = self.backlog(priority).walks.borrow_mut();
+        if next.is_none() {
+            walks.pop();
+            self.walk_count.update(|count| count - 1);
+        } else if let Some(walk) = walks.front_mut() {
+            walk.next = next;
+        }
+    }
+
+    fn inherit(&self, child: FiberRef, parent: FiberRef) {
+        self.change_flags(child, child.flags.get().inheriting_from(parent.flags.get()));
+    }
+
+    /// Has `fiber` inherit now what the walks would bring it later. If it lies too deep for that, this does a piece
+    /// of the walks instead and returns false.
+    pub(in crate::kernel) fn catch_up(&self, fiber: FiberRef) -> bool {
+        let line = std::iter::successors(Some(fiber), |fiber| fiber.parent());
+        let line: SmallVec<[FiberRef; 16]> = line.take(MOST_ANCESTORS + 2).collect();
+        if line.len() > MOST_ANCESTORS + 1 {
+            for priority in Priority::ALL {
+                self.advance_walks(priority);
+            }
+            return false;
+        }
+        for pair in line.windows(2).rev() {
+            self.inherit(pair[0], pair[1]);
+        }
+        true
+    }
+
+    /// Moves any walk that has got to `fiber` past it, as it is about to leave the tree.
+    pub(in crate::kernel) fn walk_past(&self, fiber: FiberRef) {
+        for priority in Priority::ALL {
+            let next = self.backlog(priority).walks.borrow_mut().front_mut().and_then(|walk| walk.next);
+            if next == Some(fiber) {
+                self.move_walk_to(priority, fiber.older_sibling());
+            }
+        }
+    }
+}
