@@ -1,6 +1,7 @@
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use crate::kernel::{Builder, Child, JoinHandle, Toll};
 
@@ -34,15 +35,30 @@ impl Builder {
     #[inline]
     #[track_caller]
     pub fn spawn<F: Future + 'static>(self, child: F) -> Spawn<F::Output> {
-        Spawn { toll: Toll::default(), child: Child::new(self, child) }
+        Spawn(ManuallyDrop::new(Some((Toll::default(), Child::new(self, child)))))
     }
 }
 
 /// The future of [`spawn`].
 #[must_use = "futures do nothing unless awaited"]
-pub struct Spawn<T> {
-    toll: Toll,
-    child: Child<T>,
+// `drop` does all the dropping, so that the compiler finds it small enough to inline.
+pub struct Spawn<T>(ManuallyDrop<Option<(Toll, Child<T>)>>);
+
+impl<T> Spawn<T> {
+    #[cold]
+    #[inline(never)]
+    fn drop_unstarted(&mut self) {
+        self.0.take();
+    }
+}
+
+impl<T> Drop for Spawn<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.0.is_some() {
+            self.drop_unstarted();
+        }
+    }
 }
 
 impl<T> Future for Spawn<T> {
@@ -51,8 +67,12 @@ impl<T> Future for Spawn<T> {
     #[inline(always)]
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<JoinHandle<T>> {
-        let Self { toll, child } = &mut *self;
-        child.poll_spawn(toll, cx.waker())
+        let (toll, child) =
+            self.0.as_mut().expect("a `spawn` was polled after it had finished; make a new one for each fiber");
+        let handle = ready!(child.poll_spawn(toll, cx.waker()));
+        // The new fiber has taken all that there was to drop.
+        self.0 = ManuallyDrop::new(None);
+        Poll::Ready(handle)
     }
 }
 

@@ -30,19 +30,37 @@ const MOST_OWED: usize = 8;
 /// What a future remembers of having been refused. Its two times are the low bits of [`Budget::progress`].
 ///
 /// [`Budget::progress`]: super::Budget::progress
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
+// Packed, so that a toll is one word.
+#[repr(Rust, packed)]
 pub(super) struct Refusal {
-    call: Call,
-    /// How often it has been refused on resuming, at `latest`.
-    repeats: u8,
+    /// The `Call` as a number in the high half. The low half counts its refusals on resuming, at `latest`.
+    call_and_repeats: u8,
     latest: u16,
     earliest: u32,
 }
 
 impl Refusal {
+    fn new(call: Call, repeats: u8, latest: u64, earliest: u32) -> Self {
+        Self { call_and_repeats: (call as u8) << 4 | repeats, latest: latest as u16, earliest }
+    }
+
+    fn call(self) -> u8 {
+        self.call_and_repeats >> 4
+    }
+
+    fn repeats(self) -> u8 {
+        self.call_and_repeats & 0xf
+    }
+
+    /// Whether nothing has happened since it was last refused.
+    fn is_at(self, progress: u64) -> bool {
+        self.latest == progress as u16
+    }
+
     /// Whether its future was refused at its first poll, and has not been polled since.
     pub(super) fn is_first(self) -> bool {
-        self.repeats == 0
+        self.repeats() == 0
     }
 }
 
@@ -59,7 +77,7 @@ pub(in crate::kernel) struct Starved {
     /// That of the turn before, until the future has gone on. Meanwhile younger ones give way.
     goes_first: Option<u32>,
     /// The kind of each future that was dropped as it yielded, and the turn in which it was.
-    owed: SmallVec<[(Call, u64); 2]>,
+    owed: SmallVec<[(u8, u64); 2]>,
     /// The fiber's reductions at the latest such drop.
     last_drop: Option<u64>,
     drops_in_turn: u32,
@@ -75,7 +93,7 @@ impl Starved {
 
     /// Whether a new future is let through in the place of one that was dropped.
     fn take_owed(&mut self, call: Call, turn: u64) -> bool {
-        let Some(place) = self.owed.iter().position(|&(kind, _)| kind == call) else { return false };
+        let Some(place) = self.owed.iter().position(|&(kind, _)| kind == call as u8) else { return false };
         if self.owed[place].1 != turn {
             self.owed.remove(place);
             return true;
@@ -137,7 +155,7 @@ pub(super) fn admit_new(call: Call, site: &'static Location<'static>) -> Option<
         return None;
     }
     let progress = kernel.budget.note_refusal();
-    Some(Refusal { call, repeats: 0, latest: progress as u16, earliest: progress as u32 })
+    Some(Refusal::new(call, 0, progress, progress as u32))
 }
 
 /// Decides on a later poll of a future that is ready. Returns `None` if it may go on.
@@ -146,7 +164,7 @@ pub(super) fn admit_resumed(call: Call, earlier: Option<Refusal>) -> Option<Refu
     let progress = kernel.budget.progress();
     // A future that has been waiting counts as older than one that is refused at the same moment.
     let earliest = earlier.map_or((progress as u32).wrapping_sub(1), |earlier| earlier.earliest);
-    let repeats = earlier.filter(|earlier| earlier.latest == progress as u16).map_or(0, |earlier| earlier.repeats);
+    let repeats = earlier.filter(|earlier| earlier.is_at(progress)).map_or(0, Refusal::repeats);
     let by_age = peek_starved(&kernel, |starved| {
         let is_oldest = is_no_later(earliest, starved.goes_first?);
         if is_oldest {
@@ -163,7 +181,7 @@ pub(super) fn admit_resumed(call: Call, earlier: Option<Refusal>) -> Option<Refu
             starved.oldest_refused = Some(earliest);
         }
     });
-    Some(Refusal { call, repeats: repeats + 1, latest: kernel.budget.note_refusal() as u16, earliest })
+    Some(Refusal::new(call, repeats + 1, kernel.budget.note_refusal(), earliest))
 }
 
 /// Whether the running turn has time for the step that follows a suspension. Only time can refuse it, and not the
@@ -183,7 +201,7 @@ pub(in crate::kernel) fn has_time_to_resume(kernel: &Kernel) -> bool {
 pub(super) fn note_dropped(refusal: Refusal) {
     context::with_running(|kernel, fiber| {
         // One that lost to another of this library's futures, or was polled again, has had its chance.
-        if !refusal.is_first() || refusal.latest != kernel.budget.progress() as u16 || fiber.is(Flags::ENDING) {
+        if !refusal.is_first() || !refusal.is_at(kernel.budget.progress()) || fiber.is(Flags::ENDING) {
             return;
         }
         with_starved(kernel, fiber, |starved| {
@@ -191,7 +209,7 @@ pub(super) fn note_dropped(refusal: Refusal) {
             // A single drop is no loop.
             let is_repeated = starved.last_drop.replace(fiber.reductions.get()).is_some();
             if is_repeated && starved.owed.len() < MOST_OWED {
-                starved.owed.push((refusal.call, kernel.budget.turn()));
+                starved.owed.push((refusal.call(), kernel.budget.turn()));
             }
         });
     });

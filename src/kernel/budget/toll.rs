@@ -1,5 +1,7 @@
 //! What a library future pays for the step that follows it.
 
+use std::hint::cold_path;
+use std::mem;
 use std::panic::Location;
 use std::task::Waker;
 
@@ -11,14 +13,18 @@ use crate::kernel::watch::Call;
 ///
 /// Each of its methods returns false if the future must yield before it has any effect. The waker has then been woken.
 #[derive(Debug, Default)]
-pub(crate) struct Toll(State);
+pub(crate) struct Toll {
+    state: State,
+    /// It means something only in the state `Refused`. Apart from the state, a new toll is one store of zero.
+    refusal: Refusal,
+}
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 enum State {
     #[default]
     New,
     Paid,
-    Refused(Refusal),
+    Refused,
 }
 
 impl Toll {
@@ -32,11 +38,12 @@ impl Toll {
     /// As `pay`, for a future that a loop in a library polls: observers are told of `site` instead.
     #[inline(always)]
     pub(crate) fn pay_at(&mut self, call: Call, site: &'static Location<'static>, waker: &Waker) -> bool {
-        match self.0 {
-            State::Paid => true,
-            State::New if meter::try_spend() => self.set(State::Paid),
-            state => self.set(admit(state, call, site, waker)),
+        if self.state == State::Paid {
+            return true;
         }
+        // Written before the meter is read, this store merges with the one that made the toll.
+        let state = mem::replace(&mut self.state, State::Paid);
+        (state == State::New && meter::try_spend()) || self.admit(state, call, site, waker)
     }
 
     /// As `pay`, for a future that may wait. One poll of a combinator can resume many of those, each followed by a
@@ -44,72 +51,88 @@ impl Toll {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn pay_to_finish(&mut self, call: Call, waker: &Waker, is_ready: impl FnOnce() -> bool) -> bool {
-        match self.0 {
-            State::Paid if meter::try_resume() => true,
-            State::New if meter::try_spend() => self.set(State::Paid),
-            State::New => self.set(admit(State::New, call, Location::caller(), waker)),
-            state => {
-                std::hint::cold_path();
-                self.set(if is_ready() { admit(state, call, Location::caller(), waker) } else { State::Paid })
-            }
+        let state = mem::replace(&mut self.state, State::Paid);
+        let is_paid = match state {
+            State::New => meter::try_spend(),
+            State::Paid => meter::try_resume(),
+            State::Refused => false,
+        };
+        if is_paid {
+            return true;
         }
+        cold_path();
+        (state != State::New && !is_ready()) || self.admit(state, call, Location::caller(), waker)
     }
 
     /// As `pay_to_finish`, for a wait whose first poll is free.
     #[inline(always)]
     #[track_caller]
     pub(crate) fn resume(&mut self, call: Call, waker: &Waker, is_ready: impl FnOnce() -> bool) -> bool {
-        if self.is_new() { self.set(State::Paid) } else { self.pay_to_finish(call, waker, is_ready) }
+        if self.is_new() {
+            self.state = State::Paid;
+            return true;
+        }
+        self.pay_to_finish(call, waker, is_ready)
     }
 
     /// The toll of a future that has been suspended already.
     #[inline]
     pub(crate) fn suspended() -> Self {
-        Self(State::Paid)
+        Self { state: State::Paid, refusal: Refusal::default() }
     }
 
     /// Whether its future has yet to be polled.
     #[inline]
     pub(crate) fn is_new(&self) -> bool {
-        matches!(self.0, State::New)
+        self.state == State::New
     }
 
     /// Gives up the toll of a suspended future, unless it holds more than `suspended` would give back.
     #[inline]
-    pub(in crate::kernel) fn keep_if_overdue(self) -> Option<Self> {
-        if matches!(self.0, State::Refused(refusal) if !refusal.is_first()) {
+    pub(in crate::kernel) fn keep_if_overdue(mut self) -> Option<Self> {
+        if self.state == State::Refused && !self.refusal.is_first() {
             return Some(self);
         }
-        std::mem::forget(self);
+        self.state = State::Paid;
         None
     }
 
+    /// It passes copies to the slow path, so that the compiler can keep the toll in a register.
     #[inline(always)]
-    fn set(&mut self, state: State) -> bool {
-        self.0 = state;
-        matches!(state, State::Paid)
+    fn admit(&mut self, state: State, call: Call, site: &'static Location<'static>, waker: &Waker) -> bool {
+        let Some(refusal) = admit(state, self.refusal, call, site, waker) else { return true };
+        self.state = State::Refused;
+        self.refusal = refusal;
+        false
     }
 }
 
 #[cold]
 #[inline(never)]
-fn admit(state: State, call: Call, site: &'static Location<'static>, waker: &Waker) -> State {
+fn admit(
+    state: State,
+    earlier: Refusal,
+    call: Call,
+    site: &'static Location<'static>,
+    waker: &Waker,
+) -> Option<Refusal> {
     let refusal = match state {
         State::New => admission::admit_new(call, site),
         State::Paid => admission::admit_resumed(call, None),
-        State::Refused(_) if meter::try_resume() => None,
-        State::Refused(earlier) => admission::admit_resumed(call, Some(earlier)),
+        State::Refused if meter::try_resume() => None,
+        State::Refused => admission::admit_resumed(call, Some(earlier)),
     };
-    let Some(refusal) = refusal else { return State::Paid };
-    waker.wake_by_ref();
-    State::Refused(refusal)
+    if refusal.is_some() {
+        waker.wake_by_ref();
+    }
+    refusal
 }
 
 impl Drop for Toll {
     #[inline(always)]
     fn drop(&mut self) {
-        if let State::Refused(refusal) = self.0 {
-            admission::note_dropped(refusal);
+        if self.state == State::Refused {
+            admission::note_dropped(self.refusal);
         }
     }
 }

@@ -94,19 +94,13 @@ impl<D: Ord + Copy> Timer<D> {
             let key = store(kernel.backlog(priority)).borrow_mut().new_key(due);
             Entry { kernel, priority, store, key }
         });
-        let _replaced = entry.timers().borrow_mut().set(entry.key, waiter);
+        let _replaced = store(entry.kernel.backlog_to_fill(priority)).borrow_mut().set(entry.key, waiter);
         Poll::Pending
-    }
-}
-
-impl<D: Ord + Copy> Entry<D> {
-    fn timers(&self) -> &RefCell<Timers<D>> {
-        (self.store)(self.kernel.backlog(self.priority))
     }
 }
 
 impl<D: Ord + Copy> Drop for Entry<D> {
     fn drop(&mut self) {
-        let _waiter = self.timers().borrow_mut().cancel(self.key);
+        let _waiter = (self.store)(self.kernel.backlog(self.priority)).borrow_mut().cancel(self.key);
     }
 }

@@ -61,8 +61,7 @@ impl<T> Child<T> {
 impl Offspring {
     #[inline(always)]
     pub(in crate::kernel) fn start_on(&mut self, kernel: Rc<Kernel>, caller: Option<FiberRef>) -> Claim {
-        let body = self.body.take().expect("a `spawn` was polled after it had finished; make a new one for each fiber");
-        Claim::start(kernel, Some(body), &mut self.origin, caller)
+        Claim::start(kernel, self.body.take(), &mut self.origin, caller)
     }
 }
 

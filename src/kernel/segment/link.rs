@@ -56,7 +56,7 @@ impl<'env, T: 'env> Link<'env, T> {
             farewell.0.result.set(Some(result));
             drop(farewell);
         }));
-        watch::note_busy_segments();
+        watch::note_wait_for_segment(|| true);
         Self { segments, key, shared, toll: Toll::suspended() }
     }
 }
@@ -77,9 +77,7 @@ impl<T> Link<'_, T> {
         self.segments.refuse_to_wait_above_the_driver();
         let known = self.shared.caller.take().filter(|known| known.will_wake(caller));
         self.shared.caller.set(known.or_else(|| Some(StoredWaker::new(caller))));
-        if watch::is_watching() && !self.segments.ready.is_empty() {
-            watch::note_busy_segments();
-        }
+        watch::note_wait_for_segment(|| !self.segments.ready.is_empty());
         Poll::Pending
     }
 }

@@ -101,16 +101,14 @@ impl OuterCalls {
     pub(in crate::kernel) fn set_aside(stack_limit: usize) -> Self {
         let outer = Calls::none(stack_limit);
         CALLS.with(|calls| calls.swap(&outer));
-        let mut watch = Watch::NONE;
-        watch.swap_with_current();
-        Self(outer, watch)
+        Self(outer, Watch::NONE.make_innermost())
     }
 }
 
 impl Drop for OuterCalls {
     fn drop(&mut self) {
         CALLS.with(|calls| calls.swap(&self.0));
-        self.1.swap_with_current();
+        self.1.make_innermost();
     }
 }
 

@@ -6,7 +6,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::mem::{self, ManuallyDrop};
-use std::ops::Range;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
@@ -16,61 +15,80 @@ use crate::kernel::budget::admission;
 use crate::kernel::context;
 use crate::platform::per_thread;
 
-/// What the innermost watcher on this thread has seen so far.
+/// A watched poll in progress.
+#[derive(Clone, Copy)]
 pub(super) struct Watch {
-    /// The addresses of the watched future. It is empty if nothing is watched.
-    bytes: Range<usize>,
+    /// The address of the watched future.
+    start: usize,
+    /// Its size, or zero if nothing is watched.
+    size: usize,
     /// Where the outermost `run` is, while `Driving::base` reads `Mark::WATCHED`.
     base: Mark,
-    /// A `Run` that the future owns is being polled, or a watcher inside one.
-    is_in_owned_call: bool,
-    has_busy_segments: bool,
-    owned: DeepCalls,
 }
 
 impl Watch {
-    pub(super) const NONE: Self = Self {
-        bytes: 0..0,
-        base: Mark::NOWHERE,
-        is_in_owned_call: false,
-        has_busy_segments: false,
-        owned: DeepCalls(Vec::new()),
-    };
+    pub(super) const NONE: Self = Self { start: 0, size: 0, base: Mark::NOWHERE };
 
-    /// Changes places with the thread's watch.
+    /// Makes it the innermost watch, and returns the one that was.
     #[inline]
-    pub(super) fn swap_with_current(&mut self) {
-        with_watch(|current| mem::swap(current, self));
+    pub(super) fn make_innermost(self) -> Self {
+        WATCHES.with(|watches| watches.innermost.replace(self))
+    }
+
+    fn innermost() -> Self {
+        WATCHES.with(|watches| watches.innermost.get())
+    }
+
+    fn contains(self, address: usize) -> bool {
+        address.wrapping_sub(self.start) < self.size
     }
 }
 
+struct Watches {
+    innermost: Cell<Watch>,
+    /// The address of the watched future that owns the `Run` being polled, if one does.
+    owner_of_call: Cell<Option<usize>>,
+    /// What the watches in progress have seen, the innermost one's last. It is empty again before the thread exits.
+    seen: ManuallyDrop<RefCell<Vec<Seen>>>,
+}
+
+enum Seen {
+    /// A call waits for a segment which may be able to run.
+    BusySegment,
+    Owned(Subtree),
+}
+
 per_thread! {
-    /// It owns nothing again before the thread exits.
-    static WATCH: ManuallyDrop<RefCell<Watch>> = ManuallyDrop::new(RefCell::new(Watch::NONE));
+    static WATCHES: Watches = Watches {
+        innermost: Cell::new(Watch::NONE),
+        owner_of_call: Cell::new(None),
+        seen: ManuallyDrop::new(RefCell::new(Vec::new())),
+    };
 }
 
-#[inline]
-fn with_watch<T>(use_it: impl FnOnce(&mut Watch) -> T) -> T {
-    WATCH.with(|watch| use_it(&mut watch.borrow_mut()))
+fn note(seen: Seen) {
+    WATCHES.with(|watches| watches.seen.borrow_mut().push(seen));
 }
 
-pub(super) fn is_watching() -> bool {
-    with_watch(|watch| !watch.bytes.is_empty())
+/// Whether the future of `watch` owns the `Run` being polled.
+fn owns_the_call(watch: Watch) -> bool {
+    WATCHES.with(|watches| watches.owner_of_call.get()) == Some(watch.start)
 }
 
-/// Notes that a call waits for a segment which may be able to run.
-pub(super) fn note_busy_segments() {
-    with_watch(|watch| watch.has_busy_segments = true);
+/// Tells the watcher, if there is one, that a call waits for a segment which `may_run`.
+pub(super) fn note_wait_for_segment(may_run: impl FnOnce() -> bool) {
+    if Watch::innermost().size > 0 && may_run() {
+        note(Seen::BusySegment);
+    }
 }
 
-/// Notes that the call being polled waits for the segment `top`.
+/// Tells the watcher, if it owns the call being polled, that the call waits for the segment `top`.
 pub(super) fn note_segment(segments: &Rc<Segments<'static>>, top: Key) {
-    with_watch(|watch| {
-        // A generator drives segments of its own, and may be borrowed.
-        if watch.is_in_owned_call && watch.base == Driving::base() {
-            watch.owned.0.push(Subtree::new(segments, top));
-        }
-    });
+    let watch = Watch::innermost();
+    // A generator drives segments of its own, and may be borrowed.
+    if owns_the_call(watch) && watch.base == Driving::base() {
+        note(Seen::Owned(Subtree::new(segments, top)));
+    }
 }
 
 /// What came of a watched poll.
@@ -86,87 +104,115 @@ pub(crate) enum Polled<T> {
     Delegated,
 }
 
-/// Polls `future`, and puts the deep calls that it then owns into `owned`.
+/// Ends a watch, also if the poll unwinds.
+struct Watching {
+    outer: Watch,
+    outer_base: Mark,
+    /// How much the outer watches had seen.
+    seen_before: usize,
+}
+
+impl Watching {
+    #[inline]
+    fn has_seen_anything(&self) -> bool {
+        WATCHES.with(|watches| watches.seen.borrow().len()) > self.seen_before
+    }
+
+    #[cold]
+    fn take_seen(&self) -> Vec<Seen> {
+        WATCHES.with(|watches| {
+            let mut seen = watches.seen.borrow_mut();
+            if self.seen_before == 0 { mem::take(&mut *seen) } else { seen.split_off(self.seen_before) }
+        })
+    }
+}
+
+impl Drop for Watching {
+    #[inline]
+    fn drop(&mut self) {
+        self.outer.make_innermost();
+        Driving::replace_base(self.outer_base);
+        if self.has_seen_anything() {
+            self.take_seen();
+        }
+    }
+}
+
+/// Polls `future`, and replaces `owned` with the deep calls that it then owns.
 #[inline]
 pub(crate) fn poll_watched<F: Future>(
     future: Pin<&mut F>,
     cx: &mut Context<'_>,
     owned: &mut DeepCalls,
 ) -> Polled<F::Output> {
-    /// Holds the outer watch meanwhile, and this one afterwards.
-    struct Watching<'a>(&'a mut Watch, Mark);
-
-    impl Drop for Watching<'_> {
-        #[inline]
-        fn drop(&mut self) {
-            self.0.swap_with_current();
-            Driving::replace_base(self.1);
-        }
+    if !owned.0.is_empty() {
+        owned.0.clear();
     }
-
     let counts = || context::active().map_or((0, 0), |kernel| (kernel.budget.refusals(), kernel.budget.progress()));
     let (refusals, progress) = counts();
     let start = std::ptr::from_ref::<F>(&future).addr();
     let outer_base = Driving::replace_base(Mark::WATCHED);
-    let base = if outer_base == Mark::WATCHED { with_watch(|outer| outer.base) } else { outer_base };
-    let mut watch = Watch { bytes: start..start + size_of::<F>().max(1), base, ..Watch::NONE };
-    watch.swap_with_current();
-    let watching = Watching(&mut watch, outer_base);
-    let polled = future.poll(cx);
-    drop(watching);
+    let base = if outer_base == Mark::WATCHED { Watch::innermost().base } else { outer_base };
+    let outer = Watch { start, size: size_of::<F>().max(1), base }.make_innermost();
+    let watching = Watching { outer, outer_base, seen_before: WATCHES.with(|watches| watches.seen.borrow().len()) };
 
-    if let Poll::Ready(output) = polled {
+    if let Poll::Ready(output) = future.poll(cx) {
         return Polled::Ready(output);
     }
-    if watch.has_busy_segments || !watch.owned.0.is_empty() {
-        with_watch(|outer| outer.learn_from(&watch));
-    }
-    *owned = watch.owned;
+    let has_busy_segments = watching.has_seen_anything() && sort_out(watching, start, owned);
     match counts() {
-        (later, progress_now) if later != refusals => {
-            Polled::Preempted { steps: progress_now.saturating_sub(progress) }
-        }
-        _ if watch.has_busy_segments => Polled::Delegated,
+        (now, progress_now) if now != refusals => Polled::Preempted { steps: progress_now.saturating_sub(progress) },
+        _ if has_busy_segments => Polled::Delegated,
         _ => Polled::Waiting,
     }
 }
 
-impl Watch {
-    #[cold]
-    fn learn_from(&mut self, inner: &Self) {
-        self.has_busy_segments |= inner.has_busy_segments;
-        if self.is_in_owned_call || self.bytes.contains(&inner.bytes.start) {
-            self.owned.0.extend(inner.owned.0.iter().map(|subtree| Subtree::new(&subtree.segments, subtree.top)));
+/// Ends the watch of the future at `start`, and shares what it has seen with the outer one. Returns whether that
+/// includes a busy segment.
+#[cold]
+fn sort_out(watching: Watching, start: usize, owned: &mut DeepCalls) -> bool {
+    let (seen, outer) = (watching.take_seen(), watching.outer);
+    drop(watching);
+    let mut has_busy_segments = false;
+    for seen in seen {
+        let Seen::Owned(subtree) = seen else {
+            has_busy_segments = true;
+            continue;
+        };
+        if outer.contains(start) || owns_the_call(outer) {
+            note(Seen::Owned(Subtree::new(&subtree.segments, subtree.top)));
         }
+        owned.0.push(subtree);
     }
+    note_wait_for_segment(|| has_busy_segments);
+    has_busy_segments
 }
 
 /// The poll of a `Run` that a watched future has reached with no other `Run` in between.
 pub(crate) struct WatchedCall {
-    is_owned: bool,
+    outer_owner: Option<usize>,
 }
 
 impl WatchedCall {
     /// Lets the `Run` at `address` see the outermost call again, until this is dropped.
     pub(crate) fn begin(address: usize) -> Self {
-        with_watch(|watch| {
-            Driving::replace_base(watch.base);
-            watch.is_in_owned_call = watch.bytes.contains(&address);
-            Self { is_owned: watch.is_in_owned_call }
-        })
+        let watch = Watch::innermost();
+        Driving::replace_base(watch.base);
+        let owner = watch.contains(address).then_some(watch.start);
+        Self { outer_owner: WATCHES.with(|watches| watches.owner_of_call.replace(owner)) }
     }
 
     /// Notes that the `Run` is the outermost call, and drives `segments`.
     pub(crate) fn note_driver(&self, segments: &Rc<Segments<'static>>) {
-        if self.is_owned {
-            with_watch(|watch| watch.owned.0.push(Subtree::new(segments, segments.root)));
+        if owns_the_call(Watch::innermost()) {
+            note(Seen::Owned(Subtree::new(segments, segments.root)));
         }
     }
 }
 
 impl Drop for WatchedCall {
     fn drop(&mut self) {
-        with_watch(|watch| watch.is_in_owned_call = false);
+        WATCHES.with(|watches| watches.owner_of_call.set(self.outer_owner));
         Driving::replace_base(Mark::WATCHED);
     }
 }

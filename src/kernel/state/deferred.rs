@@ -20,6 +20,9 @@ pub(crate) type Job = Box<dyn FnMut() -> bool>;
 /// The own work of one priority.
 #[derive(Default)]
 pub(in crate::kernel) struct Backlog {
+    /// Something has been put in since it was last found empty. Most backlogs are empty, and this spares each batch
+    /// a look at all their parts.
+    is_in_use: Cell<bool>,
     /// The inbox may hold letters of this priority that its state does not announce.
     has_mail: Cell<bool>,
     pub(in crate::kernel) timers: RefCell<Timers<Instant>>,
@@ -53,9 +56,17 @@ impl Kernel {
         &self.backlogs[priority as usize]
     }
 
+    /// The backlog of `priority`, for adding to it.
+    #[inline]
+    pub(in crate::kernel) fn backlog_to_fill(&self, priority: Priority) -> &Backlog {
+        let backlog = self.backlog(priority);
+        backlog.is_in_use.set(true);
+        backlog
+    }
+
     /// Has `job` called between turns until it returns false.
     pub(in crate::kernel) fn defer(&self, priority: Priority, job: Job) {
-        self.backlog(priority).jobs.borrow_mut().push(job);
+        self.backlog_to_fill(priority).jobs.borrow_mut().push(job);
         self.budget.cut_batch();
     }
 
@@ -73,14 +84,24 @@ impl Kernel {
     /// Takes note of the letters that have come, and of the time by the timers' clock. `now` is by the other clock.
     pub(in crate::kernel) fn look_for_own_work(&self, now: Instant) {
         for priority in self.inbox.check().iter() {
-            self.backlog(priority).has_mail.set(true);
+            self.backlog_to_fill(priority).has_mail.set(true);
         }
         self.update_timer_time(now);
     }
 
     /// Whether `priority` had own work at the last look, or has been given some since.
+    #[inline]
     pub(in crate::kernel) fn has_own_work(&self, priority: Priority) -> bool {
-        self.backlog(priority).has_mail.get() || self.has_deferred_work_for(priority) || self.has_due_timers(priority)
+        let backlog = self.backlog(priority);
+        if !backlog.is_in_use.get() {
+            return false;
+        }
+        if backlog.has_mail.get() || self.has_deferred_work_for(priority) || self.has_due_timers(priority) {
+            return true;
+        }
+        let waits = !backlog.timers.borrow().is_empty() || !backlog.frame_waiters.borrow().is_empty();
+        backlog.is_in_use.set(waits || !backlog.failures.borrow().is_empty());
+        false
     }
 
     /// Does a piece of each kind of own work. Returns false if the batch must end before the fibers' turns.
@@ -138,7 +159,7 @@ impl Kernel {
                 flow = self.end_own_step();
             }
             if has_more {
-                jobs.borrow_mut().push(job);
+                self.backlog_to_fill(priority).jobs.borrow_mut().push(job);
             } else {
                 unwind::discard(job);
             }

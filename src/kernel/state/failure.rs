@@ -27,7 +27,7 @@ impl Kernel {
     }
 
     pub(in crate::kernel) fn report(&self, fiber: Fiber, error: JoinError) {
-        self.backlog(fiber.priority()).failures.borrow_mut().push((fiber, error));
+        self.backlog_to_fill(fiber.priority()).failures.borrow_mut().push((fiber, error));
         self.budget.cut_batch();
     }
 

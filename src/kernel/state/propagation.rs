@@ -23,7 +23,10 @@ impl Kernel {
     /// Has the children of `parent` inherit from it anew.
     #[inline(never)]
     pub(super) fn pass_down(&self, parent: FiberRef) {
-        self.backlog(parent.priority.get()).walks.borrow_mut().push(Walk { parent: parent.downgrade(), next: None });
+        self.backlog_to_fill(parent.priority.get())
+            .walks
+            .borrow_mut()
+            .push(Walk { parent: parent.downgrade(), next: None });
         self.walk_count.update(|count| count + 1);
         self.budget.cut_batch();
         // The running fiber may be a descendant, and finding out takes as long as the tree is deep.

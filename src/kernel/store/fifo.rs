@@ -20,8 +20,9 @@ impl<T> Default for Fifo<T> {
 }
 
 impl<T> Fifo<T> {
+    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.first.as_slice().is_empty() && self.middle.is_empty() && self.last.is_empty()
     }
 
     pub(crate) fn len(&self) -> usize {
