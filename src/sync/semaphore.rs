@@ -192,7 +192,7 @@ impl Future for Acquire {
         let mut waker = StoredWaker::new(cx.waker());
         let mut counter = semaphore.0.lock();
         let waiting = match *ticket {
-            None if counter.try_take(*wanted) => None,
+            None if counter.waiting.is_empty() && counter.try_take(*wanted) => None,
             None => Some(counter.add_waiter(Waiter { wanted: *wanted, priority: ext::current_priority(), waker })),
             Some(ticket) => counter.waiting.get_mut(&ticket).map(|waiter| {
                 std::mem::swap(&mut waiter.waker, &mut waker);
@@ -215,7 +215,8 @@ impl Acquire {
     /// Returns whether this waiter now has its own.
     #[cold]
     fn serve_those_ahead(&mut self, cx: &Context<'_>) -> bool {
-        let Some(ticket) = self.ticket else { return false };
+        // The simulator hands them out before its next step, and its schedules count on that order.
+        let Some(ticket) = self.ticket.filter(|_| ext::stepping::simulator().is_none()) else { return false };
         loop {
             let mut counter = self.semaphore.0.lock();
             let has_enough_for_all = counter.wanted <= counter.available as u128;

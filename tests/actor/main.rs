@@ -7,6 +7,7 @@ mod support;
 mod bounded;
 mod chains;
 mod deadlock;
+mod delayed;
 mod life;
 mod mailbox;
 mod random_asks;

@@ -8,7 +8,7 @@ use fiberize::inspect::Trace;
 use fiberize::time::sleep;
 use fiberize::{Builder, JoinError, Status, block_on, park};
 
-use crate::support::{IDLE, Rig, Tally, assert_mentions, hold, ms, panic_in, panic_of};
+use crate::support::{IDLE, Rig, Tally, assert_mentions, hold, ms, on_drop, panic_in, panic_of};
 use crate::{thread_name, with_each_count};
 
 #[test]
@@ -155,4 +155,46 @@ fn panics_reach_the_caller_or_the_hook_and_the_core_lives_on() {
     assert_mentions(&reported.recv().unwrap(), &["unwatched"]);
     let inner = cores.clone();
     assert_mentions(&panic_in(block_on(cores.spawn(async move || inner.block_on(async || ())))), &["its own cores"]);
+}
+
+#[test]
+fn dropping_the_cores_drops_a_stolen_fork_before_its_parent() {
+    let cores = Cores::with_threads(2).unwrap();
+    let (log, order) = mpsc::channel();
+    let parent = cores.spawn(async move || {
+        let (childs_log, (started, has_started)) = (log.clone(), mpsc::channel());
+        let (parent_is_gone, has_gone) = mpsc::channel::<()>();
+        let parents_log = log.clone();
+        let _guard = (on_drop(move || parents_log.send("parent").unwrap()), parent_is_gone);
+        let child = fiberize::cores::fork(async move || {
+            // It lingers, to give the parent every chance to go first.
+            let guard = on_drop(move || _ = (has_gone.recv_timeout(ms(100)), childs_log.send("child")));
+            started.send(()).unwrap();
+            hold(guard).await;
+        });
+        let child = child.await;
+        // This blocks the core, so the other one must take the fork.
+        has_started.recv().unwrap();
+        log.send("set up").unwrap();
+        _ = child.await;
+    });
+    assert_eq!(order.recv(), Ok("set up"));
+    drop((cores, parent));
+    assert_eq!(order.try_iter().collect::<Vec<_>>(), ["child", "parent"]);
+}
+
+#[test]
+fn dropping_the_cores_survives_queued_jobs_whose_destructors_panic() {
+    let (sender, dropped) = mpsc::channel();
+    let cores = Arc::new(std::sync::Mutex::new(Some(Cores::with_threads(1).unwrap())));
+    let owner = cores.clone();
+    let queue_jobs_and_stop = async move || {
+        let cores = owner.lock().unwrap().take().unwrap();
+        let job = |bomb| cores.spawn(async move || drop(bomb));
+        sender.send([(); 3].map(|()| job(on_drop(|| panic!("a destructor"))))).unwrap();
+    };
+    cores.lock().unwrap().as_ref().unwrap().spawn(queue_jobs_and_stop).detach();
+    for job in dropped.recv().unwrap() {
+        assert!(fiberize::block_on(job).is_err());
+    }
 }

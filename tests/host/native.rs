@@ -179,3 +179,25 @@ fn the_host_hears_of_a_timer_that_is_left() {
     block_on(rig.drive(ms(1), job)).unwrap();
     assert_eq!(rig.wakes.get(), 1);
 }
+
+#[cfg(feature = "tokio")]
+#[test]
+fn tokios_budget_stalls_neither_run_for_nor_block_on_inside_a_task() {
+    async fn drain() -> usize {
+        let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
+        (0..1000).for_each(|_| sender.send(()).unwrap());
+        drop(sender);
+        let mut count = 0;
+        while receiver.recv().await.is_some() {
+            count += 1;
+        }
+        count
+    }
+
+    let runtime = Builder::new_current_thread().build().unwrap();
+    let task = runtime.spawn(async {
+        let mut rig = Rig::new();
+        (rig.finish(drain()), rig.block_on(drain()), tokio::task::coop::has_budget_remaining())
+    });
+    assert_eq!(runtime.block_on(task).unwrap(), (1000, 1000, true));
+}

@@ -2,13 +2,9 @@
 
 use std::time::Duration;
 
-use fiberize::{Builder, Priority, checkpoint, current, park, reductions, run, spawn, unpark, yield_now};
+use fiberize::{Priority, checkpoint, current, park, reductions, run, spawn, unpark, yield_now};
 
-use crate::support::{DEEP, Log, Rig, Tally, finish, ms, test, under, us, with};
-
-fn at(priority: Priority) -> Builder {
-    Builder::new().priority(priority)
-}
+use crate::support::{DEEP, Log, Rig, Tally, at, finish, ms, test, under, us, with};
 
 /// The lengths of the first turns of two fibers whose steps cost `cost`.
 fn turn_lengths(mut rig: Rig, cost: Duration) -> Vec<usize> {

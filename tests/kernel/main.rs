@@ -3,15 +3,18 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod branches;
 mod budget;
 mod deadline;
 mod executor;
 mod holds;
+mod own_work;
 mod park;
 mod run;
 mod spawn;
 mod stack;
 mod time;
+mod timeout;
 mod tree;
 
 /// What needs threads or unwinding.
@@ -19,8 +22,11 @@ mod tree;
 mod native {
     mod block_on;
     mod failure;
+    mod memory;
     mod million;
     mod misuse;
     mod random_programs;
+    mod stackful;
+    mod stranded;
     mod threads;
 }

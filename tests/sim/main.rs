@@ -7,3 +7,4 @@ mod library;
 mod misleading;
 mod planted;
 mod search;
+mod stored;

@@ -13,7 +13,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use fiberize::{Clock, Executor, ExecutorBuilder, Instant, JoinError, JoinHandle, ManualClock, Status, checkpoint};
+use fiberize::{
+    Builder, Clock, Executor, ExecutorBuilder, Instant, JoinError, JoinHandle, ManualClock, Priority, Status,
+    checkpoint,
+};
 
 #[cfg(not(target_family = "wasm"))]
 pub use core::prelude::v1::test;
@@ -109,6 +112,33 @@ impl Rig {
         }
     }
 
+    /// How many slices of one step it takes until `done` holds.
+    #[track_caller]
+    pub fn steps_until(&mut self, done: impl Fn() -> bool) -> usize {
+        for steps in 0..100_000 {
+            if done() {
+                return steps;
+            }
+            self.executor.step();
+        }
+        panic!("it never came to hold")
+    }
+
+    /// A value whose destructor takes `cost`.
+    pub fn slow_to_drop(&self, cost: Duration) -> OnDrop<impl FnOnce() + Send + use<>> {
+        let clock = self.clock.clone();
+        on_drop(move || clock.advance(cost))
+    }
+
+    /// A waker that takes `cost` to wake, and counts its wakes.
+    pub fn slow_waker(&self, cost: Duration, wakes: &Tally) -> Waker {
+        let (clock, wakes) = (self.clock.clone(), wakes.clone());
+        waker_fn(move || {
+            clock.advance(cost);
+            wakes.add();
+        })
+    }
+
     /// A fiber that never ends, whose steps each take `cost` and are counted.
     pub fn busy(&self, cost: Duration, steps: &Tally) -> impl Future<Output = ()> + use<> {
         let (clock, steps) = (self.clock.clone(), steps.clone());
@@ -151,6 +181,10 @@ pub fn finish<T: 'static>(fiber: impl Future<Output = T> + 'static) -> T {
     let output = rig.finish(fiber);
     assert_eq!(rig.failures.take(), "");
     output
+}
+
+pub fn at(priority: Priority) -> Builder {
+    Builder::new().priority(priority)
 }
 
 pub const IDLE: Status = Status::Waiting { next_timer: None };

@@ -118,9 +118,9 @@ fn admit(
 ) -> Option<Refusal> {
     let refusal = match state {
         State::New => admission::admit_new(call, site),
-        State::Paid => admission::admit_resumed(call, None),
+        State::Paid => admission::admit_resumed(call, None, waker),
         State::Refused if meter::try_resume() => None,
-        State::Refused => admission::admit_resumed(call, Some(earlier)),
+        State::Refused => admission::admit_resumed(call, Some(earlier), waker),
     };
     if refusal.is_some() {
         waker.wake_by_ref();

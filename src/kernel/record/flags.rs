@@ -38,8 +38,8 @@ bitflags::bitflags! {
         const STEPS_ARE_DEAR = 1 << 18;
         const HAS_EXTRA = 1 << 19;
         const HAS_BELL = 1 << 20;
-        /// Only snapshots read it.
-        const ACTOR = 1 << 21;
+        /// Its `Fairness` must see its next turn.
+        const IS_WATCHED = 1 << 21;
         /// A bit for each `Call` in which it has waited since it was last woken. Only snapshots read them.
         const WAITS = ((1 << Call::THAT_WAIT.len()) - 1) << Flags::FIRST_WAIT;
         /// A fork whose work another executor may take, or has taken. It cannot finish meanwhile.

@@ -125,7 +125,7 @@ impl Kernel {
             name: fiber.peek_extra(|extra| extra.handle.as_ref()?.name().map(String::from)),
             spawn_site: fiber.site.get(),
             priority: fiber.priority.get(),
-            is_actor: fiber.is(Flags::ACTOR),
+            is_actor: fiber.is_actor.get(),
             state,
             waits,
             reductions: fiber.reductions.get() + if state == State::Running { self.budget.spent_in_turn() } else { 0 },

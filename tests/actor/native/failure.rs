@@ -2,7 +2,7 @@ use fiberize::actor::{self, AskError, Builder, Child, Event, Exit, Mailbox, Repl
 use fiberize::spawn;
 
 use crate::stage::message;
-use crate::support::{Rig, assert_mentions, finish, hold, on_drop, outside, panic_of};
+use crate::support::{Rig, Tally, assert_mentions, finish, hold, on_another_thread, on_drop, outside, panic_of, us};
 
 fn panicked(text: &str) -> Exit {
     Exit::Panicked(text.into())
@@ -91,4 +91,35 @@ fn a_reply_dropped_in_an_executor_nested_in_its_actor_fails_at_once() {
         assert_eq!(fiberize::block_on(nested), Err(AskError::NoReply));
     };
     assert_eq!(finish(async move { actor::spawn(body).await.exited().await }), Exit::Normal);
+}
+
+#[test]
+fn a_message_stays_in_the_mailbox_if_the_closure_that_looks_at_it_panics() {
+    use futures_lite::FutureExt;
+
+    let mut rig = Rig::new();
+    let body = async |mut mailbox: Mailbox<u8>| {
+        let look = std::panic::AssertUnwindSafe(mailbox.recv_matching(|_| panic!("closure")));
+        assert!(look.catch_unwind().await.is_err());
+        assert!(matches!(mailbox.recv().await, Event::Message(7)));
+    };
+    let pid = Builder::new().capacity(1).spawn_on(&rig.spawner(), body);
+    pid.send(7).unwrap();
+    assert_eq!(rig.finish(pid.exited()), Exit::Normal);
+}
+
+#[test]
+fn mail_that_is_not_send_is_never_dropped_by_another_thread_even_if_the_clean_up_never_ends() {
+    let (mut rig, drops) = (Rig::new(), Tally::default());
+    let pid = Builder::new().capacity(1000).spawn_on(&rig.spawner(), hold);
+    for _ in 0..1000 {
+        assert!(pid.send((std::rc::Rc::new(()), rig.slow_to_drop(us(100)), drops.guard())).is_ok());
+    }
+    pid.kill();
+    rig.steps_until(|| drops.take() > 0);
+    let anywhere = actor::AnyPid::from(pid);
+    on_another_thread(move || drop(anywhere));
+    assert_eq!(drops.get(), 0);
+    drop(rig);
+    assert_eq!(drops.get(), 999);
 }
