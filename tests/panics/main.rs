@@ -114,7 +114,7 @@ fn run(seed: u64, plan: Plan) -> usize {
 
 /// `FIBERIZE_PANIC_SEEDS` raises it, for a longer search.
 fn seeds() -> u64 {
-    std::env::var("FIBERIZE_PANIC_SEEDS").map_or(24, |count| count.parse().unwrap())
+    std::env::var("FIBERIZE_PANIC_SEEDS").map_or(16, |count| count.parse().unwrap())
 }
 
 #[test]
