@@ -161,7 +161,7 @@ fn a_high_fibers_frame_does_not_wait_for_that_of_low_ones() {
             next_frame().await;
         }
     };
-    let _crowd = crowd(&mut rig, Priority::Low, move || animate());
+    let _crowd = crowd(&mut rig, Priority::Low, animate);
     let urgent = at(Priority::High).spawn_on(&rig.spawner(), next_frame());
     assert!(rig.steps_until(|| urgent.is_finished()) <= SOON);
 }
@@ -224,10 +224,12 @@ fn children_may_finish_while_a_change_is_passing_over_them() {
         for number in 0..CROWD {
             let guard = drops.guard();
             let child = async move {
-                while number % 2 == 0 {
+                if number % 2 == 1 {
+                    return hold(guard).await;
+                }
+                loop {
                     fiberize::yield_now().await;
                 }
-                hold(guard).await;
             };
             at(Priority::High).spawn(child).await.detach();
         }
@@ -245,7 +247,10 @@ fn a_high_waiter_does_not_wait_for_the_share_of_the_low_fiber_that_wakes_it() {
     let mut rig = Rig::new();
     let (semaphore, replies) = (Semaphore::new(0), Shelf::new());
     let keeper = replies.clone();
-    let keep = async move |mut mailbox: Mailbox<Reply<()>>| hold(keeper.put(mailbox.recv().await)).await;
+    let keep = async move |mut mailbox: Mailbox<Reply<()>>| {
+        keeper.put(mailbox.recv().await);
+        park().await;
+    };
     let answer = actor::Builder::new().spawn_on(&rig.spawner(), keep).ask(|reply| reply).shared();
     let shared = answer.clone();
     let _crowd = crowd(&mut rig, Priority::Low, move || shared.clone());

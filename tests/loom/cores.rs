@@ -1,6 +1,9 @@
+use std::future::pending;
+
 use fiberize::cores::{Cores, fork};
 use fiberize::graph::Graph;
 use fiberize::{Executor, JoinError};
+use loom::sync::mpsc::channel;
 
 use crate::{Count, Data, model, model_with, spawn};
 
@@ -14,7 +17,7 @@ fn an_offer_races_a_thief_going_to_sleep() {
     model_with(2, || {
         let cores = Cores::with_threads(2).unwrap();
         let parent = cores.core(0).unwrap().spawn(async || {
-            let (started, wait) = loom::sync::mpsc::channel();
+            let (started, wait) = channel();
             fork(async move || started.send(())).await.detach();
             // It blocks its core, so only the other can end the wait.
             wait.recv().unwrap();
@@ -30,11 +33,47 @@ fn a_steal_races_a_cancel_and_the_join_waits_for_the_one_drop() {
         let parent = cores.core(0).unwrap().spawn(async || {
             let drops = Count::default();
             let guard = drops.guard();
-            let child = fork(async || (guard, std::future::pending::<()>().await).1).await;
+            let child = fork(async || (guard, pending::<()>().await).1).await;
             child.cancel();
             assert!(matches!(child.await, Err(JoinError::Cancelled)) && drops.get() == 1);
         });
         loom::future::block_on(parent).unwrap();
+    });
+}
+
+#[test]
+fn the_stop_races_a_stolen_fork_which_is_still_dropped_before_its_parent() {
+    struct Parent(Count, Count);
+
+    impl Drop for Parent {
+        fn drop(&mut self) {
+            if self.0.get() == 1 {
+                self.1.add();
+            }
+        }
+    }
+
+    model_with(1, || {
+        let (cores, drops_in_order) = (Cores::with_threads(2).unwrap(), Count::default());
+        let (parent, (stolen, wait_for_theft)) = (Parent(Count::default(), drops_in_order.clone()), channel());
+        let family = async move || {
+            let (guard, (started, wait_for_start)) = (parent.0.guard(), channel());
+            let child = async move || {
+                let _guard = guard;
+                started.send(()).unwrap();
+                pending::<()>().await;
+            };
+            fork(child).await.detach();
+            // It blocks its core, so only the other can end the wait.
+            wait_for_start.recv().unwrap();
+            stolen.send(()).unwrap();
+            let _parent = parent;
+            pending::<()>().await;
+        };
+        cores.core(0).unwrap().spawn(family).detach();
+        wait_for_theft.recv().unwrap();
+        drop(cores);
+        assert_eq!(drops_in_order.get(), 1);
     });
 }
 

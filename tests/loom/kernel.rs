@@ -5,9 +5,9 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use fiberize::time::sleep;
-use fiberize::{Executor, JoinError, ManualClock, Status, block_on, current, park, run};
+use fiberize::{Builder, Executor, JoinError, ManualClock, Priority, Status, block_on, current, park, run};
 
-use crate::{Count, Data, model, spawn};
+use crate::{Count, Data, model, model_with, spawn};
 
 fn settle(executor: &mut Executor) -> Status {
     executor.run_for(Duration::from_secs(1))
@@ -32,6 +32,22 @@ async fn woken_by_a_thread() {
 #[test]
 fn a_wake_races_the_poll_and_the_sleep() {
     model(|| block_on(woken_by_a_thread()));
+}
+
+#[test]
+fn letters_of_two_priorities_race_each_other_and_the_sleep() {
+    model_with(2, || {
+        block_on(async {
+            let parked = async |priority| {
+                let handle = Builder::new().priority(priority).spawn(park()).await;
+                (handle.fiber(), handle)
+            };
+            let [(high, high_handle), (low, low_handle)] = [parked(Priority::High).await, parked(Priority::Low).await];
+            spawn(move || high.unpark());
+            spawn(move || low.unpark());
+            assert!(high_handle.await.is_ok() && low_handle.await.is_ok());
+        });
+    });
 }
 
 #[test]

@@ -2,7 +2,7 @@ use fiberize::block_on;
 use fiberize::sync::Semaphore;
 use futures_lite::future::poll_once;
 
-use crate::{Data, model, spawn};
+use crate::{Data, model, model_with, spawn};
 
 #[test]
 fn a_release_races_a_wait_and_publishes_what_came_before() {
@@ -31,5 +31,24 @@ fn a_release_races_a_cancel_and_the_permit_reaches_the_next_waiter() {
             drop(second.await);
         });
         assert_eq!(semaphore.available(), 1);
+    });
+}
+
+#[test]
+fn wakes_that_a_fiber_has_put_off_race_the_waiters_on_another_thread() {
+    model_with(2, || {
+        let semaphore = Semaphore::new(0);
+        let releaser = semaphore.clone();
+        block_on(async {
+            let mut waiters = [(); 3].map(|()| semaphore.acquire());
+            for waiter in &mut waiters {
+                assert!(poll_once(waiter).await.is_none());
+            }
+            spawn(move || block_on(async move { releaser.add_permits(2) }));
+            let [first, cancelled, last] = waiters;
+            drop(cancelled);
+            let _permits = (last.await, first.await);
+        });
+        assert_eq!(semaphore.available(), 2);
     });
 }

@@ -35,9 +35,11 @@ pub struct World {
     pub spawner: SendSpawner,
     pub graph: Graph,
     pub actors: Vec<Pid<Message>>,
-    /// Every task that has been started, kept known by its handle.
-    pub tasks: Rc<RefCell<Vec<(TaskId, Box<dyn Send>)>>>,
+    pub tasks: Rc<RefCell<Vec<StartedTask>>>,
 }
+
+/// A task, and the handle that keeps it known to its graph.
+type StartedTask = (TaskId, Box<dyn Send>);
 
 pub async fn serve(mut mailbox: Mailbox<Message>) {
     let _state = Bomb::local();

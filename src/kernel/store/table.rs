@@ -107,8 +107,8 @@ mod tests {
     #[test]
     fn empty_pages_go_back_in_any_order_of_removal() {
         let mut table = Table::default();
-        let orders: [fn(&mut [(Slot, usize)]); 3] =
-            [|_| {}, <[_]>::reverse, |entries| fastrand::Rng::with_seed(1).shuffle(entries)];
+        type Reorder = fn(&mut [(Slot, usize)]);
+        let orders: [Reorder; 3] = [|_| {}, <[_]>::reverse, |entries| fastrand::Rng::with_seed(1).shuffle(entries)];
         for reorder in orders {
             let mut entries: Vec<_> = (0..20 * PAGE).map(|entry| (table.insert(entry), entry)).collect();
             reorder(&mut entries);
