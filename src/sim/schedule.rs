@@ -24,7 +24,7 @@ pub(super) enum Kind {
 
 /// A run, as its departures from the usual: `7:1,12:2` takes way 1 at choice 7 and way 2 at choice 12.
 ///
-/// It prints and parses in that form. It fits only the program, and the version of this library, that gave it.
+/// It prints and parses in that form. It fits only the program that gave it, and stays valid in later versions.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Schedule(pub(super) BTreeMap<usize, usize>);
 
