@@ -122,7 +122,8 @@ fn a_deep_run_is_dropped_piece_by_piece_and_innermost_first() {
         let mut fiber = rig.spawn(with!(log => (work.await, log.take())));
         rig.settle();
         rig.clock.advance(ms(10));
-        assert!(rig.worst_overshoot(ms(1)) <= us(500));
+        // A segment holds 16 KiB of calls, and on wasm each takes as little as 16 bytes.
+        assert!(rig.worst_overshoot(ms(1)) <= us(1024));
         let innermost_first = (0..=FRAMES).map(|depth| depth.to_string()).collect::<Vec<_>>().join(", ");
         assert!(result(&mut fiber) == (true, innermost_first));
     }
