@@ -72,7 +72,8 @@ impl<F: Future + 'static> Run<F> {
 
     /// Polls a call that is the first under a `timeout`, and tells that of the segments under it.
     fn poll_watched(&mut self, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let call = WatchedCall::begin(std::ptr::from_ref(self).addr());
+        let is_new = matches!(self.0.as_mut().project(), FrameRef::InPlace { toll, .. } if toll.is_new());
+        let call = WatchedCall::begin(std::ptr::from_ref(self).addr(), !is_new);
         let polled = Pin::new(&mut *self).poll(cx);
         if let FrameRef::Outermost { driver: Some(driver) } = self.0.as_mut().project() {
             call.note_driver(&driver.get().segments.0);

@@ -108,22 +108,25 @@ fn with_clock(clock: &ManualClock) -> impl FnOnce() + use<> {
 #[test]
 fn a_deep_run_is_dropped_piece_by_piece_and_innermost_first() {
     type Work = Pin<Box<dyn Future<Output = bool>>>;
-    let limited: [fn(ManualClock, Log) -> Work; 6] = [
+    let limited: [fn(ManualClock, Log) -> Work; 7] = [
         |clock, log| Box::pin(async { timeout(ms(10), run(descend(FRAMES, clock, log))).await.is_err() }),
         |clock, log| Box::pin(async { timeout(ms(10), descend(FRAMES, clock, log)).await.is_err() }),
         |clock, log| Box::pin(run(async { timeout(ms(10), descend(FRAMES, clock, log)).await.is_err() })),
+        // These frames are small, so some that began in place become a segment when they are resumed.
+        |clock, log| Box::pin(run(async { timeout(ms(10), under(DEEP, descend(FRAMES, clock, log))).await.is_err() })),
         |clock, log| Box::pin(under(DEEP, async { timeout(ms(10), descend(FRAMES, clock, log)).await.is_err() })),
         |clock, log| Box::pin(async { timeout(ms(10), timeout(ms(900), descend(FRAMES, clock, log))).await.is_err() }),
         |clock, log| Box::pin(async { timeout(ms(10), run(Box::pin(descend(FRAMES, clock, log)))).await.is_err() }),
     ];
-    for start in limited {
+    for (case, start) in limited.into_iter().enumerate() {
         let (mut rig, log) = (Rig::new(), Log::default());
         let work = start(rig.clock.clone(), log.clone());
         let mut fiber = rig.spawn(with!(log => (work.await, log.take())));
         rig.settle();
         rig.clock.advance(ms(10));
         // A segment holds 16 KiB of calls, and on wasm each takes as little as 16 bytes.
-        assert!(rig.worst_overshoot(ms(1)) <= us(1024));
+        let worst = rig.worst_overshoot(ms(1));
+        assert!(worst <= us(1024), "case {case}: {worst:?}");
         let innermost_first = (0..=FRAMES).map(|depth| depth.to_string()).collect::<Vec<_>>().join(", ");
         assert!(result(&mut fiber) == (true, innermost_first));
     }

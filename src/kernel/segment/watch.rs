@@ -5,6 +5,7 @@
 //! that it reaches through a pointer may be borrowed, and so is left alone.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::mem::{self, ManuallyDrop};
 use std::pin::Pin;
 use std::rc::Rc;
@@ -46,10 +47,20 @@ impl Watch {
 
 struct Watches {
     innermost: Cell<Watch>,
-    /// The address of the watched future that owns the `Run` being polled, if one does.
-    owner_of_call: Cell<Option<usize>>,
+    /// The `Run` being polled, if a watched future owns it.
+    owned_call: Cell<Option<OwnedCall>>,
     /// What the watches in progress have seen, the innermost one's last. It is empty again before the thread exits.
     seen: ManuallyDrop<RefCell<Vec<Seen>>>,
+}
+
+/// A `Run` that lies in a watched future.
+#[derive(Clone, Copy)]
+struct OwnedCall {
+    /// The address of that future.
+    owner: usize,
+    address: usize,
+    /// It had been polled before the poll in which it was seen.
+    had_begun: bool,
 }
 
 enum Seen {
@@ -61,7 +72,7 @@ enum Seen {
 per_thread! {
     static WATCHES: Watches = Watches {
         innermost: Cell::new(Watch::NONE),
-        owner_of_call: Cell::new(None),
+        owned_call: Cell::new(None),
         seen: ManuallyDrop::new(RefCell::new(Vec::new())),
     };
 }
@@ -70,9 +81,9 @@ fn note(seen: Seen) {
     WATCHES.with(|watches| watches.seen.borrow_mut().push(seen));
 }
 
-/// Whether the future of `watch` owns the `Run` being polled.
-fn owns_the_call(watch: Watch) -> bool {
-    WATCHES.with(|watches| watches.owner_of_call.get()) == Some(watch.start)
+/// The `Run` being polled, if the future of `watch` owns it.
+fn call_owned_by(watch: Watch) -> Option<OwnedCall> {
+    WATCHES.with(|watches| watches.owned_call.get()).filter(|owned| owned.owner == watch.start)
 }
 
 /// Tells the watcher, if there is one, that a call waits for a segment which `may_run`.
@@ -86,8 +97,10 @@ pub(super) fn note_wait_for_segment(may_run: impl FnOnce() -> bool) {
 pub(super) fn note_segment(segments: &Rc<Segments<'static>>, top: Key) {
     let watch = Watch::innermost();
     // A generator drives segments of its own, and may be borrowed.
-    if owns_the_call(watch) && watch.base == Driving::base() {
-        note(Seen::Owned(Subtree::new(segments, top)));
+    if let Some(call) = call_owned_by(watch)
+        && watch.base == Driving::base()
+    {
+        note(Seen::Owned(Subtree::new(segments, top, call)));
     }
 }
 
@@ -145,9 +158,7 @@ pub(crate) fn poll_watched<F: Future>(
     cx: &mut Context<'_>,
     owned: &mut DeepCalls,
 ) -> Polled<F::Output> {
-    if !owned.0.is_empty() {
-        owned.0.clear();
-    }
+    let owned_before = mem::take(owned);
     let counts = || context::active().map_or((0, 0), |kernel| (kernel.budget.refusals(), kernel.budget.progress()));
     let (refusals, progress) = counts();
     let start = std::ptr::from_ref::<F>(&future).addr();
@@ -159,7 +170,7 @@ pub(crate) fn poll_watched<F: Future>(
     if let Poll::Ready(output) = future.poll(cx) {
         return Polled::Ready(output);
     }
-    let has_busy_segments = watching.has_seen_anything() && sort_out(watching, start, owned);
+    let has_busy_segments = watching.has_seen_anything() && sort_out(watching, start, owned_before, owned);
     match counts() {
         (now, progress_now) if now != refusals => Polled::Preempted { steps: progress_now.saturating_sub(progress) },
         _ if has_busy_segments => Polled::Delegated,
@@ -170,19 +181,21 @@ pub(crate) fn poll_watched<F: Future>(
 /// Ends the watch of the future at `start`, and shares what it has seen with the outer one. Returns whether that
 /// includes a busy segment.
 #[cold]
-fn sort_out(watching: Watching, start: usize, owned: &mut DeepCalls) -> bool {
+fn sort_out(watching: Watching, start: usize, owned_before: DeepCalls, owned: &mut DeepCalls) -> bool {
     let (seen, outer) = (watching.take_seen(), watching.outer);
     drop(watching);
     let mut has_busy_segments = false;
     for seen in seen {
-        let Seen::Owned(subtree) = seen else {
-            has_busy_segments = true;
-            continue;
-        };
-        if outer.contains(start) || owns_the_call(outer) {
-            note(Seen::Owned(Subtree::new(&subtree.segments, subtree.top)));
+        match seen {
+            Seen::BusySegment => has_busy_segments = true,
+            Seen::Owned(subtree) => owned.0.push(subtree),
         }
-        owned.0.push(subtree);
+    }
+    owned.keep_hidden(owned_before);
+    for subtree in &owned.0 {
+        if let Some(call) = call_owned_by(outer).or(outer.contains(start).then_some(subtree.call)) {
+            note(Seen::Owned(Subtree::new(&subtree.segments, subtree.top, call)));
+        }
     }
     note_wait_for_segment(|| has_busy_segments);
     has_busy_segments
@@ -190,29 +203,29 @@ fn sort_out(watching: Watching, start: usize, owned: &mut DeepCalls) -> bool {
 
 /// The poll of a `Run` that a watched future has reached with no other `Run` in between.
 pub(crate) struct WatchedCall {
-    outer_owner: Option<usize>,
+    outer: Option<OwnedCall>,
 }
 
 impl WatchedCall {
     /// Lets the `Run` at `address` see the outermost call again, until this is dropped.
-    pub(crate) fn begin(address: usize) -> Self {
+    pub(crate) fn begin(address: usize, had_begun: bool) -> Self {
         let watch = Watch::innermost();
         Driving::replace_base(watch.base);
-        let owner = watch.contains(address).then_some(watch.start);
-        Self { outer_owner: WATCHES.with(|watches| watches.owner_of_call.replace(owner)) }
+        let owned = watch.contains(address).then_some(OwnedCall { owner: watch.start, address, had_begun });
+        Self { outer: WATCHES.with(|watches| watches.owned_call.replace(owned)) }
     }
 
     /// Notes that the `Run` is the outermost call, and drives `segments`.
     pub(crate) fn note_driver(&self, segments: &Rc<Segments<'static>>) {
-        if owns_the_call(Watch::innermost()) {
-            note(Seen::Owned(Subtree::new(segments, segments.root)));
+        if let Some(call) = call_owned_by(Watch::innermost()) {
+            note(Seen::Owned(Subtree::new(segments, segments.root, call)));
         }
     }
 }
 
 impl Drop for WatchedCall {
     fn drop(&mut self) {
-        WATCHES.with(|watches| watches.owner_of_call.set(self.outer_owner));
+        WATCHES.with(|watches| watches.owned_call.set(self.outer));
         Driving::replace_base(Mark::WATCHED);
     }
 }
@@ -222,6 +235,17 @@ impl Drop for WatchedCall {
 pub(crate) struct DeepCalls(Vec<Subtree>);
 
 impl DeepCalls {
+    /// Keeps those of the `earlier` poll that may be out of sight: a call that becomes a segment when it is resumed
+    /// takes along the ones that it was waiting for. They go last, and so are dropped first.
+    fn keep_hidden(&mut self, earlier: Self) {
+        let resumed: BTreeSet<_> =
+            self.0.iter().filter(|seen| seen.call.had_begun).map(|seen| seen.call.address).collect();
+        let seen: BTreeSet<_> = self.0.iter().map(Subtree::id).collect();
+        let is_hidden =
+            |old: &Subtree| resumed.contains(&old.call.address) && !seen.contains(&old.id()) && old.exists();
+        self.0.extend(earlier.0.into_iter().filter(is_hidden));
+    }
+
     /// Drops them, innermost first, for as long as the turn lasts. The future must not be polled again.
     pub(crate) fn poll_drop(&mut self, waker: &Waker) -> Poll<()> {
         for subtree in &mut self.0 {
@@ -243,14 +267,24 @@ impl DeepCalls {
 struct Subtree {
     segments: Rc<Segments<'static>>,
     top: Key,
+    /// The `Run` through which the watched future owns it.
+    call: OwnedCall,
     /// How far its dropping has got.
     cursor: Cell<Option<Key>>,
     is_doomed: bool,
 }
 
 impl Subtree {
-    fn new(segments: &Rc<Segments<'static>>, top: Key) -> Self {
-        Self { segments: segments.clone(), top, cursor: Cell::new(None), is_doomed: false }
+    fn new(segments: &Rc<Segments<'static>>, top: Key, call: OwnedCall) -> Self {
+        Self { segments: segments.clone(), top, call, cursor: Cell::new(None), is_doomed: false }
+    }
+
+    fn id(&self) -> (usize, u64) {
+        (Rc::as_ptr(&self.segments).addr(), self.top.serial)
+    }
+
+    fn exists(&self) -> bool {
+        self.segments.tree.borrow().find(self.top).is_some()
     }
 
     /// Keeps the driver from polling these segments, whose callees are about to go.
