@@ -14,16 +14,16 @@ use crate::kernel::watch::{Call, Event};
 
 /// A future that is refused so often while nothing else happens is being polled in a loop, as another crate's
 /// `block_on` would poll it, and is let through. `FuturesUnordered` polls one only twice before it yields.
-const MOST_REPEATS: u8 = 5;
+const MOST_REPEATS: u16 = 5;
 
 /// What a future remembers of having been refused.
 #[derive(Debug, Clone, Copy)]
-// Packed, so that a toll is one word.
+// Seven bytes, so that a toll is exactly one word and is made with one store.
 #[repr(Rust, packed)]
 pub(super) struct Refusal {
     call: Call,
     /// How often it has been refused on resuming, at this `progress`.
-    repeats: u8,
+    repeats: u16,
     /// The low bits of the budget's progress.
     progress: u32,
 }
@@ -35,7 +35,7 @@ impl Default for Refusal {
 }
 
 impl Refusal {
-    fn new(kernel: &Kernel, call: Call, repeats: u8) -> Self {
+    fn new(kernel: &Kernel, call: Call, repeats: u16) -> Self {
         kernel.budget.note_refusal();
         Self { call, repeats, progress: kernel.budget.progress() as u32 }
     }

@@ -51,13 +51,11 @@ impl Toll {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn pay_to_finish(&mut self, call: Call, waker: &Waker, is_ready: impl FnOnce() -> bool) -> bool {
+        if self.state == State::Paid && meter::try_resume() {
+            return true;
+        }
         let state = mem::replace(&mut self.state, State::Paid);
-        let is_paid = match state {
-            State::New => meter::try_spend(),
-            State::Paid => meter::try_resume(),
-            State::Refused => false,
-        };
-        if is_paid {
+        if state == State::New && meter::try_spend() {
             return true;
         }
         cold_path();

@@ -151,14 +151,13 @@ impl Drop for Watching {
     }
 }
 
-/// Polls `future`, and replaces `owned` with the deep calls that it then owns.
+/// Polls `future`. If that is pending, it replaces `owned` with the deep calls that the future then owns.
 #[inline]
 pub(crate) fn poll_watched<F: Future>(
     future: Pin<&mut F>,
     cx: &mut Context<'_>,
     owned: &mut DeepCalls,
 ) -> Polled<F::Output> {
-    let owned_before = mem::take(owned);
     let counts = || context::active().map_or((0, 0), |kernel| (kernel.budget.refusals(), kernel.budget.progress()));
     let (refusals, progress) = counts();
     let start = std::ptr::from_ref::<F>(&future).addr();
@@ -170,7 +169,7 @@ pub(crate) fn poll_watched<F: Future>(
     if let Poll::Ready(output) = future.poll(cx) {
         return Polled::Ready(output);
     }
-    let has_busy_segments = watching.has_seen_anything() && sort_out(watching, start, owned_before, owned);
+    let has_busy_segments = (watching.has_seen_anything() || !owned.0.is_empty()) && sort_out(watching, start, owned);
     match counts() {
         (now, progress_now) if now != refusals => Polled::Preempted { steps: progress_now.saturating_sub(progress) },
         _ if has_busy_segments => Polled::Delegated,
@@ -181,9 +180,10 @@ pub(crate) fn poll_watched<F: Future>(
 /// Ends the watch of the future at `start`, and shares what it has seen with the outer one. Returns whether that
 /// includes a busy segment.
 #[cold]
-fn sort_out(watching: Watching, start: usize, owned_before: DeepCalls, owned: &mut DeepCalls) -> bool {
+fn sort_out(watching: Watching, start: usize, owned: &mut DeepCalls) -> bool {
     let (seen, outer) = (watching.take_seen(), watching.outer);
     drop(watching);
+    let owned_before = mem::take(owned);
     let mut has_busy_segments = false;
     for seen in seen {
         match seen {
