@@ -84,7 +84,11 @@ impl<M> Delivery<M> {
             Some(due) => sleep_until(due).await,
             None => crate::time::sleep(Duration::MAX).await,
         }
-        ext::pay(Call::Send).await;
+        // Yielding here would let a later timer overtake the message. The simulator's time stands still meanwhile, and its
+        // schedules count this step.
+        if ext::stepping::simulator().is_some() {
+            ext::pay(Call::Send).await;
+        }
         while let Some(earlier) = self.take_earlier() {
             if let Some(earlier) = earlier.upgrade() {
                 earlier.send_now();
@@ -109,6 +113,8 @@ impl<M: 'static> Pid<M> {
     ///
     /// The messages that one executor delays for one actor arrive in the order of their deadlines, and of their calls
     /// where those are equal. They are sent at the actor's priority, or at the caller's if it is on another node.
+    ///
+    /// The timer is a root fiber on the caller's executor. It outlives the caller, but not that executor.
     ///
     /// ```
     /// # use fiberize::actor::{self, *};

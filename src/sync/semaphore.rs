@@ -29,18 +29,22 @@ struct Counter {
     available: usize,
     /// Available or held.
     total: usize,
-    /// By ticket. One whose ticket has left has been given its permits.
-    waiting: BTreeMap<u64, Waiter>,
+    /// By priority, and then by order of arrival. One that has left has been given its permits.
+    waiting: [BTreeMap<u64, Waiter>; 3],
     /// The permits that they want together.
     wanted: u128,
-    /// How many of them have each priority.
-    by_priority: [usize; 3],
-    last_ticket: u64,
+    arrivals: u64,
+}
+
+/// Where a waiter is in `Counter::waiting`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Ticket {
+    priority: Priority,
+    number: u64,
 }
 
 struct Waiter {
     wanted: usize,
-    priority: Priority,
     waker: StoredWaker,
 }
 
@@ -54,29 +58,47 @@ impl Counter {
         may_take
     }
 
-    fn add_waiter(&mut self, waiter: Waiter) -> u64 {
+    fn add_waiter(&mut self, priority: Priority, waiter: Waiter) -> Ticket {
         self.wanted += waiter.wanted as u128;
-        self.by_priority[waiter.priority as usize] += 1;
-        self.last_ticket += 1;
-        self.waiting.insert(self.last_ticket, waiter);
-        self.last_ticket
+        self.arrivals += 1;
+        self.waiting[priority as usize].insert(self.arrivals, waiter);
+        Ticket { priority, number: self.arrivals }
     }
 
-    fn remove_waiter(&mut self, ticket: u64) -> Option<Waiter> {
-        let waiter = self.waiting.remove(&ticket)?;
+    fn waiter(&mut self, ticket: Ticket) -> Option<&mut Waiter> {
+        self.waiting[ticket.priority as usize].get_mut(&ticket.number)
+    }
+
+    fn remove_waiter(&mut self, ticket: Ticket) -> Option<Waiter> {
+        let waiter = self.waiting[ticket.priority as usize].remove(&ticket.number)?;
         self.wanted -= waiter.wanted as u128;
-        self.by_priority[waiter.priority as usize] -= 1;
         Some(waiter)
     }
 
-    /// The first waiter's ticket, if there are enough permits for it.
-    fn next_to_serve(&self) -> Option<u64> {
-        let (&ticket, first) = self.waiting.first_key_value()?;
-        (first.wanted <= self.available).then_some(ticket)
+    fn has_enough_for_all(&self) -> bool {
+        self.wanted <= self.available as u128
+    }
+
+    /// The first waiter of each priority that has one, highest first.
+    fn firsts(&self) -> impl Iterator<Item = (Ticket, &Waiter)> {
+        Priority::ALL.into_iter().filter_map(|priority| {
+            let (&number, waiter) = self.waiting[priority as usize].first_key_value()?;
+            Some((Ticket { priority, number }, waiter))
+        })
+    }
+
+    /// The oldest waiter, if there are enough permits for it. With enough for all, nobody loses by going last, so it is
+    /// the most urgent.
+    fn next_to_serve(&self) -> Option<Ticket> {
+        if self.has_enough_for_all() {
+            return self.firsts().next().map(|(ticket, _)| ticket);
+        }
+        let (ticket, oldest) = self.firsts().min_by_key(|(ticket, _)| ticket.number)?;
+        (oldest.wanted <= self.available).then_some(ticket)
     }
 
     /// Gives a waiter its permits, which must be available.
-    fn serve(&mut self, ticket: u64) -> Option<StoredWaker> {
+    fn serve(&mut self, ticket: Ticket) -> Option<StoredWaker> {
         let waiter = self.remove_waiter(ticket)?;
         self.available -= waiter.wanted;
         Some(waiter.waker)
@@ -88,7 +110,7 @@ impl Counter {
 
     /// The highest priority among the waiters. Each waits for those before it, so all are served at that one.
     fn most_urgent(&self) -> Priority {
-        Priority::ALL.into_iter().find(|&priority| self.by_priority[priority as usize] > 0).unwrap_or_default()
+        self.firsts().next().map_or(Priority::Normal, |(ticket, _)| ticket.priority)
     }
 }
 
@@ -171,7 +193,7 @@ impl fmt::Debug for Semaphore {
 pub struct Acquire {
     semaphore: Semaphore,
     wanted: usize,
-    ticket: Option<u64>,
+    ticket: Option<Ticket>,
     toll: Toll,
 }
 
@@ -182,8 +204,8 @@ impl Future for Acquire {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Permit> {
         let Self { semaphore, wanted, ticket, toll } = &mut *self;
         let may_be_served = || {
-            let counter = semaphore.0.lock();
-            ticket.is_none_or(|ticket| !counter.waiting.contains_key(&ticket)) || counter.next_to_serve().is_some()
+            let mut counter = semaphore.0.lock();
+            ticket.is_none_or(|ticket| counter.waiter(ticket).is_none()) || counter.next_to_serve().is_some()
         };
         if !toll.pay_to_finish(Call::Acquire, cx.waker(), may_be_served) {
             return Poll::Pending;
@@ -192,9 +214,9 @@ impl Future for Acquire {
         let mut waker = StoredWaker::new(cx.waker());
         let mut counter = semaphore.0.lock();
         let waiting = match *ticket {
-            None if counter.waiting.is_empty() && counter.try_take(*wanted) => None,
-            None => Some(counter.add_waiter(Waiter { wanted: *wanted, priority: ext::current_priority(), waker })),
-            Some(ticket) => counter.waiting.get_mut(&ticket).map(|waiter| {
+            None if counter.firsts().next().is_none() && counter.try_take(*wanted) => None,
+            None => Some(counter.add_waiter(ext::current_priority(), Waiter { wanted: *wanted, waker })),
+            Some(ticket) => counter.waiter(ticket).map(|waiter| {
                 std::mem::swap(&mut waiter.waker, &mut waker);
                 ticket
             }),
@@ -219,8 +241,10 @@ impl Acquire {
         let Some(ticket) = self.ticket.filter(|_| ext::stepping::simulator().is_none()) else { return false };
         loop {
             let mut counter = self.semaphore.0.lock();
-            let has_enough_for_all = counter.wanted <= counter.available as u128;
-            if has_enough_for_all || counter.next_to_serve() == Some(ticket) || !counter.waiting.contains_key(&ticket) {
+            if counter.has_enough_for_all()
+                || counter.next_to_serve() == Some(ticket)
+                || counter.waiter(ticket).is_none()
+            {
                 let own_waker = counter.serve(ticket);
                 drop((counter, own_waker));
                 return true;

@@ -62,3 +62,17 @@ fn a_high_actors_message_waits_neither_for_other_messages_nor_for_busy_fibers() 
     rig.clock.advance(ms(16));
     assert!(rig.steps_until(|| log.take() == "tick") <= 5);
 }
+
+#[test]
+fn an_overdue_message_beats_a_later_timeout_in_slices_of_one_step() {
+    let (mut rig, log) = (Rig::new(), Log::default());
+    let outcome = log.clone();
+    Builder::new().spawn_on(&rig.spawner(), async move |mut mailbox: Mailbox<()>| {
+        mailbox.pid().send_after((), ms(10));
+        outcome.push(mailbox.recv_timeout(ms(20)).await.is_ok());
+    });
+    rig.settle();
+    rig.clock.advance(ms(30));
+    while rig.step() == Status::OutOfTime {}
+    assert_eq!(log.take(), "true");
+}

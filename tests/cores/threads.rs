@@ -158,6 +158,14 @@ fn panics_reach_the_caller_or_the_hook_and_the_core_lives_on() {
 }
 
 #[test]
+fn shutdown_from_one_of_the_cores_panics_at_once() {
+    let cores = Cores::with_threads(1).unwrap();
+    let shutdown = cores.spawner().spawn(async move || panic_of(|| _ = cores.shutdown(Duration::MAX)));
+    // The cores are dropped as it unwinds, but that cancels the fiber only at its next syscall.
+    assert_mentions(&block_on(shutdown).unwrap(), &["its own caller"]);
+}
+
+#[test]
 fn dropping_the_cores_drops_a_stolen_fork_before_its_parent() {
     let cores = Cores::with_threads(2).unwrap();
     let (log, order) = mpsc::channel();

@@ -8,6 +8,7 @@ use fiberize::host::next_frame;
 use fiberize::sync::Semaphore;
 use fiberize::time::sleep;
 use fiberize::{JoinHandle, Priority, Status, checkpoint, park, spawn};
+use futures_lite::future::zip;
 
 use crate::support::{Log, Rig, Shelf, Tally, at, hold, ms, poll_with, test, us, with};
 
@@ -283,4 +284,56 @@ fn cleaning_up_after_a_low_actor_takes_the_share_of_low() {
     at(Priority::High).spawn_on(&rig.spawner(), rig.busy(us(10), &steps)).detach();
     rig.run_for(ms(340));
     assert!((15..=17).contains(&(steps.get() / drops.get())), "{} and {}", steps.get(), drops.get());
+}
+
+#[test]
+fn a_change_reaches_a_high_descendant_of_a_low_fiber_ahead_of_every_low_one() {
+    let (mut rig, drops, steps) = (Rig::new(), Tally::default(), Tally::default());
+    let unrelated = crowd(&mut rig, Priority::Low, park);
+    let (guard, busy) = (drops.guard(), rig.busy(us(100), &steps));
+    let urgent = async move { zip(hold(guard), busy).await };
+    let root = at(Priority::Low).spawn_on(&rig.spawner(), async move {
+        spawn(async { at(Priority::High).spawn(urgent).await.detach() }).await.detach();
+        for _ in 0..CROWD {
+            spawn(park()).await.detach();
+        }
+    });
+    while rig.fiber_count() < 2 * CROWD + 4 {
+        rig.run_for(ms(4));
+    }
+    root.fiber().pause();
+    rig.settle();
+    steps.take();
+
+    unrelated.cancel();
+    root.fiber().resume();
+    assert!(rig.steps_until(|| steps.get() > 0) <= SOON);
+    root.cancel();
+    assert!(rig.steps_until(|| drops.get() > 0) <= SOON);
+}
+
+#[test]
+fn a_high_waiter_is_woken_first_when_there_are_permits_for_all() {
+    let (mut rig, semaphore) = (Rig::new(), Semaphore::new(0));
+    let waiters = semaphore.clone();
+    let _crowd = crowd(&mut rig, Priority::Low, move || waiters.acquire());
+    let urgent = at(Priority::High).spawn_on(&rig.spawner(), semaphore.acquire());
+    rig.settle();
+    rig.spawn(async move { semaphore.add_permits(CROWD + 1) }).detach();
+    assert!(rig.steps_until(|| urgent.is_finished()) <= SOON);
+}
+
+#[test]
+fn each_wake_of_a_shared_promise_is_a_step() {
+    let (mut rig, wakes) = (Rig::new(), Tally::default());
+    let answer_once = async |mut mailbox: Mailbox<Reply<()>>| {
+        if let actor::Event::Message(reply) = mailbox.recv().await {
+            reply.send(());
+        }
+    };
+    let answer = actor::Builder::new().spawn_on(&rig.spawner(), answer_once).ask(|reply| reply).shared();
+    let (mut waits, waker) = (vec![answer; 6], rig.slow_waker(COST, &wakes));
+    assert!(waits.iter_mut().all(|wait| poll_with(wait, &waker).is_pending()));
+    assert_eq!(rig.worst_overshoot(us(100)), COST - us(100));
+    assert_eq!(wakes.get(), 6);
 }

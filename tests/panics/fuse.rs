@@ -82,12 +82,17 @@ impl Drop for Bomb {
     }
 }
 
-pub struct FaultyClock(pub ManualClock, #[expect(dead_code, reason = "it acts when dropped")] pub Bomb);
+pub struct FaultyClock {
+    pub time: ManualClock,
+    /// It jumps to each timer, for a driver that would otherwise sleep for ever.
+    pub jumps: bool,
+    pub _bomb: Bomb,
+}
 
 impl Clock for FaultyClock {
     fn now(&self) -> Instant {
         call();
-        self.0.now()
+        self.time.now()
     }
 
     fn max_stride(&self) -> u32 {
@@ -96,7 +101,10 @@ impl Clock for FaultyClock {
 
     fn wait_for(&self, when: Instant, waker: &Waker) -> Option<Duration> {
         call();
-        self.0.wait_for(when, waker)
+        if self.jumps {
+            self.time.advance(when.saturating_duration_since(self.time.now()));
+        }
+        self.time.wait_for(when, waker)
     }
 }
 

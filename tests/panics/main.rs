@@ -31,14 +31,23 @@ fn note_failure(error: &JoinError) {
     }
 }
 
-fn faulty_executor(clock: &ManualClock, random: &mut Rng) -> Executor {
+/// What runs the executor's slices.
+#[derive(Clone, Copy, PartialEq)]
+enum Host {
+    Loop,
+    BlockOn,
+    Drive,
+}
+
+fn faulty_executor(clock: &ManualClock, host: Host, random: &mut Rng) -> Executor {
+    let faulty_clock = || FaultyClock { time: clock.clone(), jumps: host != Host::Loop, _bomb: Bomb::new() };
     let [wake_bomb, failure_bomb, observer_bomb] = [(); 3].map(|()| Bomb::new());
     let builder = Executor::builder()
         .slice([1, 3, 2000][random.usize(..3)])
-        .clock(FaultyClock(clock.clone(), Bomb::new()))
+        .clock(faulty_clock())
         .on_wake(move || (&wake_bomb, fuse::call()).1)
         .on_failure(move |_, error| (&failure_bomb, note_failure(error), fuse::call()).2);
-    let builder = if random.bool() { builder.timer_clock(FaultyClock(clock.clone(), Bomb::new())) } else { builder };
+    let builder = if random.bool() { builder.timer_clock(faulty_clock()) } else { builder };
     if random.u8(..4) == 0 {
         return builder.observe(move |_| (&observer_bomb, fuse::call()).1).build();
     }
@@ -63,7 +72,8 @@ fn play_out(executor: &mut Executor, clock: &ManualClock, budget: Duration) -> O
 /// Runs the program of `seed` under `plan`, and returns how many calls of user code it made.
 fn run(seed: u64, plan: Plan) -> usize {
     let (mut random, clock) = (Rng::with_seed(seed), ManualClock::new());
-    let mut executor = faulty_executor(&clock, &mut random);
+    let host = [Host::Loop, Host::Loop, Host::BlockOn, Host::Drive][seed as usize % 4];
+    let mut executor = faulty_executor(&clock, host, &mut random);
     let actors = [1, 1000].map(|room| actor::Builder::new().capacity(room).spawn_on(&executor.spawner(), serve));
     let world = World {
         semaphore: Semaphore::new(PERMITS),
@@ -85,6 +95,17 @@ fn run(seed: u64, plan: Plan) -> usize {
             host_call(|| clock.advance(Duration::from_micros(50)));
         }
     } else {
+        // Each returns after a millisecond by the manual clock, or at a panic. The loop does the rest.
+        let a_while = async { fiberize::time::sleep(Duration::from_millis(1)).await };
+        match host {
+            Host::Loop => {}
+            Host::BlockOn => _ = host_call(|| executor.block_on(a_while)),
+            Host::Drive => {
+                if let Some(stop) = host_call(|| executor.spawn(a_while)) {
+                    host_call(|| futures_lite::future::block_on(executor.drive(budget, stop)));
+                }
+            }
+        }
         assert!(play_out(&mut executor, &clock, budget).is_some(), "{context}: it never came to rest");
         assert!(roots.iter().all(|root| root.is_finished()), "{context}: stuck\n{}", executor.snapshot());
         for actor in &world.actors {

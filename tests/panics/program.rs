@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use fiberize::actor::{self, Event, Link, Mailbox, Pid, Reply};
+use fiberize::actor::{self, Child, Event, Link, Mailbox, Pid, Reply, Strategy, Supervisor};
 use fiberize::cores::fork;
 use fiberize::graph::{Graph, TaskId};
 use fiberize::host::next_frame;
@@ -18,7 +18,7 @@ use fiberize::{Builder, Priority, SendSpawner, checkpoint, current, park, run, s
 use futures_lite::future::{or, zip};
 use futures_util::future::join_all;
 
-use crate::fuse::{Bomb, with_faulty_waker};
+use crate::fuse::{self, Bomb, with_faulty_waker};
 
 pub const PERMITS: usize = 3;
 
@@ -96,7 +96,7 @@ async fn act(world: World, mut random: Rng, depth: u32) {
     let mut inner_random = random.fork();
     let mut inner = || script(world.clone(), inner_random.fork(), depth + 1);
     let with_output = |script: Script| async { (script.await, Bomb::new()).1 };
-    match random.u8(..if depth < 2 { 24 } else { 16 }) {
+    match random.u8(..if depth < 2 { 25 } else { 16 }) {
         0 => checkpoint().await,
         1 => yield_now().await,
         2 => sleep(span).await,
@@ -149,6 +149,20 @@ async fn act(world: World, mut random: Rng, depth: u32) {
         22 => {
             let _unread = [spawn(with_output(inner())).await, spawn(async { Bomb::new() }).await];
             sleep(span).await;
+        }
+        23 => {
+            let (in_body, in_hook) = (Bomb::local(), Bomb::local());
+            let child = Child::new("child", async move |mailbox| (&in_body, serve(mailbox).await).1);
+            let address = child.address();
+            let plan = Supervisor::new(Strategy::OneForOne).on_exit(move |_, _| (&in_hook, fuse::call()).1);
+            if let Ok(supervisor) = plan.child(child).start().await {
+                let _guard = supervisor.pid().map(|pid| pid.guard());
+                if let Some(pid) = address.pid() {
+                    pid.kill();
+                }
+                sleep(span).await;
+                supervisor.shutdown().await;
+            }
         }
         _ => {
             let child = options.spawn(deep(7, inner())).await;

@@ -13,8 +13,8 @@ use crate::platform::{Lock, StoredWaker, unwind};
 /// The key of the promise that was made with the slot. Its copies have others.
 pub(super) const FIRST: u64 = 0;
 
-/// How many waiters besides the first are woken as part of the step that settles the promise.
-const WOKEN_AT_ONCE: usize = 2;
+/// How many waiters besides the first the simulator wakes in the step that settles the promise. Its schedules count on it.
+const WOKEN_AT_ONCE_WHEN_SIMULATED: usize = 2;
 
 pub(super) type Outcome<R> = Result<R, AskError>;
 
@@ -125,7 +125,9 @@ impl<R> Slot<R> {
         drop(state);
         debt.inspect(|debt| debt.close());
         unwind::postpone(|| {
-            let mut wakes_left = WOKEN_AT_ONCE;
+            // A wake is a step, so only one is part of this one.
+            let is_simulated = ext::stepping::simulator().is_some();
+            let mut wakes_left = if is_simulated { WOKEN_AT_ONCE_WHEN_SIMULATED } else { usize::from(first.is_none()) };
             for (priority, mut waiters) in Priority::ALL.into_iter().zip(others) {
                 while wakes_left > 0
                     && let Some((_, waiter)) = waiters.pop_first()

@@ -132,10 +132,14 @@ impl Cores {
     /// If the time ran out, and so fibers were cancelled.
     ///
     /// # Panics
-    /// Under the [simulator](crate::sim), whose one thread it would block.
+    /// On the thread of one of these cores, or under the [simulator](crate::sim), since it would wait for itself.
     #[track_caller]
     pub fn shutdown(self, limit: Duration) -> Result<(), Unfinished> {
         assert!(!self.is_simulated(), "`Cores::shutdown` would block the simulator; await the fibers' handles instead");
+        assert!(
+            self.own_index().is_none(),
+            "`Cores::shutdown` would wait for its own caller; call it from another thread"
+        );
         let began = Instant::now();
         let left = || limit.saturating_sub(began.elapsed());
         // A fiber may start another on a core that has been asked already, so the answer must be the same twice.

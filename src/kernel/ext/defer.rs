@@ -20,7 +20,7 @@ pub(crate) fn defer(item: impl FnMut() -> bool + 'static) {
 pub(crate) fn defer_shared(priority: Priority, item: impl FnMut() -> bool + Send + 'static) {
     let Some(kernel) = context::active() else { return finish_now(item) };
     // A simulation must not depend on real time, and does all such work before its next step.
-    if kernel.host.is_simulated.get() {
+    if kernel.host.is_simulated.get() || !kernel.host.may_use_threads {
         kernel.defer(priority, Box::new(item));
     } else {
         kernel.defer(priority, kernel.shared_jobs.get_or_init(Default::default).share(Box::new(item)));

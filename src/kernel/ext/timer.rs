@@ -52,13 +52,19 @@ impl Timer<Instant> {
         self.poll_in(|backlog| &backlog.timers, due, |kernel| kernel.timer_now() >= due, waker)
     }
 
-    /// As `poll`, but only once every earlier timer of the same priority has fired too.
+    /// As `poll`, but only once the executor has fired every earlier timer of the same priority, and has read the letters
+    /// that were there when this one was first found due. `last_letter` keeps their count between polls.
     #[track_caller]
-    pub(crate) fn poll_in_order(&mut self, due: Instant, waker: &Waker) -> Poll<()> {
+    pub(crate) fn poll_in_order(&mut self, due: Instant, last_letter: &mut Option<u64>, waker: &Waker) -> Poll<()> {
         let has_come = |kernel: &Kernel| {
-            let is_first =
-                || kernel.backlog(kernel.queue.serving()).timers.borrow().next_due().is_none_or(|first| first >= due);
-            kernel.timer_now() >= due && is_first()
+            if kernel.timer_now() < due {
+                return false;
+            }
+            let priority = kernel.queue.serving();
+            let backlog = kernel.backlog(priority);
+            let (read, unread) = (backlog.letters_read.get(), kernel.inbox.letter_count(priority) as u64);
+            let last_letter = *last_letter.get_or_insert(read + unread);
+            (unread == 0 || read >= last_letter) && backlog.timers.borrow().next_due().is_none_or(|first| first >= due)
         };
         self.poll_in(|backlog| &backlog.timers, due, has_come, waker)
     }

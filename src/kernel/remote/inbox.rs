@@ -102,6 +102,10 @@ impl Inbox {
         !self.letters[priority as usize].is_empty()
     }
 
+    pub(in crate::kernel) fn letter_count(&self, priority: Priority) -> usize {
+        self.letters[priority as usize].len()
+    }
+
     /// Ends the executor's sleep, if any. It must pop the queues returned until they are empty before it sleeps again.
     pub(in crate::kernel) fn check(&self) -> Priorities {
         if self.state.load(Relaxed) == AWAKE {

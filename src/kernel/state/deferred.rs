@@ -10,6 +10,7 @@ use std::rc::Rc;
 use super::propagation::Walk;
 use super::{Frame, Kernel, PIECE, Timers};
 use crate::kernel::fiber::{Fiber, JoinError, Priority, Spawner};
+use crate::kernel::record::WeakRef;
 use crate::kernel::remote::Letter;
 use crate::kernel::store::Fifo;
 use crate::platform::{Instant, unwind};
@@ -25,9 +26,12 @@ pub(in crate::kernel) struct Backlog {
     is_in_use: Cell<bool>,
     /// The inbox may hold letters of this priority that its state does not announce.
     has_mail: Cell<bool>,
+    pub(in crate::kernel) letters_read: Cell<u64>,
     pub(in crate::kernel) timers: RefCell<Timers<Instant>>,
     pub(in crate::kernel) frame_waiters: RefCell<Timers<Frame>>,
     pub(super) walks: RefCell<Fifo<Walk>>,
+    /// Each is a parent of a lower priority, and the index of the next of its `urgent_children`.
+    pub(super) short_cuts: RefCell<Fifo<(WeakRef, usize)>>,
     jobs: RefCell<Fifo<Job>>,
     /// Failures on their way to `on_failure`.
     pub(super) failures: RefCell<Fifo<(Fiber, JoinError)>>,
@@ -43,6 +47,7 @@ const STAGES: [Stage; 6] = [
     |kernel, priority| kernel.fire_timers(priority),
     |kernel, priority| kernel.wake_frame_waiters(priority),
     |kernel, priority| {
+        kernel.advance_short_cuts(priority);
         kernel.advance_walks(priority);
         Continue(())
     },
@@ -73,7 +78,10 @@ impl Kernel {
     /// Whether something that has been begun for `priority` is unfinished.
     fn has_deferred_work_for(&self, priority: Priority) -> bool {
         let backlog = self.backlog(priority);
-        !backlog.walks.borrow().is_empty() || !backlog.jobs.borrow().is_empty() || self.has_failures_for(priority)
+        !backlog.walks.borrow().is_empty()
+            || !backlog.short_cuts.borrow().is_empty()
+            || !backlog.jobs.borrow().is_empty()
+            || self.has_failures_for(priority)
     }
 
     /// Whether something that has been begun is unfinished. Mail and timers have not been begun.
@@ -131,6 +139,7 @@ impl Kernel {
         let has_mail = &self.backlog(priority).has_mail;
         for _ in 0..PIECE {
             let letter = if has_mail.get() { self.inbox.pop(priority) } else { None };
+            self.backlog(priority).letters_read.update(|count| count + u64::from(letter.is_some()));
             match letter {
                 Some(Letter::Requests(line)) => line.serve_pending(self),
                 Some(Letter::Errand(errand)) => {

@@ -2,12 +2,15 @@
 //!
 //! Other fibers run meanwhile, so that a large subtree holds up nobody. No descendant outruns the change, because
 //! until every walk is done, each fiber takes over what its ancestors have before its turn.
+//!
+//! A walk has the priority of the parent. Descendants of a higher one are also reached by a short cut, at theirs.
 
 use smallvec::SmallVec;
 
 use super::{Kernel, PIECE};
 use crate::kernel::fiber::Priority;
 use crate::kernel::record::{FiberRef, WeakRef};
+use crate::kernel::store::push_pruning;
 
 /// A fiber with more ancestors than this waits for the walks instead, as climbing to its root would take too long.
 const MOST_ANCESTORS: usize = 1024;
@@ -29,6 +32,12 @@ impl Kernel {
             .push(Walk { parent: parent.downgrade(), next: None });
         self.walk_count.update(|count| count + 1);
         self.budget.cut_batch();
+        for priority in [Priority::High, Priority::Normal] {
+            let has_any = parent.peek_extra(|extra| extra.urgent_children[priority as usize].first().copied());
+            if has_any.is_some() {
+                self.backlog_to_fill(priority).short_cuts.borrow_mut().push((parent.downgrade(), 0));
+            }
+        }
         // The running fiber may be a descendant, and finding out takes as long as the tree is deep.
         if self.running().is_some() {
             self.budget.cut_turn();
@@ -54,6 +63,43 @@ impl Kernel {
             if let (Some(child), Some(parent)) = (child, parent) {
                 self.inherit(child, parent);
             }
+        }
+    }
+
+    /// Does a piece of the short cuts of `priority`.
+    pub(super) fn advance_short_cuts(&self, priority: Priority) {
+        let short_cuts = &self.backlog(priority).short_cuts;
+        for _ in 0..PIECE {
+            let Some((weak_parent, index)) = short_cuts.borrow_mut().pop() else { return };
+            let Some(parent) = self.records.upgrade(weak_parent) else { continue };
+            let child = parent.peek_extra(|extra| extra.urgent_children[priority as usize].get(index).copied());
+            let Some(child) = child else { continue };
+            short_cuts.borrow_mut().push((weak_parent, index + 1));
+            if let Some(child) = self.records.upgrade(child) {
+                self.inherit(child, parent);
+            }
+        }
+    }
+
+    /// Lists a new fiber with those of its ancestors that have a lower priority, so that a short cut finds it.
+    pub(super) fn note_if_urgent(&self, fiber: FiberRef) {
+        let priority = fiber.priority.get();
+        let mut child = fiber;
+        for _ in 0..MOST_ANCESTORS {
+            let Some(parent) = child.parent() else { return };
+            if parent.priority.get() as usize <= priority as usize {
+                return;
+            }
+            let was_listed = parent.extra(|extra| {
+                let children = &mut extra.urgent_children[priority as usize];
+                let was_listed = !children.is_empty();
+                push_pruning(children, child.downgrade(), |&child| self.records.upgrade(child).is_some());
+                was_listed
+            });
+            if was_listed {
+                return;
+            }
+            child = parent;
         }
     }
 

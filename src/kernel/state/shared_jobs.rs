@@ -46,7 +46,7 @@ impl SharedJobs {
     fn keep(self: &Arc<Self>, key: u64, job: SendJob) {
         let mut state = self.0.lock();
         state.jobs.insert(key, job);
-        if state.alarm.is_none() {
+        if state.alarm.as_ref().is_none_or(Alarm::was_lost_in_a_fork) {
             self.set_alarm(&mut state);
         }
     }

@@ -44,7 +44,9 @@ fn once_the_handles_of_finished_fibers_are_dropped() {
     assert_memory_goes_back(|rig| {
         let handles: Vec<_> = (0..BURST).map(|_| rig.spawn(async {})).collect();
         rig.settle();
+        let wakes = rig.wakes.get();
         drop(handles);
+        assert_eq!(rig.wakes.get(), wakes + 1);
         rig.settle();
     });
 }

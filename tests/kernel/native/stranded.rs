@@ -46,6 +46,21 @@ fn waiters_for_a_shared_promise_are_woken_though_the_host_runs_no_further_slice(
 }
 
 #[test]
+fn without_an_alarm_no_thread_takes_over() {
+    let (mut rig, semaphore) = (Rig::with(|builder, _| builder.alarm(false)), Semaphore::new(0));
+    let (sender, wakes) = mpsc::channel();
+    let waker = waker_fn(move || sender.send(()).unwrap());
+    let mut waits: Vec<_> = (0..WAITERS).map(|_| semaphore.acquire()).collect();
+    assert!(waits.iter_mut().all(|wait| poll_with(wait, &waker).is_pending()));
+    let releaser = rig.spawn(async move { semaphore.add_permits(WAITERS) });
+    rig.steps_until(|| releaser.is_finished());
+    assert_eq!(wakes.try_iter().count(), 1);
+    assert!(wakes.recv_timeout(ms(400)).is_err());
+    rig.settle();
+    assert_eq!(wakes.try_iter().count(), WAITERS - 1);
+}
+
+#[test]
 fn a_free_permit_can_be_taken_before_the_wakes_are_done() {
     let (mut rig, semaphore, wakes) = (Rig::new(), Semaphore::new(0), Tally::default());
     let mut waits: Vec<_> = (0..WAITERS).map(|_| semaphore.acquire()).collect();

@@ -189,3 +189,21 @@ fn an_executor_in_a_thread_local_is_dropped_as_the_thread_exits() {
     thread::spawn(life).join().unwrap();
     assert_eq!(drops.get(), 1);
 }
+
+#[test]
+fn a_timeout_waits_for_the_wakes_that_were_sent_before_it_but_not_for_later_ones() {
+    let mut rig = Rig::new();
+    let [mut woken, mut never_woken] = [(); 2].map(|()| rig.spawn(fiberize::time::timeout(ms(10), park())));
+    rig.settle();
+    let (fiber, spawner) = (woken.fiber(), rig.send_spawner());
+    let flood = |count| (0..count).for_each(|_| spawner.spawn(async || ()).detach());
+    flood(2000);
+    on_another_thread(move || fiber.unpark());
+    rig.clock.advance(ms(1000));
+    rig.steps_until(|| {
+        flood(2);
+        never_woken.is_finished()
+    });
+    rig.settle();
+    assert!(result(&mut woken).is_ok() && result(&mut never_woken).is_err());
+}
