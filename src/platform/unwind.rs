@@ -56,12 +56,16 @@ pub(crate) fn discard<T>(value: T) {
     ignore(|| drop(value));
 }
 
-/// Drops a payload, whose own destructor may panic with another such payload, and so on for ever.
+/// Drops a payload, whose own destructor may panic with another such payload, and so on. An endless chain is leaked.
 #[cold]
-fn drop_payload(payload: Payload) {
-    if let Err(second) = catch(|| drop(payload)) {
-        mem::forget(second);
+fn drop_payload(mut payload: Payload) {
+    for _ in 0..4 {
+        match catch(|| drop(payload)) {
+            Ok(()) => return,
+            Err(next) => payload = next,
+        }
     }
+    mem::forget(payload);
 }
 
 /// Calls a hook, a clock, an observer or a waker. Returns `None` if it panics.

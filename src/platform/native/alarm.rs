@@ -193,7 +193,10 @@ pub(crate) mod tests {
     thread_local!(pub(super) static REPLACED: Cell<Option<&'static Service>> = const { Cell::new(None) });
 
     fn replace_service(timed_wait: TimedWait) -> &'static Service {
+        /// It keeps them reachable, so that a leak checker does not report them.
+        static SERVICES: Mutex<Vec<&Service>> = Mutex::new(Vec::new());
         let service = Box::leak(Box::new(Service::new(timed_wait)));
+        SERVICES.lock().unwrap().push(service);
         REPLACED.set(Some(service));
         service
     }
