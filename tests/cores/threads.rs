@@ -160,9 +160,9 @@ fn panics_reach_the_caller_or_the_hook_and_the_core_lives_on() {
 #[test]
 fn shutdown_from_one_of_the_cores_panics_at_once() {
     let cores = Cores::with_threads(1).unwrap();
-    let shutdown = cores.spawner().spawn(async move || panic_of(|| _ = cores.shutdown(Duration::MAX)));
-    // The cores are dropped as it unwinds, but that cancels the fiber only at its next syscall.
-    assert_mentions(&block_on(shutdown).unwrap(), &["its own caller"]);
+    let (sender, message) = mpsc::channel();
+    cores.spawner().spawn(async move || sender.send(panic_of(|| _ = cores.shutdown(Duration::MAX)))).detach();
+    assert_mentions(&message.recv().unwrap(), &["its own caller"]);
 }
 
 #[test]
