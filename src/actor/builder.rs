@@ -2,7 +2,7 @@ use std::borrow::Cow;
 
 use super::process::Unborn;
 use super::{AnyPid, IntoExit, Link, Mailbox, Monitor, Pid};
-use crate::kernel::ext::{self, Call, Home, Origin};
+use crate::kernel::ext::{self, Call, RemoteHandle, SpawnOptions};
 use crate::platform::unwind;
 use crate::{Priority, SendSpawner, Spawner};
 
@@ -109,7 +109,7 @@ impl Builder {
     ) -> impl Future<Output = Pid<M>> {
         let origin = self.origin();
         async move {
-            ext::pay(Call::Spawn).await;
+            ext::proceed(Call::Spawn).await;
             self.start(&ext::spawner_for("an actor's `spawn` was awaited", "call `Builder::spawn_on`"), origin, body)
         }
     }
@@ -143,24 +143,24 @@ impl Builder {
     }
 
     #[track_caller]
-    pub(super) fn origin(&mut self) -> Origin {
+    pub(super) fn origin(&mut self) -> SpawnOptions {
         std::mem::take(&mut self.fiber).used_here()
     }
 
     fn start<M: 'static, R: IntoExit>(
         self,
         at: &Spawner,
-        origin: Origin,
+        origin: SpawnOptions,
         body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static,
     ) -> Pid<M> {
         unwind::postpone(|| {
-            let (unborn, pid) = self.conceive(Home::of(at), &origin);
+            let (unborn, pid) = self.conceive(RemoteHandle::of(at), &origin);
             unborn.start(at, origin, body);
             pid
         })
     }
 
-    pub(super) fn conceive<M: 'static>(self, home: Home, origin: &Origin) -> (Unborn<M>, Pid<M>) {
+    pub(super) fn conceive<M: 'static>(self, home: RemoteHandle, origin: &SpawnOptions) -> (Unborn<M>, Pid<M>) {
         let (unborn, pid) = Unborn::new(home, origin.root_priority(), self.capacity, self.traps_exits);
         for (other, tie) in self.ties {
             match tie {

@@ -11,7 +11,7 @@ use std::task::Wake;
 use super::id::unique;
 use super::mailbox::as_items;
 use super::process::{Item, Notice, Process, Ticket};
-use super::promise::{self, AnyPromise, Origin};
+use super::promise::{self, AnyPromise, Source};
 use super::{Actor, AnyPid, AskError, Context, Promise, Reply};
 use crate::kernel::ext::{self, Call};
 use crate::{checkpoint, try_run_borrowed};
@@ -144,13 +144,13 @@ impl<A: Actor> Context<A> {
 
     async fn do_own_part(&mut self, actor: &mut A, mut start: Box<dyn AnyPromise>) -> Result<(), AskError> {
         let mut path = Vec::new();
-        while let Some(origin) = start.owed_by(self.mailbox.own_pid()) {
-            let number = match origin {
-                Origin::Request(ticket) => {
+        while let Some(source) = start.owed_by(self.mailbox.own_pid()) {
+            let number = match source {
+                Source::Request(ticket) => {
                     self.handle_now(ticket, actor).await?;
                     break;
                 }
-                Origin::Work(number) => number,
+                Source::Work(number) => number,
             };
             // A step that has left the table is running further up the stack, which the wait for it will find out.
             let Some(prior) = self.prior_of(number) else { break };
@@ -159,7 +159,7 @@ impl<A: Actor> Context<A> {
             checkpoint().await;
         }
         while let Some(number) = path.pop() {
-            ext::pay(Call::Run).await;
+            ext::proceed(Call::Run).await;
             self.refuse_if_ending()?;
             if let Some(mut prior) = self.prior_of(number) {
                 poll_fn(|cx| prior.poll_settled(cx.waker())).await?;

@@ -87,7 +87,7 @@ impl<M> Delivery<M> {
         // Yielding here would let a later timer overtake the message. The simulator's time stands still meanwhile, and its
         // schedules count this step.
         if ext::stepping::simulator().is_some() {
-            ext::pay(Call::Send).await;
+            ext::proceed(Call::Send).await;
         }
         while let Some(earlier) = self.take_earlier() {
             if let Some(earlier) = earlier.upgrade() {

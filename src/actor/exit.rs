@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use super::AnyPid;
 use super::id::unique;
-use crate::kernel::ext::{self, Call, Toll};
+use crate::kernel::ext::{self, Call, Coop};
 
 /// Why an actor ended. Any error converts to it, so `?` works in a body that returns `Result<(), Exit>`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -117,12 +117,12 @@ pub struct Exited {
     actor: AnyPid,
     key: u64,
     sees_failure: bool,
-    toll: Toll,
+    coop: Coop,
 }
 
 impl Exited {
     pub(super) fn new(actor: &AnyPid, sees_failure: bool) -> Self {
-        let this = Self { actor: actor.clone(), key: unique(), sees_failure, toll: Toll::default() };
+        let this = Self { actor: actor.clone(), key: unique(), sees_failure, coop: Coop::default() };
         // From now on, and not only from its first poll, it keeps a failure from `on_failure`.
         _ = actor.process().poll_exit(this.key, sees_failure, std::task::Waker::noop());
         this
@@ -134,8 +134,8 @@ impl Future for Exited {
 
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Exit> {
-        let Self { actor, toll, .. } = &mut *self;
-        if !toll.pay_to_finish(Call::Exited, cx.waker(), || actor.process().is_dead()) {
+        let Self { actor, coop, .. } = &mut *self;
+        if !coop.poll_finish(Call::Exited, cx.waker(), || actor.process().is_dead()) {
             return Poll::Pending;
         }
         ext::noting_wait(Call::Exited, self.actor.process().poll_exit(self.key, self.sees_failure, cx.waker()))

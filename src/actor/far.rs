@@ -75,15 +75,15 @@ pub(crate) fn monitor(life: u64, number: u64) -> Monitor {
 }
 
 fn bell(ring: impl Fn() + Send + Sync + 'static) -> Waker {
-    struct Bell<F>(F);
+    struct FiberWaker<F>(F);
 
-    impl<F: Fn()> Wake for Bell<F> {
+    impl<F: Fn()> Wake for FiberWaker<F> {
         fn wake(self: Arc<Self>) {
             self.0();
         }
     }
 
-    Arc::new(Bell(ring)).into()
+    Arc::new(FiberWaker(ring)).into()
 }
 
 /// A watch on an actor's end, which does not count as seeing a failure. Dropping it calls it off.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::process::{Item, Notice, Process, Scanned};
 use super::{Event, Monitor, Pid};
 use crate::checkpoint;
-use crate::kernel::ext::{self, Call, Toll};
+use crate::kernel::ext::{self, Call, Coop};
 use crate::platform::unwind::{self, Payload};
 use crate::time::{Elapsed, timeout};
 
@@ -38,7 +38,7 @@ impl<M: 'static> Mailbox<M> {
     /// Waits for the next event. It costs a reduction even when one is there.
     #[inline]
     pub fn recv(&mut self) -> Recv<'_, M> {
-        Recv { mailbox: self, toll: Toll::default(), is_waiting: false }
+        Recv { mailbox: self, coop: Coop::default(), is_waiting: false }
     }
 
     /// The next event, if one is there.
@@ -101,13 +101,13 @@ impl<M: 'static> Mailbox<M> {
 
     /// Takes the oldest item that `judge` wants. If that has panicked, the item stays in the mailbox.
     pub(super) async fn scan(&mut self, waits: bool, mut judge: impl FnMut(Item<M>) -> Judged<M>) -> Option<Item<M>> {
-        ext::pay(Call::Receive).await;
+        ext::proceed(Call::Receive).await;
         let _stops_receiving = Scanning(self.pid.process());
         self.pid.begin_scan();
         loop {
-            let mut toll = Toll::default();
+            let mut coop = Coop::default();
             let next = poll_fn(|cx| {
-                if !toll.resume(Call::Receive, cx.waker(), || self.pid.process().may_have_mail()) {
+                if !coop.poll_resume(Call::Receive, cx.waker(), || self.pid.process().may_have_mail()) {
                     return Poll::Pending;
                 }
                 match self.pid.scan_next(waits.then(|| cx.waker())) {
@@ -166,7 +166,7 @@ impl<M> fmt::Debug for Mailbox<M> {
 #[must_use = "futures do nothing unless awaited"]
 pub struct Recv<'a, M> {
     mailbox: &'a mut Mailbox<M>,
-    toll: Toll,
+    coop: Coop,
     is_waiting: bool,
 }
 
@@ -180,7 +180,7 @@ impl<M: 'static> Recv<'_, M> {
         item: impl FnOnce(Item<M>) -> T,
     ) -> Poll<T> {
         let pid = &self.mailbox.pid;
-        if !self.toll.pay_to_finish(Call::Receive, cx.waker(), || pid.process().may_have_mail()) {
+        if !self.coop.poll_finish(Call::Receive, cx.waker(), || pid.process().may_have_mail()) {
             return Poll::Pending;
         }
         self.is_waiting = true;

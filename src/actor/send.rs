@@ -10,7 +10,7 @@ use futures_lite::future::or;
 use super::far::Far;
 use super::process::Ticket;
 use super::{AskError, Pid, Promise, Reply, SendError, promise};
-use crate::kernel::ext::{self, Call, Toll};
+use crate::kernel::ext::{self, Call, Coop};
 use crate::time::timeout;
 
 impl<M: 'static> Pid<M> {
@@ -40,7 +40,7 @@ impl<M: 'static> Pid<M> {
     /// # Errors
     /// With the message, if the actor ends first.
     pub async fn send_wait(&self, message: M) -> Result<(), SendError<M>> {
-        ext::pay(Call::Send).await;
+        ext::proceed(Call::Send).await;
         self.queue_up(message)?.wait().await
     }
 
@@ -117,9 +117,9 @@ enum Queue<M> {
 
 impl<M> Place<M> {
     pub(super) async fn wait(&mut self) -> Result<(), SendError<M>> {
-        let mut toll = Toll::default();
+        let mut coop = Coop::default();
         let outcome = poll_fn(|cx| {
-            if !toll.resume(Call::Send, cx.waker(), || self.may_be_settled()) {
+            if !coop.poll_resume(Call::Send, cx.waker(), || self.may_be_settled()) {
                 return Poll::Pending;
             }
             ext::noting_wait(Call::Send, self.poll(cx.waker()))

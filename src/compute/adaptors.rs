@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 use futures_lite::{Stream, StreamExt};
 use pin_project_lite::pin_project;
 
-use crate::kernel::ext::{Call, Toll};
+use crate::kernel::ext::{Call, Coop};
 
 /// Enough that the checkpoints vanish, and few enough that a chunk of arithmetic takes microseconds.
 const CHUNK: usize = 8192;
@@ -35,7 +35,7 @@ pub fn iter<I: IntoIterator>(items: I) -> Cooperative<impl Stream<Item = I::Item
 /// ```
 #[track_caller]
 pub fn stream<S: Stream>(items: S) -> Cooperative<S> {
-    Cooperative { items, toll: Toll::default(), site: Location::caller() }
+    Cooperative { items, coop: Coop::default(), site: Location::caller() }
 }
 
 pin_project! {
@@ -47,7 +47,7 @@ pin_project! {
     pub struct Cooperative<S> {
         #[pin]
         items: S,
-        toll: Toll,
+        coop: Coop,
         site: &'static Location<'static>,
     }
 }
@@ -58,11 +58,11 @@ impl<S: Stream> Stream for Cooperative<S> {
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
         let this = self.project();
-        if !this.toll.pay_at(Call::Checkpoint, this.site, cx.waker()) {
+        if !this.coop.poll_proceed_at(Call::Checkpoint, this.site, cx.waker()) {
             return Poll::Pending;
         }
         let item = ready!(this.items.poll_next(cx));
-        *this.toll = Toll::default();
+        *this.coop = Coop::default();
         Poll::Ready(item)
     }
 

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::runner::Runner;
 use super::task::Work;
 use super::{GraphError, Incomplete, TaskError, TaskId, TaskStatus};
-use crate::kernel::ext::{Epitaph, FarRef, Fifo, Home, Slot, Table};
+use crate::kernel::ext::{ExitInfo, Fifo, RemoteFiber, RemoteHandle, Slot, Table};
 use crate::platform::StoredWaker;
 
 /// A repeat of one of a task's latest edges is not stored. Others are, and count and are released twice.
@@ -57,7 +57,7 @@ pub(super) struct Plan {
     /// Those that will take more tasks in their next turn, so that their cores need no other.
     pub(super) taking: Vec<Slot>,
     /// Where, and as whom, the graph can report a failure.
-    pub(super) last_runner: Option<(Home, Epitaph)>,
+    pub(super) last_runner: Option<(RemoteHandle, ExitInfo)>,
     running: usize,
     waiting: usize,
     pub(super) is_calling: bool,
@@ -284,7 +284,7 @@ impl Plan {
     }
 
     /// Ends every unfinished task that is not running, and gives the runners of those that are.
-    pub(super) fn cancel(&mut self) -> Vec<FarRef> {
+    pub(super) fn cancel(&mut self) -> Vec<RemoteFiber> {
         let is_idle = |node: &Node| !node.status.is_final() && node.status != TaskStatus::Running;
         let idle: Vec<_> = self.keys().filter(|(_, node)| is_idle(node)).map(|(key, _)| key).collect();
         (self.ready, self.waiting) = (BinaryHeap::new(), 0);

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use super::plan::{Key, Plan, Starting};
 use super::{TaskError, TaskStatus};
-use crate::kernel::ext::{self, FarRef, Home, Slot};
+use crate::kernel::ext::{self, RemoteFiber, RemoteHandle, Slot};
 use crate::platform::{Lock, MutexGuard, StoredWaker, unwind};
 use crate::{Builder, JoinError, Priority, SendSpawner, Spawner, yield_now};
 
@@ -31,7 +31,7 @@ pub(super) struct Shared {
 
 /// A runner, as the plan knows it.
 pub(super) struct Runner {
-    pub(super) fiber: FarRef,
+    pub(super) fiber: RemoteFiber,
     pub(super) is_cancelled: bool,
 }
 
@@ -106,19 +106,19 @@ impl Shared {
     }
 
     fn answer_call(self: Arc<Self>, at: &Spawner) {
-        let (here, mut plan) = (Home::of(at), self.plan.lock());
+        let (here, mut plan) = (RemoteHandle::of(at), self.plan.lock());
         plan.is_calling = false;
         if plan.taking.iter().any(|&slot| plan.runners[slot].fiber.is_at(&here)) {
             return;
         }
         let (bench, graph) = (Rc::<Bench>::default(), self.clone());
         let (body, cleared) = (self.clone().run_tasks(bench.clone()), bench.clone());
-        let fiber = ext::start_root(at, Builder::new().name("graph").used_here(), body, move |_, epitaph| {
+        let fiber = ext::start_root(at, Builder::new().name("graph").used_here(), body, move |_, exit_info| {
             let mut plan = graph.plan.lock();
             let slot = cleared.report_to(&mut plan);
             plan.runners.remove(slot);
             plan.taking.retain(|&other| other != slot);
-            plan.last_runner = Some((here, epitaph));
+            plan.last_runner = Some((here, exit_info));
             graph.carry_on(plan);
         });
         let slot = plan.runners.insert(Runner { fiber, is_cancelled: false });

@@ -10,7 +10,7 @@ use super::TaskError;
 use super::plan::Key;
 use super::runner::{Bench, Shared};
 use crate::JoinError;
-use crate::kernel::ext::{self, Origin};
+use crate::kernel::ext::{self, SpawnOptions};
 use crate::platform::{Lock, unwind};
 
 /// A task's number. It means something for as long as the task is unfinished, or has a handle.
@@ -83,7 +83,7 @@ impl<T, W: ?Sized> Drop for Cell<T, W> {
 
 pub(super) trait Work: Send + Sync {
     /// Starts it as a child of the running fiber.
-    fn start(self: Arc<Self>, bench: Rc<Bench>, origin: Origin);
+    fn start(self: Arc<Self>, bench: Rc<Bench>, origin: SpawnOptions);
 
     /// Drops the closure, which a handle would otherwise keep.
     fn abandon(&self);
@@ -94,7 +94,7 @@ where
     T: Send + Sync + 'static,
     F: AsyncFnOnce() -> Result<T, TaskError> + Send + 'static,
 {
-    fn start(self: Arc<Self>, bench: Rc<Bench>, origin: Origin) {
+    fn start(self: Arc<Self>, bench: Rc<Bench>, origin: SpawnOptions) {
         let work = self.work.lock().take().expect("a task starts once");
         ext::start_child(origin, async move { work().await }, move |result, _| {
             let outcome = result.map(|result| result.map(|output| _ = self.output.set(output)));

@@ -6,11 +6,11 @@ use std::time::Duration;
 use futures_lite::future::or;
 
 use super::outer_loop;
-use crate::kernel::ext::{Driver, Terms};
+use crate::kernel::ext::{Driver, SliceOptions};
 use crate::{Executor, Status, yield_now};
 
 /// When tokio's own budget is spent, its futures yield at every poll until `drive` does. Such turns are bare.
-const AS_A_GUEST: Terms = Terms { bare_turns: Some(16), ..Terms::USUAL };
+const AS_A_GUEST: SliceOptions = SliceOptions { bare_turns: Some(16), ..SliceOptions::USUAL };
 /// What a slice is charged at least, should the clock be coarse or stand still.
 const LEAST_CHARGE: Duration = Duration::from_micros(1);
 
@@ -43,7 +43,7 @@ impl Executor {
         // Other threads may be waiting on deferred work, and the host may never run another slice.
         while driver.has_deferred_work() {
             outer_loop::turn().await;
-            if outer_loop::run_slice(&mut driver, budget, Terms::CLEAN_UP).is_none() {
+            if outer_loop::run_slice(&mut driver, budget, SliceOptions::CLEAN_UP).is_none() {
                 break;
             }
         }
@@ -53,15 +53,15 @@ impl Executor {
 
 pub(super) async fn serve<T>(driver: &mut Driver<'_>, budget: Duration) -> T {
     // It carries over a sleep, since a host may answer a wake at once, without taking a turn.
-    let (mut left, mut terms) = (budget, AS_A_GUEST);
-    while let Some(status) = outer_loop::run_slice(driver, left, terms) {
+    let (mut left, mut options) = (budget, AS_A_GUEST);
+    while let Some(status) = outer_loop::run_slice(driver, left, options) {
         left = left.saturating_sub(driver.executor().last_slice().time.max(LEAST_CHARGE));
         let is_at_rest = status != Status::OutOfTime;
         if is_at_rest {
             rest(driver).await;
         }
-        terms.is_a_frame = left.is_zero() || (is_at_rest && driver.nap() == Some(Duration::ZERO));
-        if terms.is_a_frame {
+        options.is_a_frame = left.is_zero() || (is_at_rest && driver.park_timeout() == Some(Duration::ZERO));
+        if options.is_a_frame {
             outer_loop::turn().await;
             left = budget;
         } else {
@@ -74,10 +74,10 @@ pub(super) async fn serve<T>(driver: &mut Driver<'_>, budget: Duration) -> T {
 
 /// Sleeps until an executor that is `Waiting` or `Done` may have work.
 pub(super) async fn rest(driver: &Driver<'_>) {
-    let roused = poll_fn(|cx| driver.poll_roused(cx));
-    match driver.nap() {
-        None => roused.await,
+    let notified = poll_fn(|cx| driver.poll_notified(cx));
+    match driver.park_timeout() {
+        None => notified.await,
         Some(Duration::ZERO) => {}
-        Some(nap) => or(roused, outer_loop::sleep(nap)).await,
+        Some(park_timeout) => or(notified, outer_loop::sleep(park_timeout)).await,
     }
 }

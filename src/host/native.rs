@@ -6,7 +6,7 @@ use std::task::{Poll, Wake};
 use std::time::Duration;
 
 use crate::Status;
-use crate::kernel::ext::{Driver, Terms};
+use crate::kernel::ext::{Driver, SliceOptions};
 use crate::platform::{Alarm, Instant, Lock, StoredWaker};
 
 /// Long enough for the poll that sets the alarm to return first, and so short that no timer of the system's is used.
@@ -53,8 +53,8 @@ impl Wake for Chime {
 }
 
 /// A panic unwinds here, or ends the process.
-pub(super) fn run_slice(driver: &mut Driver<'_>, budget: Duration, terms: Terms) -> Option<Status> {
-    Some(driver.run_for(budget, terms))
+pub(super) fn run_slice(driver: &mut Driver<'_>, budget: Duration, options: SliceOptions) -> Option<Status> {
+    Some(driver.run_for(budget, options))
 }
 
 #[cfg(all(test, not(loom)))]

@@ -2,7 +2,7 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use crate::kernel::ext::{self, Call, Frame, Timer, Toll};
+use crate::kernel::ext::{self, Call, Coop, Frame, Timer};
 
 /// Resumes in the host's next `run_until`, `run_for` or turn of `drive`: for work that is done once a frame.
 ///
@@ -23,7 +23,7 @@ use crate::kernel::ext::{self, Call, Frame, Timer, Toll};
 /// # Panics
 /// When awaited outside a fiber.
 pub fn next_frame() -> NextFrame {
-    NextFrame { began_in: None, timer: Timer::new(), toll: Toll::default() }
+    NextFrame { began_in: None, timer: Timer::new(), coop: Coop::default() }
 }
 
 /// The future of [`next_frame`].
@@ -31,7 +31,7 @@ pub fn next_frame() -> NextFrame {
 pub struct NextFrame {
     began_in: Option<Frame>,
     timer: Timer<Frame>,
-    toll: Toll,
+    coop: Coop,
 }
 
 impl Future for NextFrame {
@@ -39,9 +39,9 @@ impl Future for NextFrame {
 
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        // Noted before the toll, whose yield may already be the wait.
+        // Noted before the `Coop`, whose yield may already be the wait.
         let frame = *self.began_in.get_or_insert_with(ext::running_frame);
-        if !self.toll.pay_to_finish(Call::NextFrame, cx.waker(), || ext::running_frame() != frame) {
+        if !self.coop.poll_finish(Call::NextFrame, cx.waker(), || ext::running_frame() != frame) {
             return Poll::Pending;
         }
         ext::noting_wait(Call::NextFrame, self.timer.poll(frame, cx.waker()))

@@ -37,7 +37,7 @@ impl Spawner {
     /// As [`Executor::snapshot`]. It also works from a fiber or a hook.
     #[must_use]
     pub fn snapshot(&self) -> Snapshot {
-        let (fibers, taken_at) = ext::census(self);
+        let (fibers, taken_at) = ext::snapshot(self);
         Snapshot { fibers, taken_at }
     }
 }

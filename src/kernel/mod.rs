@@ -13,7 +13,7 @@
 //! | `segment` | calls too deep for the native stack |
 //! | `remote` | wakers, and the inbox for other threads |
 //! | `context` | which fiber this thread is running |
-//! | `watch` | observers, and the census behind a snapshot |
+//! | `watch` | observers, and the snapshot behind a snapshot |
 //! | `store` | containers that never stall |
 //! | `ext` | the hooks that upper layers use |
 
@@ -31,7 +31,7 @@ mod watch;
 
 use std::task::{Poll, Waker};
 
-pub(crate) use budget::Toll;
+pub(crate) use budget::Coop;
 #[cfg(not(target_family = "wasm"))]
 pub use executor::block_on;
 pub use executor::{Counters, Executor, ExecutorBuilder, Status};
@@ -39,19 +39,19 @@ pub use fiber::{
     Builder, Fiber, FiberId, JoinError, JoinHandle, Panic, Priority, SendHandle, SendSpawner, Spawner, current, parent,
     reductions, spawner, time_left,
 };
-pub(crate) use fiber::{Child, ParkTicket};
-use fiber::{Claim, Joinable, Offspring};
+use fiber::{Joinable, RawJoinHandle, RawNewFiber};
+pub(crate) use fiber::{NewFiber, ParkTicket};
 use remote::Requests;
-use segment::Room;
+use segment::StackLimit;
 pub(crate) use store::Pooled;
 pub(crate) use watch::Call;
 
 /// A request from a fiber. Results go back through the `&mut` that it carries.
 pub(crate) enum Syscall<'a> {
-    /// Call a child. The answer says whether it `fits` in the `room` left on the native stack.
-    Run { room: Room, fits: &'a mut bool },
-    /// Start a fiber. The answer is the `claim` on its outcome.
-    Spawn { child: &'a mut Offspring, claim: &'a mut Option<Claim> },
+    /// Call a child. The answer says whether it `fits` in the `limit` left on the native stack.
+    Run { limit: StackLimit, fits: &'a mut bool },
+    /// Start a fiber. The answer is the `raw` on its outcome.
+    Spawn { child: &'a mut RawNewFiber, raw: &'a mut Option<RawJoinHandle> },
     /// Wait until a fiber has finished.
     Join(&'a dyn Joinable),
     /// Take the caller's permit, or wait for it.
@@ -86,27 +86,27 @@ const UNPARK_WITHOUT_A_FIBER: &str = "call `Fiber::unpark`, which works anywhere
 /// Answers a syscall. It is inlined into each syscall's future, where all but one arm fall away.
 #[inline(always)]
 #[track_caller]
-pub(crate) fn dispatch(call: Syscall<'_>, toll: &mut Toll, waker: &Waker) -> Answer {
+pub(crate) fn dispatch(call: Syscall<'_>, coop: &mut Coop, waker: &Waker) -> Answer {
     let may_go_on = match call {
-        Syscall::Join(fiber) => toll.pay_to_finish(Call::Join, waker, || fiber.is_finished()),
-        Syscall::Park(_) => toll.pay_to_finish(Call::Park, waker, ParkTicket::has_permit),
-        Syscall::Run { .. } => toll.pay(Call::Run, waker),
-        Syscall::Spawn { .. } => toll.pay(Call::Spawn, waker),
-        Syscall::Unpark(_) => toll.pay(Call::Unpark, waker),
+        Syscall::Join(fiber) => coop.poll_finish(Call::Join, waker, || fiber.is_finished()),
+        Syscall::Park(_) => coop.poll_finish(Call::Park, waker, ParkTicket::has_permit),
+        Syscall::Run { .. } => coop.poll_proceed(Call::Run, waker),
+        Syscall::Spawn { .. } => coop.poll_proceed(Call::Spawn, waker),
+        Syscall::Unpark(_) => coop.poll_proceed(Call::Unpark, waker),
     };
     if !may_go_on {
         return Answer::Suspend;
     }
     match call {
-        Syscall::Run { room, fits } => *fits = room.is_left(),
-        Syscall::Spawn { child, claim } => {
+        Syscall::Run { limit, fits } => *fits = limit.is_left(),
+        Syscall::Spawn { child, raw } => {
             let (kernel, parent) = context::require_fiber("`spawn` was awaited", SPAWN_WITHOUT_A_FIBER);
-            *claim = Some(child.start_on(kernel, Some(parent)));
+            *raw = Some(child.start_on(kernel, Some(parent)));
         }
         Syscall::Join(fiber) => return fiber.finished_or_wait(waker),
         Syscall::Park(ticket) => return ticket.take_permit_or_wait(waker),
         Syscall::Unpark(fiber) => {
-            fiber.line().request_from_fiber(Requests::UNPARK, "`unpark` was awaited", UNPARK_WITHOUT_A_FIBER);
+            fiber.shared().request_from_fiber(Requests::UNPARK, "`unpark` was awaited", UNPARK_WITHOUT_A_FIBER);
         }
     }
     Answer::Resume

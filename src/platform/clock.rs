@@ -36,7 +36,7 @@ pub trait Clock: 'static {
     fn now(&self) -> Instant;
 
     /// The most steps that an executor may take between two readings, and so the most by which it can pass a
-    /// deadline when cheap steps turn dear. The default is 32; a clock that is cheap to read should say 1.
+    /// deadline when cheap steps turn slow. The default is 32; a clock that is cheap to read should say 1.
     fn max_stride(&self) -> u32 {
         UNGUARDED_STRIDE
     }

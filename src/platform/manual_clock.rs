@@ -23,10 +23,10 @@ use super::{Clock, Instant, Lock, StoredWaker, target, unwind};
 /// assert!(nap.is_finished());
 /// ```
 #[derive(Debug, Clone)]
-pub struct ManualClock(Arc<Lock<Dial>>);
+pub struct ManualClock(Arc<Lock<ClockState>>);
 
 #[derive(Debug)]
-struct Dial {
+struct ClockState {
     now: Instant,
     /// One for each idle executor that has a timer.
     sleepers: Vec<(Instant, StoredWaker)>,
@@ -35,7 +35,7 @@ struct Dial {
 impl ManualClock {
     /// A clock stopped at the present moment.
     pub fn new() -> Self {
-        Self(Arc::new(Lock::new(Dial { now: target::now(), sleepers: Vec::new() })))
+        Self(Arc::new(Lock::new(ClockState { now: target::now(), sleepers: Vec::new() })))
     }
 
     /// The time that the clock shows.
@@ -49,11 +49,11 @@ impl ManualClock {
     /// If the new time does not fit an [`Instant`].
     #[track_caller]
     pub fn advance(&self, span: Duration) {
-        let mut dial = self.0.lock();
-        let now = dial.now.checked_add(span).expect("the clock cannot show a time so late; advance it by less");
-        dial.now = now;
-        let due: Vec<_> = dial.sleepers.extract_if(.., |(when, _)| *when <= now).collect();
-        drop(dial);
+        let mut state = self.0.lock();
+        let now = state.now.checked_add(span).expect("the clock cannot show a time so late; advance it by less");
+        state.now = now;
+        let due: Vec<_> = state.sleepers.extract_if(.., |(when, _)| *when <= now).collect();
+        drop(state);
         unwind::postpone(|| {
             for (_, sleeper) in due {
                 sleeper.wake();
@@ -78,13 +78,13 @@ impl Clock for ManualClock {
     }
 
     fn wait_for(&self, when: Instant, waker: &Waker) -> Option<Duration> {
-        let mut dial = self.0.lock();
-        if when <= dial.now {
+        let mut state = self.0.lock();
+        if when <= state.now {
             return Some(Duration::ZERO);
         }
-        match dial.sleepers.iter_mut().find(|(_, sleeper)| sleeper.will_wake(waker)) {
+        match state.sleepers.iter_mut().find(|(_, sleeper)| sleeper.will_wake(waker)) {
             Some((earlier_wish, _)) => *earlier_wish = when,
-            None => dial.sleepers.push((when, StoredWaker::new(waker))),
+            None => state.sleepers.push((when, StoredWaker::new(waker))),
         }
         None
     }

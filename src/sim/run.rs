@@ -10,7 +10,7 @@ use super::journal::{Entry, Journal, called};
 use super::schedule::{Choice, Kind, Schedule};
 use super::{Failure, FailureKind, Sim};
 use crate::inspect::State;
-use crate::kernel::ext::{Driver, Terms, Turns, stepping};
+use crate::kernel::ext::{Driver, SliceOptions, Turns, stepping};
 use crate::{Builder, Executor, FiberId, JoinHandle, ManualClock, Spawner, Status};
 
 /// As long as a real turn. Without it, a loop that waits for another fiber would pass for a livelock.
@@ -115,7 +115,7 @@ impl Run<'_> {
     }
 
     fn slice(&mut self, turns: Turns, is_a_frame: bool) -> Status {
-        self.driver.run_for(Duration::ZERO, Terms { turns, is_a_frame, ..Terms::USUAL })
+        self.driver.run_for(Duration::ZERO, SliceOptions { turns, is_a_frame, ..SliceOptions::USUAL })
     }
 
     fn choose(&mut self, kind: Kind, ways: usize) -> usize {

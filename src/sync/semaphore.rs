@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use crate::Priority;
-use crate::kernel::ext::{self, Call, Toll};
+use crate::kernel::ext::{self, Call, Coop};
 use crate::platform::{Lock, StoredWaker, unwind};
 
 /// Permits, given first come, first served. Clones share them, across threads too. It works on any executor.
@@ -128,7 +128,7 @@ impl Semaphore {
     /// As [`acquire`](Self::acquire), for `count` permits together. Later comers wait behind it, even for fewer, and so
     /// for ever if there will never be so many.
     pub fn acquire_many(&self, count: usize) -> Acquire {
-        Acquire { semaphore: self.clone(), wanted: count, ticket: None, toll: Toll::default() }
+        Acquire { semaphore: self.clone(), wanted: count, ticket: None, coop: Coop::default() }
     }
 
     /// A permit, if one is available that no waiter needs.
@@ -194,7 +194,7 @@ pub struct Acquire {
     semaphore: Semaphore,
     wanted: usize,
     ticket: Option<Ticket>,
-    toll: Toll,
+    coop: Coop,
 }
 
 impl Future for Acquire {
@@ -202,12 +202,12 @@ impl Future for Acquire {
 
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Permit> {
-        let Self { semaphore, wanted, ticket, toll } = &mut *self;
+        let Self { semaphore, wanted, ticket, coop } = &mut *self;
         let may_be_served = || {
             let mut counter = semaphore.0.lock();
             ticket.is_none_or(|ticket| counter.waiter(ticket).is_none()) || counter.next_to_serve().is_some()
         };
-        if !toll.pay_to_finish(Call::Acquire, cx.waker(), may_be_served) {
+        if !coop.poll_finish(Call::Acquire, cx.waker(), may_be_served) {
             return Poll::Pending;
         }
         // Declared before the guard, so that a waker is never dropped under the lock.

@@ -1,7 +1,7 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use crate::kernel::{Call, Toll};
+use crate::kernel::{Call, Coop};
 
 /// Spends a reduction, and suspends only if the fiber's turn or the slice is over. Put one in every long loop.
 ///
@@ -22,13 +22,13 @@ use crate::kernel::{Call, Toll};
 /// ```
 #[inline]
 pub fn checkpoint() -> Checkpoint {
-    Checkpoint(Toll::default())
+    Checkpoint(Coop::default())
 }
 
 /// The future of [`checkpoint`].
 #[derive(Debug)]
 #[must_use = "futures do nothing unless awaited"]
-pub struct Checkpoint(Toll);
+pub struct Checkpoint(Coop);
 
 impl Future for Checkpoint {
     type Output = ();
@@ -36,7 +36,7 @@ impl Future for Checkpoint {
     #[inline]
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        if self.0.pay(Call::Checkpoint, cx.waker()) { Poll::Ready(()) } else { Poll::Pending }
+        if self.0.poll_proceed(Call::Checkpoint, cx.waker()) { Poll::Ready(()) } else { Poll::Pending }
     }
 }
 
@@ -55,13 +55,13 @@ impl Future for Checkpoint {
 /// ```
 #[inline]
 pub fn yield_now() -> YieldNow {
-    YieldNow(Toll::default())
+    YieldNow(Coop::default())
 }
 
 /// The future of [`yield_now`].
 #[derive(Debug)]
 #[must_use = "futures do nothing unless awaited"]
-pub struct YieldNow(Toll);
+pub struct YieldNow(Coop);
 
 impl Future for YieldNow {
     type Output = ();
@@ -69,10 +69,10 @@ impl Future for YieldNow {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         if self.0.is_new() {
-            self.0 = Toll::suspended();
+            self.0 = Coop::suspended();
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
-        if self.0.pay_to_finish(Call::Checkpoint, cx.waker(), || true) { Poll::Ready(()) } else { Poll::Pending }
+        if self.0.poll_finish(Call::Checkpoint, cx.waker(), || true) { Poll::Ready(()) } else { Poll::Pending }
     }
 }

@@ -7,8 +7,8 @@ use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 
-use crate::kernel::segment::{Link, Mark, Room, Segments};
-use crate::kernel::{Answer, Pooled, Syscall, Toll, dispatch};
+use crate::kernel::segment::{SegmentHandle, Segments, StackAddr, StackLimit};
+use crate::kernel::{Answer, Coop, Pooled, Syscall, dispatch};
 
 pub(super) type BoxedFrame<'env, F> = Pin<Pooled<Frame<'env, F>>>;
 
@@ -16,9 +16,9 @@ pin_project! {
     /// A child's frame never moves. When the child's place changes, the caller is given a new frame instead.
     #[project = FrameRef]
     pub(super) enum Frame<'env, F: Future> {
-        InPlace { toll: Toll, #[pin] child: F },
+        InPlace { coop: Coop, #[pin] child: F },
         /// The child has become a segment.
-        Away { link: Aside<Link<'env, F::Output>> },
+        Away { link: Aside<SegmentHandle<'env, F::Output>> },
         /// The child is the outermost `run`, and there are segments under it.
         Outermost { driver: Option<Aside<Driver<'env, F>>> },
     }
@@ -64,19 +64,19 @@ impl Drop for Closing<'_> {
 impl<'env, F: Future> Frame<'env, F> {
     #[inline]
     pub(super) fn boxed(child: F) -> BoxedFrame<'env, F> {
-        Pooled::pin(Self::InPlace { toll: Toll::default(), child })
+        Pooled::pin(Self::InPlace { coop: Coop::default(), child })
     }
 
     /// Makes the `Run` syscall under a driver at `base`. `None` means that the child cannot be polled in place.
     #[inline(always)]
     #[track_caller]
-    pub(super) fn call(self: Pin<&mut Self>, base: Mark, cx: &mut Context<'_>) -> Option<Poll<F::Output>> {
-        let FrameRef::InPlace { toll, child } = self.project() else { return None };
+    pub(super) fn call(self: Pin<&mut Self>, base: StackAddr, cx: &mut Context<'_>) -> Option<Poll<F::Output>> {
+        let FrameRef::InPlace { coop, child } = self.project() else { return None };
         let mut fits = false;
         // Two calls, so that each is compiled for a room of constant size.
-        let answer = match toll.is_new() {
-            true => dispatch(Syscall::Run { room: Room::to_call(base), fits: &mut fits }, toll, cx.waker()),
-            false => dispatch(Syscall::Run { room: Room::to_resume(base), fits: &mut fits }, toll, cx.waker()),
+        let answer = match coop.is_new() {
+            true => dispatch(Syscall::Run { limit: StackLimit::to_call(base), fits: &mut fits }, coop, cx.waker()),
+            false => dispatch(Syscall::Run { limit: StackLimit::to_resume(base), fits: &mut fits }, coop, cx.waker()),
         };
         match answer {
             Answer::Suspend => Some(Poll::Pending),
@@ -102,6 +102,6 @@ pub(super) fn send_away<'env, F: Future + 'env>(
 ) -> Poll<F::Output> {
     let mut child = std::mem::replace(frame, Pooled::pin(Frame::Outermost { driver: None }));
     let child = std::future::poll_fn(move |cx| child.as_mut().resume(cx));
-    frame.set(Frame::Away { link: Aside::new(Link::new(segments, child, cx.waker())) });
+    frame.set(Frame::Away { link: Aside::new(SegmentHandle::new(segments, child, cx.waker())) });
     Poll::Pending
 }

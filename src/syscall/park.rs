@@ -2,7 +2,7 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use crate::kernel::{Fiber, ParkTicket, Syscall, Toll, dispatch};
+use crate::kernel::{Coop, Fiber, ParkTicket, Syscall, dispatch};
 
 /// Takes the fiber's one permit, or waits until [`unpark`] gives it. An early `unpark` is therefore never lost.
 ///
@@ -32,13 +32,13 @@ use crate::kernel::{Fiber, ParkTicket, Syscall, Toll, dispatch};
 /// When awaited outside a fiber.
 #[inline]
 pub fn park() -> Park {
-    Park { toll: Toll::default(), ticket: ParkTicket::default() }
+    Park { coop: Coop::default(), ticket: ParkTicket::default() }
 }
 
 /// The future of [`park`].
 #[must_use = "futures do nothing unless awaited"]
 pub struct Park {
-    toll: Toll,
+    coop: Coop,
     ticket: ParkTicket,
 }
 
@@ -48,8 +48,8 @@ impl Future for Park {
     #[inline(always)]
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { toll, ticket } = &mut *self;
-        dispatch(Syscall::Park(ticket), toll, cx.waker()).then(|| ())
+        let Self { coop, ticket } = &mut *self;
+        dispatch(Syscall::Park(ticket), coop, cx.waker()).then(|| ())
     }
 }
 
@@ -67,14 +67,14 @@ impl fmt::Debug for Park {
 /// When awaited outside a fiber.
 #[inline]
 pub fn unpark(fiber: &Fiber) -> Unpark<'_> {
-    Unpark { toll: Toll::default(), fiber }
+    Unpark { coop: Coop::default(), fiber }
 }
 
 /// The future of [`unpark`].
 #[derive(Debug)]
 #[must_use = "futures do nothing unless awaited"]
 pub struct Unpark<'a> {
-    toll: Toll,
+    coop: Coop,
     fiber: &'a Fiber,
 }
 
@@ -84,6 +84,6 @@ impl Future for Unpark<'_> {
     #[inline(always)]
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        dispatch(Syscall::Unpark(self.fiber), &mut self.toll, cx.waker()).then(|| ())
+        dispatch(Syscall::Unpark(self.fiber), &mut self.coop, cx.waker()).then(|| ())
     }
 }

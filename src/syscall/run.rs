@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 
 use super::frame::{Aside, BoxedFrame, Closing, Driver, Frame, FrameRef, send_away};
 use crate::kernel::Pooled;
-use crate::kernel::segment::{Driving, Mark, Segments, WatchedCall};
+use crate::kernel::segment::{Driving, Segments, StackAddr, WatchedCall};
 
 /// Calls `child` and waits for its result: recursion that can be preempted, to a depth limited only by memory.
 ///
@@ -55,11 +55,11 @@ impl<F: Future + 'static> Run<F> {
     #[cold]
     #[inline(never)]
     fn poll_elsewhere(&mut self, cx: &mut Context<'_>) -> Poll<F::Output> {
-        if Driving::base() == Mark::WATCHED {
+        if Driving::base() == StackAddr::WATCHED {
             return self.poll_watched(cx);
         }
         let polled = match self.0.as_mut().project() {
-            FrameRef::InPlace { .. } if Driving::base() == Mark::NOWHERE => return self.poll_as_outermost(cx),
+            FrameRef::InPlace { .. } if Driving::base() == StackAddr::NOWHERE => return self.poll_as_outermost(cx),
             FrameRef::InPlace { .. } => send_away(&mut self.0, Driving::segments(), cx),
             FrameRef::Outermost { driver: Some(driver) } => return driver.get().poll(cx),
             _ => self.0.as_mut().resume(cx),
@@ -72,7 +72,7 @@ impl<F: Future + 'static> Run<F> {
 
     /// Polls a call that is the first under a `timeout`, and tells that of the segments under it.
     fn poll_watched(&mut self, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let is_new = matches!(self.0.as_mut().project(), FrameRef::InPlace { toll, .. } if toll.is_new());
+        let is_new = matches!(self.0.as_mut().project(), FrameRef::InPlace { coop, .. } if coop.is_new());
         let call = WatchedCall::begin(std::ptr::from_ref(self).addr(), !is_new);
         let polled = Pin::new(&mut *self).poll(cx);
         if let FrameRef::Outermost { driver: Some(driver) } = self.0.as_mut().project() {

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use crate::kernel::segment::Borrowing;
-use crate::kernel::{Syscall, Toll, dispatch};
+use crate::kernel::{Coop, Syscall, dispatch};
 
 /// As [`run`](crate::run), for a child that may borrow anything, `&mut self` included. The price is that calls nest
 /// on the native stack, so depth is limited, and a resume passes through every level. Dropping the future drops
@@ -30,7 +30,7 @@ use crate::kernel::{Syscall, Toll, dispatch};
 /// [stack limit](crate::ExecutorBuilder::stack_limit). [`try_run_borrowed`] returns that as an error.
 #[inline]
 pub fn run_borrowed<F: Future>(child: F) -> RunBorrowed<F> {
-    RunBorrowed { child: Box::pin(child), toll: Toll::default(), has_started: false }
+    RunBorrowed { child: Box::pin(child), coop: Coop::default(), has_started: false }
 }
 
 /// As [`run_borrowed`], for recursion as deep as untrusted input makes it.
@@ -62,7 +62,7 @@ pub fn try_run_borrowed<F: Future>(child: F) -> impl Future<Output = Result<F::O
 pub struct RunBorrowed<F> {
     /// Not from the pool, whose blocks cannot change threads.
     child: Pin<Box<F>>,
-    toll: Toll,
+    coop: Coop,
     has_started: bool,
 }
 
@@ -70,8 +70,8 @@ impl<F: Future> RunBorrowed<F> {
     #[inline]
     #[track_caller]
     fn try_poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<F::Output, TooDeep>> {
-        let ((_borrowing, room), mut fits) = (Borrowing::begin(), false);
-        ready!(dispatch(Syscall::Run { room, fits: &mut fits }, &mut self.toll, cx.waker()).then(|| ()));
+        let ((_borrowing, limit), mut fits) = (Borrowing::begin(), false);
+        ready!(dispatch(Syscall::Run { limit, fits: &mut fits }, &mut self.coop, cx.waker()).then(|| ()));
         self.has_started |= fits;
         if self.has_started { self.child.as_mut().poll(cx).map(Ok) } else { Poll::Ready(Err(TooDeep(()))) }
     }

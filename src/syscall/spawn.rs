@@ -3,7 +3,7 @@ use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use crate::kernel::{Builder, Child, JoinHandle, Toll};
+use crate::kernel::{Builder, Coop, JoinHandle, NewFiber};
 
 /// Starts a child of the calling fiber, at the back of the queue. The caller goes on.
 ///
@@ -35,14 +35,14 @@ impl Builder {
     #[inline]
     #[track_caller]
     pub fn spawn<F: Future + 'static>(self, child: F) -> Spawn<F::Output> {
-        Spawn(ManuallyDrop::new(Some((Toll::default(), Child::new(self, child)))))
+        Spawn(ManuallyDrop::new(Some((Coop::default(), NewFiber::new(self, child)))))
     }
 }
 
 /// The future of [`spawn`].
 #[must_use = "futures do nothing unless awaited"]
 // `drop` does all the dropping, so that the compiler finds it small enough to inline.
-pub struct Spawn<T>(ManuallyDrop<Option<(Toll, Child<T>)>>);
+pub struct Spawn<T>(ManuallyDrop<Option<(Coop, NewFiber<T>)>>);
 
 impl<T> Spawn<T> {
     #[cold]
@@ -67,9 +67,9 @@ impl<T> Future for Spawn<T> {
     #[inline(always)]
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<JoinHandle<T>> {
-        let (toll, child) =
+        let (coop, child) =
             self.0.as_mut().expect("a `spawn` was polled after it had finished; make a new one for each fiber");
-        let handle = ready!(child.poll_spawn(toll, cx.waker()));
+        let handle = ready!(child.poll_spawn(coop, cx.waker()));
         // The new fiber has taken all that there was to drop.
         self.0 = ManuallyDrop::new(None);
         Poll::Ready(handle)

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use super::frame::{BoxedFrame, Closing, Frame, send_away};
 use super::run_borrowed;
-use crate::kernel::segment::{Mark, Segments};
+use crate::kernel::segment::{Segments, StackAddr};
 
 /// Recursion to any depth over borrowed data: the children of [`Stack::run`] may borrow what outlives this call.
 ///
@@ -30,7 +30,7 @@ use crate::kernel::segment::{Mark, Segments};
 /// # Panics
 /// With a child's panic. Calls of `with_stack` itself nest on the native stack, as those of [`run_borrowed`] do.
 pub async fn with_stack<'env, T>(body: impl AsyncFnOnce(Stack<'env>) -> T) -> T {
-    let stack = Stack(Rc::new(Shared { segments: Rc::default(), driver: Cell::new(Mark::NOWHERE) }));
+    let stack = Stack(Rc::new(Shared { segments: Rc::default(), driver: Cell::new(StackAddr::NOWHERE) }));
     let segments = Closing(stack.0.segments.clone());
     let mut body = pin!(body(stack.clone()));
     run_borrowed(poll_fn(|cx| {
@@ -47,21 +47,21 @@ pub struct Stack<'env>(Rc<Shared<'env>>);
 struct Shared<'env> {
     segments: Rc<Segments<'env>>,
     /// Where `with_stack` is, while it is polled.
-    driver: Cell<Mark>,
+    driver: Cell<StackAddr>,
 }
 
-struct Polling<'a>(&'a Cell<Mark>);
+struct Polling<'a>(&'a Cell<StackAddr>);
 
 impl<'a> Polling<'a> {
-    fn begin(driver: &'a Cell<Mark>) -> Self {
-        driver.set(Mark::here());
+    fn begin(driver: &'a Cell<StackAddr>) -> Self {
+        driver.set(StackAddr::here());
         Self(driver)
     }
 }
 
 impl Drop for Polling<'_> {
     fn drop(&mut self) {
-        self.0.set(Mark::NOWHERE);
+        self.0.set(StackAddr::NOWHERE);
     }
 }
 

@@ -15,7 +15,7 @@ use super::{Process, Shared, post, teardown};
 use crate::actor::exit::sealed::Key;
 use crate::actor::promise::{self, Waiting};
 use crate::actor::{ActorId, AnyPid, AskError, Exit, IntoExit, Mailbox, Pid, Promise};
-use crate::kernel::ext::{self, Home, Origin, Seat};
+use crate::kernel::ext::{self, LocalFiber, RemoteHandle, SpawnOptions};
 use crate::platform::unwind::Contained;
 use crate::platform::{Lock, per_thread};
 use crate::{Priority, Spawner};
@@ -42,7 +42,7 @@ pub(in crate::actor) struct Unborn<M: 'static> {
 
 impl<M: 'static> Unborn<M> {
     pub(in crate::actor) fn new(
-        home: Home,
+        home: RemoteHandle,
         priority: Priority,
         capacity: Option<usize>,
         traps_exits: bool,
@@ -69,7 +69,7 @@ impl<M: 'static> Unborn<M> {
     pub(in crate::actor) fn start<R: IntoExit>(
         mut self,
         at: &Spawner,
-        origin: Origin,
+        origin: SpawnOptions,
         body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static,
     ) {
         let actor = self.actor.take().expect("only this takes it");
@@ -77,7 +77,7 @@ impl<M: 'static> Unborn<M> {
         let life =
             Life { actor: Cell::new(Some((*actor).clone())), body: async move { body(mailbox).await.reason(Key(())) } };
         let finishing = actor.clone();
-        let seated = |seat: Seat| {
+        let seated = |seat: LocalFiber| {
             let process = actor.process();
             process.desk.fill(Desk::new(seat.clone(), self.is_bounded));
             // If it is ended without this seeing the flag, the cancel is posted, and comes later.
@@ -85,18 +85,20 @@ impl<M: 'static> Unborn<M> {
                 seat.cancel();
             }
         };
-        Seat::start(at, origin, life, seated, |verdict, fiber| teardown::begin(finishing, verdict.err(), Some(fiber)));
+        LocalFiber::start(at, origin, life, seated, |verdict, fiber| {
+            teardown::begin(finishing, verdict.err(), Some(fiber))
+        });
     }
 
     pub(in crate::actor) fn start_at_home<R: IntoExit>(
         self,
-        origin: Origin,
+        origin: SpawnOptions,
         body: impl AsyncFnOnce(Mailbox<M>) -> R + Send + 'static,
     ) where
         M: Send,
     {
         let home = self.actor.as_ref().expect("only `start` takes it").process().home.clone();
-        // A tuple, so that an errand that is never run drops the body before the actor ends.
+        // A tuple, so that an job that is never run drops the body before the actor ends.
         let parcel = (Contained::new(body), self);
         home.post(origin.root_priority(), move |at| {
             let (body, unborn) = { parcel };

@@ -35,13 +35,13 @@ use ties::Ties;
 
 use super::{ActorId, AnyPid, Exit};
 use crate::Priority;
-use crate::kernel::ext::Home;
+use crate::kernel::ext::RemoteHandle;
 use crate::platform::Lock;
 use crate::platform::atomic::{AtomicBool, AtomicU32};
 
 pub(super) struct Process {
     pub(super) id: ActorId,
-    home: Home,
+    home: RemoteHandle,
     /// That of its fiber, and so of all that is done for it.
     pub(super) priority: Priority,
     desk: Confined<Desk>,

@@ -5,20 +5,20 @@ use std::mem::take;
 use super::ties::Ties;
 use super::{Nudge, Phase, Receipt};
 use crate::actor::{AnyPid, AskError, Down, Exit, Pid};
-use crate::kernel::ext::{self, Epitaph};
+use crate::kernel::ext::{self, ExitInfo};
 use crate::platform::{StoredWaker, unwind};
 use crate::{JoinError, yield_now};
 
 struct Teardown {
     actor: AnyPid,
     /// Absent if the actor never started.
-    fiber: Option<Epitaph>,
+    fiber: Option<ExitInfo>,
     /// For each who is told of the end.
     receipt: Option<Receipt>,
 }
 
 /// `error` is why the fiber gave no result.
-pub(super) fn begin<M: 'static>(actor: Pid<M>, error: Option<JoinError>, fiber: Option<Epitaph>) {
+pub(super) fn begin<M: 'static>(actor: Pid<M>, error: Option<JoinError>, fiber: Option<ExitInfo>) {
     let process = actor.process();
     let reason = match &error {
         Some(JoinError::Panicked(panic)) => Exit::Panicked(panic.message().to_owned()),

@@ -18,7 +18,7 @@ use crate::yield_now;
 
 /// What will fulfil a promise.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::actor) enum Origin {
+pub(in crate::actor) enum Source {
     Request(Ticket),
     /// A chained step, by its number, or other work that its producer owes until it is done.
     Work(u64),
@@ -27,7 +27,7 @@ pub(in crate::actor) enum Origin {
 /// An unsettled promise, without its type.
 pub(in crate::actor) struct Debt {
     producer: AnyPid,
-    origin: Origin,
+    source: Source,
     /// `None` once it is closed. Until then, the nearest promise before it that is not a step of the same actor.
     after: Lock<Option<Option<Arc<Debt>>>>,
 }
@@ -40,11 +40,11 @@ pub(in crate::actor) struct Waiting {
 }
 
 impl Debt {
-    pub(super) fn open(producer: &AnyPid, origin: Origin, after: Option<Arc<Self>>) -> Arc<Self> {
+    pub(super) fn open(producer: &AnyPid, source: Source, after: Option<Arc<Self>>) -> Arc<Self> {
         producer.process().debts.fetch_add(1, Relaxed);
-        let is_own_step = |debt: &Self| debt.producer == *producer && matches!(debt.origin, Origin::Work(_));
+        let is_own_step = |debt: &Self| debt.producer == *producer && matches!(debt.source, Source::Work(_));
         let after = after.and_then(|debt| if is_own_step(&debt) { debt.after.lock().clone()? } else { Some(debt) });
-        Arc::new(Self { producer: producer.clone(), origin, after: Lock::new(Some(after)) })
+        Arc::new(Self { producer: producer.clone(), source, after: Lock::new(Some(after)) })
     }
 
     pub(super) fn close(&self) {
@@ -55,7 +55,7 @@ impl Debt {
     /// What must be settled before this can be: the promise before it, and those that block its producer.
     fn held_up_by(&self, asks_the_producer: bool) -> (Option<Arc<Self>>, Vec<Arc<Self>>) {
         let Some(after) = self.after.lock().clone() else { return (None, Vec::new()) };
-        let ticket = if let Origin::Request(ticket) = self.origin { Some(ticket) } else { None };
+        let ticket = if let Source::Request(ticket) = self.source { Some(ticket) } else { None };
         let waits = asks_the_producer.then(|| self.producer.process().waits_that_hold_up(ticket)).flatten();
         (
             after,
@@ -69,7 +69,7 @@ impl Waiting {
     #[inline]
     pub(super) fn begin(debt: impl FnOnce() -> Option<Arc<Debt>>, waker: &Waker) -> Option<Arc<Self>> {
         let actor = running_actor(AnyPid::clone)?;
-        let wait = Arc::new(Self { debt: debt()?, waker: ext::keep_waker(waker), cycle: Lock::new(None) });
+        let wait = Arc::new(Self { debt: debt()?, waker: ext::clone_waker(waker), cycle: Lock::new(None) });
         actor.process().begin_wait(wait.clone());
         Some(wait)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use super::deadlock::{Debt, Origin};
+use super::deadlock::{Debt, Source};
 use crate::Priority;
 use crate::actor::{AnyPid, AskError};
 use crate::kernel::ext;
@@ -174,7 +174,7 @@ impl<R> Slot<R> {
     #[inline]
     pub(super) fn poll(&self, key: u64, takes: bool, waker: &Waker) -> Poll<Option<Outcome<R>>> {
         // Declared before the guard, so that a waker is never dropped under the lock.
-        let mut waker = Some(ext::keep_waker(waker));
+        let mut waker = Some(ext::clone_waker(waker));
         let mut state = self.state.lock();
         if state.is_settled {
             return Poll::Ready(takes.then(|| state.take()).flatten());
@@ -207,9 +207,9 @@ impl<R> Slot<R> {
     }
 
     /// What the producer owes, if it still does. The first call says what that waits for in turn.
-    pub(super) fn debt(&self, origin: Origin, after: Option<Arc<Debt>>) -> Option<Arc<Debt>> {
+    pub(super) fn debt(&self, source: Source, after: Option<Arc<Debt>>) -> Option<Arc<Debt>> {
         let mut state = self.state.lock();
         let is_owed = !state.is_settled && !state.rare().is_released;
-        is_owed.then(|| state.rare().debt.get_or_insert_with(|| Debt::open(&self.producer, origin, after)).clone())
+        is_owed.then(|| state.rare().debt.get_or_insert_with(|| Debt::open(&self.producer, source, after)).clone())
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::SendSpawner;
 use crate::actor::{AnyPid, AskError, Builder, Event, Exit, IntoExit, Link, Mailbox, Pid, Promise, Reply, SendError};
-use crate::kernel::ext::{self, Home};
+use crate::kernel::ext::{self, RemoteHandle};
 use crate::platform::Lock;
 
 /// When a child is restarted.
@@ -60,7 +60,7 @@ impl<M: 'static> Child<M> {
         Self::started_by(name.into(), move |mut options, publish| {
             let at = ext::spawner_for("a supervisor was started", "await `start` in one");
             let (origin, body) = (options.origin().at(site), body.clone());
-            let (unborn, pid) = options.conceive(Home::of(&at), &origin);
+            let (unborn, pid) = options.conceive(RemoteHandle::of(&at), &origin);
             let starting = publish(pid);
             unborn.start(&at, origin, async move |mailbox| body(mailbox).await);
             starting

@@ -13,7 +13,7 @@ use std::task::{Context, Poll, Waker, ready};
 use futures_lite::Stream;
 pub use items::Items;
 
-use crate::kernel::ext::{Call, Enclosure, Toll};
+use crate::kernel::ext::{Call, Coop, PollScope};
 
 /// Makes a coroutine that yields values through its [`Yielder`], and ends with a return value.
 ///
@@ -49,22 +49,22 @@ use crate::kernel::ext::{Call, Enclosure, Toll};
 /// The body's panic unwinds into whoever asked for the item.
 #[track_caller]
 pub fn generator<T, F: Future>(body: impl FnOnce(Yielder<T>) -> F) -> Generator<T, F> {
-    let hatch = Rc::new(Hatch { item: Cell::new(None), consumer: Cell::new(std::ptr::null()) });
-    let body = Some(Box::pin(body(Yielder(hatch.clone()))));
-    Generator { body, output: None, hatch, toll: Toll::default(), site: Location::caller() }
+    let slot = Rc::new(YieldSlot { item: Cell::new(None), consumer: Cell::new(std::ptr::null()) });
+    let body = Some(Box::pin(body(Yielder(slot.clone()))));
+    Generator { body, output: None, slot, coop: Coop::default(), site: Location::caller() }
 }
 
 /// Where an item passes from the body to the consumer.
-struct Hatch<T> {
+struct YieldSlot<T> {
     item: Cell<Option<T>>,
     /// The address of the waker with which the body is being polled.
     consumer: Cell<*const ()>,
 }
 
-impl<T> Hatch<T> {
+impl<T> YieldSlot<T> {
     #[cold]
     fn wake_or_refuse(&self, waker: &Waker) {
-        if Enclosure::owner() != std::ptr::from_ref(self).cast() {
+        if PollScope::owner() != std::ptr::from_ref(self).cast() {
             self.item.take();
             panic!(
                 "a `Yielder` was used outside its own generator; give items from its body, and call `with_stack` inside that"
@@ -80,8 +80,8 @@ impl<T> Hatch<T> {
 pub struct Generator<T, F: Future> {
     body: Option<Pin<Box<F>>>,
     output: Option<F::Output>,
-    hatch: Rc<Hatch<T>>,
-    toll: Toll,
+    slot: Rc<YieldSlot<T>>,
+    coop: Coop,
     site: &'static Location<'static>,
 }
 
@@ -104,15 +104,15 @@ impl<T, F: Future> Generator<T, F> {
     #[inline(always)]
     fn resume(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let Some(body) = &mut self.body else { return Poll::Ready(None) };
-        self.hatch.consumer.set(cx.waker().data());
-        let enclosure = Enclosure::begin(Rc::as_ptr(&self.hatch).cast());
+        self.slot.consumer.set(cx.waker().data());
+        let scope = PollScope::begin(Rc::as_ptr(&self.slot).cast());
         let polled = body.as_mut().poll(cx);
-        drop(enclosure);
+        drop(scope);
         match polled {
-            Poll::Pending => self.hatch.item.take().map_or(Poll::Pending, |item| Poll::Ready(Some(item))),
+            Poll::Pending => self.slot.item.take().map_or(Poll::Pending, |item| Poll::Ready(Some(item))),
             Poll::Ready(output) => {
                 (self.body, self.output) = (None, Some(output));
-                Poll::Ready(self.hatch.item.take())
+                Poll::Ready(self.slot.item.take())
             }
         }
     }
@@ -124,11 +124,11 @@ impl<T, F: Future> Stream for Generator<T, F> {
     #[inline(always)]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let site = self.site;
-        if !self.toll.pay_at(Call::Checkpoint, site, cx.waker()) {
+        if !self.coop.poll_proceed_at(Call::Checkpoint, site, cx.waker()) {
             return Poll::Pending;
         }
         let item = ready!(self.resume(cx));
-        self.toll = Toll::default();
+        self.coop = Coop::default();
         Poll::Ready(item)
     }
 }
@@ -140,7 +140,7 @@ impl<T, F: Future> fmt::Debug for Generator<T, F> {
 }
 
 /// A generator's way to yield. Clone it for the children that its body calls.
-pub struct Yielder<T>(Rc<Hatch<T>>);
+pub struct Yielder<T>(Rc<YieldSlot<T>>);
 
 impl<T> Yielder<T> {
     /// Yields `item`, and resumes when the next one is asked for.
@@ -151,7 +151,7 @@ impl<T> Yielder<T> {
     /// If it is awaited anywhere but in its own generator's body, or a call that the body has made.
     #[inline(always)]
     pub fn give(&self, item: T) -> Give<'_, T> {
-        Give { hatch: &self.0, item: Some(item) }
+        Give { slot: &self.0, item: Some(item) }
     }
 }
 
@@ -170,7 +170,7 @@ impl<T> fmt::Debug for Yielder<T> {
 /// The future of [`Yielder::give`].
 #[must_use = "futures do nothing unless awaited"]
 pub struct Give<'a, T> {
-    hatch: &'a Hatch<T>,
+    slot: &'a YieldSlot<T>,
     item: Option<T>,
 }
 
@@ -181,15 +181,15 @@ impl<T> Future for Give<'_, T> {
 
     #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let hatch = self.hatch;
+        let slot = self.slot;
         let Some(item) = self.item.take() else { return Poll::Ready(()) };
-        if let Some(earlier) = hatch.item.replace(Some(item)) {
+        if let Some(earlier) = slot.item.replace(Some(item)) {
             // Another `give` in the same poll came first.
             cold_path();
-            self.item = hatch.item.replace(Some(earlier));
+            self.item = slot.item.replace(Some(earlier));
         }
-        if Enclosure::owner() != std::ptr::from_ref(hatch).cast() || cx.waker().data() != hatch.consumer.get() {
-            hatch.wake_or_refuse(cx.waker());
+        if PollScope::owner() != std::ptr::from_ref(slot).cast() || cx.waker().data() != slot.consumer.get() {
+            slot.wake_or_refuse(cx.waker());
         }
         Poll::Pending
     }

@@ -6,7 +6,7 @@ use parking::Parker;
 
 use super::crew::Crew;
 use super::{Cores, worker};
-use crate::kernel::ext::{self, Home};
+use crate::kernel::ext::{self, RemoteHandle};
 use crate::platform::{Lock, spawn_thread, unwind};
 use crate::{Executor, ExecutorBuilder};
 
@@ -96,7 +96,7 @@ impl CoresBuilder {
                 unwind::ignore(|| built = pin(index).map(|()| options(index, Executor::builder()).build()));
                 let (executor, outcome) = match built {
                     Ok(executor) => {
-                        crew.cores[index].home.get_or_init(|| Home::of(&executor.spawner()));
+                        crew.cores[index].home.get_or_init(|| RemoteHandle::of(&executor.spawner()));
                         let spawner = executor.send_spawner();
                         (Some(executor), Ok(spawner))
                     }

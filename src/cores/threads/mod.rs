@@ -170,7 +170,7 @@ impl Cores {
     }
 
     fn own_index(&self) -> Option<usize> {
-        self.crew.cores.iter().position(|core| core.home.get().is_some_and(ext::Home::is_here))
+        self.crew.cores.iter().position(|core| core.home.get().is_some_and(ext::RemoteHandle::is_here))
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking::Parker;
 
 use super::crew::{Core, Crew, OwnForks};
-use crate::kernel::ext::{self, Driver, Fork, Terms};
+use crate::kernel::ext::{self, Driver, Fork, SliceOptions};
 use crate::platform::{park_for, spin_until, unwind};
 use crate::{Executor, Spawner, Status};
 
@@ -24,7 +24,7 @@ pub(super) fn work(crew: &Arc<Crew>, index: usize, parker: &Parker, mut executor
     let mut trickle = Trickle::default();
     let mut round = || {
         core.publish_load(driver.executor().fiber_count(), true);
-        let is_idle = driver.run_for(SLICE, Terms::USUAL) != Status::OutOfTime;
+        let is_idle = driver.run_for(SLICE, SliceOptions::USUAL) != Status::OutOfTime;
         if !is_idle {
             return trickle.after_a_busy_slice(core, &at);
         }
@@ -32,14 +32,18 @@ pub(super) fn work(crew: &Arc<Crew>, index: usize, parker: &Parker, mut executor
             return;
         }
         core.publish_load(driver.executor().fiber_count(), false);
-        let nap = driver.nap();
-        if spin_until(nap.map_or(SPIN, |nap| nap.min(SPIN)), || driver.seems_roused() || crew.seems_to_have_work()) {
+        let park_timeout = driver.park_timeout();
+        if spin_until(park_timeout.map_or(SPIN, |park_timeout| park_timeout.min(SPIN)), || {
+            driver.seems_notified() || crew.seems_to_have_work()
+        }) {
             return;
         }
-        crew.sleep_or_steal(index, &at, || match (driver.poll_roused(&mut Context::from_waker(&unparker)), nap) {
-            (Poll::Ready(()), _) => {}
-            (_, Some(nap)) => park_for(parker, nap.saturating_sub(SPIN)),
-            (_, None) => parker.park(),
+        crew.sleep_or_steal(index, &at, || {
+            match (driver.poll_notified(&mut Context::from_waker(&unparker)), park_timeout) {
+                (Poll::Ready(()), _) => {}
+                (_, Some(park_timeout)) => park_for(parker, park_timeout.saturating_sub(SPIN)),
+                (_, None) => parker.park(),
+            }
         });
     };
     while !crew.is_stopping.load(Relaxed) {
@@ -51,8 +55,8 @@ pub(super) fn work(crew: &Arc<Crew>, index: usize, parker: &Parker, mut executor
     // A fiber whose fork another core has taken finishes only after that fork, so the inbox must stay open until then.
     while driver.executor().fiber_count() > 0 {
         unwind::ignore(|| {
-            let is_waiting = matches!(driver.run_for(SLICE, Terms::USUAL), Status::Waiting { .. });
-            if is_waiting && driver.poll_roused(&mut Context::from_waker(&unparker)).is_pending() {
+            let is_waiting = matches!(driver.run_for(SLICE, SliceOptions::USUAL), Status::Waiting { .. });
+            if is_waiting && driver.poll_notified(&mut Context::from_waker(&unparker)).is_pending() {
                 parker.park();
             }
         });

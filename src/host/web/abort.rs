@@ -9,7 +9,7 @@ use wasm_bindgen::prelude::*;
 
 use crate::Status;
 use crate::host::lend::end_loans_of_trap;
-use crate::kernel::ext::{Driver, Terms};
+use crate::kernel::ext::{Driver, SliceOptions};
 
 #[wasm_bindgen]
 extern "C" {
@@ -23,7 +23,7 @@ thread_local!(static LAST_PANIC: Cell<Option<String>> = const { Cell::new(None) 
 
 /// Runs a slice. `None` if it was cut off by a panic or an exception, which has then been reported: the executor may
 /// be in any state, and must not run again.
-pub(in crate::host) fn run_slice(driver: &mut Driver<'_>, budget: Duration, terms: Terms) -> Option<Status> {
+pub(in crate::host) fn run_slice(driver: &mut Driver<'_>, budget: Duration, options: SliceOptions) -> Option<Status> {
     if driver.was_cut_off() {
         return None;
     }
@@ -31,7 +31,7 @@ pub(in crate::host) fn run_slice(driver: &mut Driver<'_>, budget: Duration, term
     end_loans_of_trap(|| {
         driver.recover_from_trap(|driver| {
             let mut outcome = None;
-            let mut slice = || outcome = Some(driver.run_for(budget, terms));
+            let mut slice = || outcome = Some(driver.run_for(budget, options));
             if let Err(exception) = apply(&mut slice, &JsValue::UNDEFINED, &Array::new()) {
                 let reason = LAST_PANIC.take().unwrap_or_else(|| "a fiber threw an exception, or panicked".into());
                 error(&format!("fiberize has stopped this executor: {reason}"), &exception);

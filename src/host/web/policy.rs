@@ -8,7 +8,7 @@ use futures_lite::future::or;
 
 use super::event_loop::{animation_frame, idle_time, run_slice, sleep, turn};
 use crate::host::drive::{self, rest};
-use crate::kernel::ext::{Driver, Terms};
+use crate::kernel::ext::{Driver, SliceOptions};
 use crate::{Priority, Status};
 
 /// An idle page offers 50 ms at a time, which would be felt as lag in typing, and with one step more is a long task.
@@ -21,8 +21,8 @@ const BLIND_SLICE: Duration = Duration::from_millis(2);
 const PATIENCE: Duration = Duration::from_millis(200);
 const PATIENT_FRAMES: u32 = 12;
 
-const URGENT_ONLY: Terms = Terms { lowest: Priority::Normal, ..Terms::USUAL };
-const BETWEEN_FRAMES: Terms = Terms { is_a_frame: false, asks_for_frames: false, ..Terms::USUAL };
+const URGENT_ONLY: SliceOptions = SliceOptions { lowest: Priority::Normal, ..SliceOptions::USUAL };
+const BETWEEN_FRAMES: SliceOptions = SliceOptions { is_a_frame: false, asks_for_frames: false, ..SliceOptions::USUAL };
 
 /// When an [attached](super::attach) executor runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -78,7 +78,7 @@ impl Policy {
 async fn serve_when_idle(driver: &mut Driver<'_>, max_wait: Duration) -> Result<Infallible, Aborted> {
     loop {
         let budget = idle_budget(max_wait).await;
-        if !slice(driver, budget, Terms::USUAL)? {
+        if !slice(driver, budget, SliceOptions::USUAL)? {
             rest(driver).await;
         }
     }
@@ -109,8 +109,8 @@ async fn serve_each_frame(
         or(frame, meanwhile).await?;
         // On a page that is never idle, `Low` would otherwise starve.
         frames_without_idle_time = if has_work { (frames_without_idle_time + 1) % (PATIENT_FRAMES + 1) } else { 0 };
-        let terms = if frames_without_idle_time == PATIENT_FRAMES { Terms::USUAL } else { URGENT_ONLY };
-        has_work = slice(driver, budget, terms)?;
+        let options = if frames_without_idle_time == PATIENT_FRAMES { SliceOptions::USUAL } else { URGENT_ONLY };
+        has_work = slice(driver, budget, options)?;
     }
 }
 
@@ -138,6 +138,6 @@ async fn idle_budget(max_wait: Duration) -> Duration {
 }
 
 /// Returns whether work is left.
-fn slice(driver: &mut Driver<'_>, budget: Duration, terms: Terms) -> Result<bool, Aborted> {
-    Ok(run_slice(driver, budget, terms).ok_or(Aborted)? == Status::OutOfTime)
+fn slice(driver: &mut Driver<'_>, budget: Duration, options: SliceOptions) -> Result<bool, Aborted> {
+    Ok(run_slice(driver, budget, options).ok_or(Aborted)? == Status::OutOfTime)
 }

@@ -18,7 +18,7 @@ const MOST_REPEATS: u16 = 5;
 
 /// What a future remembers of having been refused.
 #[derive(Debug, Clone, Copy)]
-// Seven bytes, so that a toll is exactly one word and is made with one store.
+// Seven bytes, so that a `Coop` is exactly one word and is made with one store.
 #[repr(Rust, packed)]
 pub(super) struct Refusal {
     call: Call,
@@ -152,7 +152,7 @@ fn end_step(kernel: &Kernel, call: Option<(Call, &'static Location<'static>)>) -
     }
     let review = kernel.budget.review_turn(kernel.now());
     if let Some(fiber) = kernel.running() {
-        fiber.mark_if(Flags::STEPS_ARE_DEAR, review.steps_are_dear);
+        fiber.mark_if(Flags::HAS_SLOW_STEPS, review.steps_are_slow);
     }
     review.may_go_on
 }

@@ -1,6 +1,6 @@
 //! How many steps may pass between two readings of the clock.
 //!
-//! A reading costs as much as twenty checkpoints, so the stride grows while steps are cheap. Steps can turn dear in
+//! A reading costs as much as twenty checkpoints, so the stride grows while steps are cheap. Steps can turn slow in
 //! the middle of a long stride, so it is long only while an alarm that has been punctual stands ready to cut it short.
 
 use std::sync::Arc;
@@ -14,7 +14,7 @@ pub(super) const READING_GAP: Duration = Duration::from_micros(20);
 const GUARDED_STRIDE: u32 = 4096;
 /// The alarm's thread wakes late, and ringing early costs only some extra readings.
 const ALARM_LEAD: Duration = Duration::from_micros(100);
-/// A distant deadline is guarded in stages, so that a turn also ends soon after its steps turn dear.
+/// A distant deadline is guarded in stages, so that a turn also ends soon after its steps turn slow.
 const ALARM_HORIZON: Duration = Duration::from_millis(5);
 /// Arming takes a system call, so a slice first makes this many cheap steps with a reading after each.
 const STEPS_BEFORE_ARMING: u32 = 32;
@@ -34,7 +34,7 @@ impl Stride {
         Self { steps: 1, limit_without_alarm, guarded, alarm: None, cheap_steps: 0 }
     }
 
-    /// The alarm may have rung since the last reading.
+    /// The alarm may have woken since the last reading.
     pub(super) fn steps(&self) -> u32 {
         if self.guarded.as_ref().is_some_and(|meter| meter.alarm_rang()) { 1 } else { self.steps }
     }

@@ -13,9 +13,9 @@ use crate::kernel::watch::Call;
 ///
 /// Each of its methods returns false if the future must yield before it has any effect. The waker has then been woken.
 #[derive(Debug, Default)]
-pub(crate) struct Toll {
+pub(crate) struct Coop {
     state: State,
-    /// It means something only in the state `Refused`. Apart from the state, a new toll is one store of zero.
+    /// It means something only in the state `Refused`. Apart from the state, a new `Coop` is one store of zero.
     refusal: Refusal,
 }
 
@@ -23,38 +23,38 @@ pub(crate) struct Toll {
 enum State {
     #[default]
     New,
-    Paid,
+    Charged,
     Refused,
 }
 
-impl Toll {
+impl Coop {
     /// For a future that only passes its later polls on to another, or that finishes as soon as it has paid.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn pay(&mut self, call: Call, waker: &Waker) -> bool {
-        self.pay_at(call, Location::caller(), waker)
+    pub(crate) fn poll_proceed(&mut self, call: Call, waker: &Waker) -> bool {
+        self.poll_proceed_at(call, Location::caller(), waker)
     }
 
-    /// As `pay`, for a future that a loop in a library polls: observers are told of `site` instead.
+    /// As `poll_proceed`, for a future that a loop in a library polls: observers are told of `site` instead.
     #[inline(always)]
-    pub(crate) fn pay_at(&mut self, call: Call, site: &'static Location<'static>, waker: &Waker) -> bool {
-        if self.state == State::Paid {
+    pub(crate) fn poll_proceed_at(&mut self, call: Call, site: &'static Location<'static>, waker: &Waker) -> bool {
+        if self.state == State::Charged {
             return true;
         }
-        // Written before the meter is read, this store merges with the one that made the toll.
-        let state = mem::replace(&mut self.state, State::Paid);
+        // Written before the meter is read, this store merges with the one that made the `Coop`.
+        let state = mem::replace(&mut self.state, State::Charged);
         (state == State::New && meter::try_spend()) || self.admit(state, call, site, waker)
     }
 
-    /// As `pay`, for a future that may wait. One poll of a combinator can resume many of those, each followed by a
+    /// As `poll_proceed`, for a future that may wait. One poll of a combinator can resume many of those, each followed by a
     /// step, so a later poll must be admitted too if the future `is_ready`.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn pay_to_finish(&mut self, call: Call, waker: &Waker, is_ready: impl FnOnce() -> bool) -> bool {
-        if self.state == State::Paid && meter::try_resume() {
+    pub(crate) fn poll_finish(&mut self, call: Call, waker: &Waker, is_ready: impl FnOnce() -> bool) -> bool {
+        if self.state == State::Charged && meter::try_resume() {
             return true;
         }
-        let state = mem::replace(&mut self.state, State::Paid);
+        let state = mem::replace(&mut self.state, State::Charged);
         if state == State::New && meter::try_spend() {
             return true;
         }
@@ -62,21 +62,21 @@ impl Toll {
         (state != State::New && !is_ready()) || self.admit(state, call, Location::caller(), waker)
     }
 
-    /// As `pay_to_finish`, for a wait whose first poll is free.
+    /// As `poll_finish`, for a wait whose first poll is free.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn resume(&mut self, call: Call, waker: &Waker, is_ready: impl FnOnce() -> bool) -> bool {
+    pub(crate) fn poll_resume(&mut self, call: Call, waker: &Waker, is_ready: impl FnOnce() -> bool) -> bool {
         if self.is_new() {
-            self.state = State::Paid;
+            self.state = State::Charged;
             return true;
         }
-        self.pay_to_finish(call, waker, is_ready)
+        self.poll_finish(call, waker, is_ready)
     }
 
-    /// The toll of a future that has been suspended already.
+    /// The `Coop` of a future that has been suspended already.
     #[inline]
     pub(crate) fn suspended() -> Self {
-        Self { state: State::Paid, refusal: Refusal::default() }
+        Self { state: State::Charged, refusal: Refusal::default() }
     }
 
     /// Whether its future has yet to be polled.
@@ -85,17 +85,17 @@ impl Toll {
         self.state == State::New
     }
 
-    /// Gives up the toll of a suspended future, unless it holds more than `suspended` would give back.
+    /// Gives up the `Coop` of a suspended future, unless it holds more than `suspended` would give back.
     #[inline]
     pub(in crate::kernel) fn keep_if_overdue(mut self) -> Option<Self> {
         if self.state == State::Refused && !self.refusal.is_first() {
             return Some(self);
         }
-        self.state = State::Paid;
+        self.state = State::Charged;
         None
     }
 
-    /// It passes copies to the slow path, so that the compiler can keep the toll in a register.
+    /// It passes copies to the slow path, so that the compiler can keep the `Coop` in a register.
     #[inline(always)]
     fn admit(&mut self, state: State, call: Call, site: &'static Location<'static>, waker: &Waker) -> bool {
         let Some(refusal) = admit(state, self.refusal, call, site, waker) else { return true };
@@ -116,7 +116,7 @@ fn admit(
 ) -> Option<Refusal> {
     let refusal = match state {
         State::New => admission::admit_new(call, site),
-        State::Paid => admission::admit_resumed(call, None, waker),
+        State::Charged => admission::admit_resumed(call, None, waker),
         State::Refused if meter::try_resume() => None,
         State::Refused => admission::admit_resumed(call, Some(earlier), waker),
     };
@@ -126,7 +126,7 @@ fn admit(
     refusal
 }
 
-impl Drop for Toll {
+impl Drop for Coop {
     #[inline(always)]
     fn drop(&mut self) {
         if self.state == State::Refused {

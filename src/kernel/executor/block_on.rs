@@ -8,8 +8,8 @@ use std::time::Duration;
 use parking::Parker;
 
 use super::turn::Root;
-use super::{Executor, Status, Terms};
-use crate::kernel::fiber::{Body, Builder, Claim, Coroutine, JoinError, Stage};
+use super::{Executor, SliceOptions, Status};
+use crate::kernel::fiber::{Body, Builder, Coroutine, JoinError, RawJoinHandle, Stage};
 use crate::platform::{park_for, unwind};
 
 /// No host waits for these slices. They have a deadline so that the alarm keeps turns fair and timers punctual.
@@ -50,26 +50,28 @@ impl Executor {
     pub fn block_on<F: Future>(&mut self, root: F) -> F::Output {
         let kernel = self.runner.kernel.clone();
         let mut stage = pin!(Stage::Running { future: root });
-        let claim = Claim::start(kernel.clone(), None, &mut Builder::new().used_here(), None);
+        let raw = RawJoinHandle::start(kernel.clone(), None, &mut Builder::new().used_here(), None);
         let parker = Parker::new();
         kernel.inbox.set_driver(Some(Waker::from(parker.unparker()).into()));
 
         let mut hook_panic = None;
         // Other threads may be waiting on deferred work, and the host may never run another slice.
-        while !claim.is_finished() || kernel.has_deferred_work() {
+        while !raw.is_finished() || kernel.has_deferred_work() {
             let slice = unwind::catch(|| {
-                if claim.is_finished() {
-                    return self.runner.run_for(SLICE, Terms::CLEAN_UP, None);
+                if raw.is_finished() {
+                    return self.runner.run_for(SLICE, SliceOptions::CLEAN_UP, None);
                 }
-                self.runner.run_for(SLICE, Terms::USUAL, Some(Root { coroutine: stage.as_mut(), claim: &claim }))
+                self.runner.run_for(SLICE, SliceOptions::USUAL, Some(Root { coroutine: stage.as_mut(), raw: &raw }))
             });
-            match (slice, self.runner.nap) {
-                (Ok(Status::Waiting { .. }), Some(nap)) if !claim.is_finished() => park_for(&parker, nap),
-                (Ok(Status::Waiting { .. }), None) if !claim.is_finished() => parker.park(),
+            match (slice, self.runner.park_timeout) {
+                (Ok(Status::Waiting { .. }), Some(park_timeout)) if !raw.is_finished() => {
+                    park_for(&parker, park_timeout)
+                }
+                (Ok(Status::Waiting { .. }), None) if !raw.is_finished() => parker.park(),
                 (Ok(_), _) => {}
                 (Err(payload), _) => {
                     hook_panic.get_or_insert(unwind::Contained::new(payload));
-                    claim.cancel_quietly();
+                    raw.cancel_quietly();
                 }
             }
         }
@@ -81,7 +83,7 @@ impl Executor {
             unwind::ignore(|| stage.as_mut().clear());
             resume_unwind(payload.into_inner());
         }
-        match claim.spend() {
+        match raw.take_outcome() {
             Ok(_) => stage.output(),
             Err(JoinError::Panicked(panic)) => resume_unwind(panic.into_payload()),
             Err(error) => {

@@ -16,7 +16,7 @@ pub use block_on::block_on;
 pub use builder::ExecutorBuilder;
 pub use counters::Counters;
 use runner::{Deadline, Runner};
-pub(crate) use runner::{Terms, Turns};
+pub(crate) use runner::{SliceOptions, Turns};
 
 use super::context;
 use super::fiber::{JoinHandle, SendSpawner, Spawner, print_failure};
@@ -101,7 +101,7 @@ impl Executor {
     /// With the first panic of a hook, a clock, an observer or another crate's waker, once the slice is over. Nothing
     /// is lost, and the executor stays usable, as after [`Status::OutOfTime`]. A fiber's panic goes to its handle instead.
     pub fn run_until(&mut self, deadline: Instant) -> Status {
-        self.runner.run_slice(Deadline::At(deadline), Terms::USUAL, None)
+        self.runner.run_slice(Deadline::At(deadline), SliceOptions::USUAL, None)
     }
 
     /// As [`run_until`](Self::run_until), with a deadline `budget` from now.
@@ -109,7 +109,7 @@ impl Executor {
     /// # Panics
     /// As `run_until`.
     pub fn run_for(&mut self, budget: Duration) -> Status {
-        self.runner.run_for(budget, Terms::USUAL, None)
+        self.runner.run_for(budget, SliceOptions::USUAL, None)
     }
 
     /// Does the least that is progress: one step of one fiber, or a piece of the executor's own work.
@@ -160,8 +160,8 @@ impl Drop for Executor {
     fn drop(&mut self) {
         let kernel = &self.runner.kernel;
         kernel.close();
-        wind_down(kernel);
-        context::move_out(kernel);
+        shutdown(kernel);
+        context::deregister(kernel);
         kernel.observers.dismiss();
         // The hook may own a spawner, and so the kernel. It is kept only if a handle may yet need it.
         let has_unread_failure = kernel.records.all().iter().any(|fiber| fiber.has_failed());
@@ -173,14 +173,14 @@ impl Drop for Executor {
 }
 
 /// Finishes the fibers of a closed executor, unless that is already under way.
-pub(super) fn wind_down(kernel: &Rc<Kernel>) {
+pub(super) fn shutdown(kernel: &Rc<Kernel>) {
     if kernel.host.phase.get() == Phase::InSlice {
         return;
     }
     let mut runner = Runner::new(kernel.clone());
     // A hook's panic has been printed already, and must not keep destructors from running.
     loop {
-        unwind::ignore(|| _ = runner.run_for(Duration::MAX, Terms::USUAL, None));
+        unwind::ignore(|| _ = runner.run_for(Duration::MAX, SliceOptions::USUAL, None));
         if kernel.host.phase.get() == Phase::Asleep && kernel.alive() == 0 {
             break;
         }

@@ -3,10 +3,10 @@
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use crate::kernel::executor::{Executor, Status, Terms};
+use crate::kernel::executor::{Executor, SliceOptions, Status};
 use crate::platform::StoredWaker;
 
-/// While it lives, it is what the executor rouses.
+/// While it lives, it is what the executor notifies.
 pub(crate) struct Driver<'a>(&'a mut Executor);
 
 impl<'a> Driver<'a> {
@@ -18,8 +18,8 @@ impl<'a> Driver<'a> {
         self.0
     }
 
-    pub(crate) fn run_for(&mut self, budget: Duration, terms: Terms) -> Status {
-        self.0.runner.run_for(budget, terms, None)
+    pub(crate) fn run_for(&mut self, budget: Duration, options: SliceOptions) -> Status {
+        self.0.runner.run_for(budget, options, None)
     }
 
     /// Whether a slice has neither returned nor unwound.
@@ -37,22 +37,22 @@ impl<'a> Driver<'a> {
         outcome
     }
 
-    /// Whether work that has been put off is unfinished. Slices on `Terms::CLEAN_UP` finish it.
+    /// Whether work that has been put off is unfinished. Slices on `SliceOptions::CLEAN_UP` finish it.
     pub(crate) fn has_deferred_work(&self) -> bool {
         self.0.runner.kernel.has_deferred_work()
     }
 
-    /// After `Waiting` or `Done`: how long to sleep, in real time, unless roused first.
-    pub(crate) fn nap(&self) -> Option<Duration> {
-        self.0.runner.nap
+    /// After `Waiting` or `Done`: how long to sleep, in real time, unless notified first.
+    pub(crate) fn park_timeout(&self) -> Option<Duration> {
+        self.0.runner.park_timeout
     }
 
     /// It is only a hint, for a driver that spins.
-    pub(crate) fn seems_roused(&self) -> bool {
+    pub(crate) fn seems_notified(&self) -> bool {
         !self.0.runner.kernel.inbox.is_asleep()
     }
 
-    pub(crate) fn poll_roused(&self, cx: &mut Context<'_>) -> Poll<()> {
+    pub(crate) fn poll_notified(&self, cx: &mut Context<'_>) -> Poll<()> {
         let inbox = &self.0.runner.kernel.inbox;
         inbox.set_driver(Some(StoredWaker::new(cx.waker())));
         if inbox.is_asleep() { Poll::Pending } else { Poll::Ready(()) }

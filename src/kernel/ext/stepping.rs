@@ -15,7 +15,7 @@ pub(crate) fn simulator() -> Option<SendSpawner> {
 pub(crate) fn has_own_work(at: &Spawner) -> bool {
     let kernel = &at.kernel;
     let timer_is_due = kernel.next_timer().is_some_and(|due| due <= kernel.timer_now());
-    !kernel.with_own_work().is_empty() || kernel.inbox.has_letters() || timer_is_due
+    !kernel.with_own_work().is_empty() || kernel.inbox.has_messages() || timer_is_due
 }
 
 /// The fibers that could take a turn, in the order of the run queue.

@@ -52,19 +52,19 @@ impl Timer<Instant> {
         self.poll_in(|backlog| &backlog.timers, due, |kernel| kernel.timer_now() >= due, waker)
     }
 
-    /// As `poll`, but only once the executor has fired every earlier timer of the same priority, and has read the letters
-    /// that were there when this one was first found due. `last_letter` keeps their count between polls.
+    /// As `poll`, but only once the executor has fired every earlier timer of the same priority, and has read the messages
+    /// that were there when this one was first found due. `last_message` keeps their count between polls.
     #[track_caller]
-    pub(crate) fn poll_in_order(&mut self, due: Instant, last_letter: &mut Option<u64>, waker: &Waker) -> Poll<()> {
+    pub(crate) fn poll_in_order(&mut self, due: Instant, last_message: &mut Option<u64>, waker: &Waker) -> Poll<()> {
         let has_come = |kernel: &Kernel| {
             if kernel.timer_now() < due {
                 return false;
             }
             let priority = kernel.queue.serving();
             let backlog = kernel.backlog(priority);
-            let (read, unread) = (backlog.letters_read.get(), kernel.inbox.letter_count(priority) as u64);
-            let last_letter = *last_letter.get_or_insert(read + unread);
-            (unread == 0 || read >= last_letter) && backlog.timers.borrow().next_due().is_none_or(|first| first >= due)
+            let (read, unread) = (backlog.messages_read.get(), kernel.inbox.message_count(priority) as u64);
+            let last_message = *last_message.get_or_insert(read + unread);
+            (unread == 0 || read >= last_message) && backlog.timers.borrow().next_due().is_none_or(|first| first >= due)
         };
         self.poll_in(|backlog| &backlog.timers, due, has_come, waker)
     }

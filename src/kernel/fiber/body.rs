@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::{Epitaph, Fiber, JoinError};
+use super::{ExitInfo, Fiber, JoinError};
 use crate::kernel::remote::Requests;
 
 pub(in crate::kernel) trait Coroutine {
@@ -29,12 +29,12 @@ pub(in crate::kernel) trait Body: Coroutine {
     }
 
     /// For a fork that is away. Returns the fiber that has its work, if that is on another executor.
-    fn steer(self: Pin<&mut Self>, _wish: Requests) -> Option<Fiber> {
+    fn forward(self: Pin<&mut Self>, _wish: Requests) -> Option<Fiber> {
         None
     }
 
     /// For a fiber that delivers: called once it has finished.
-    fn deliver(self: Pin<&mut Self>, _verdict: Result<(), JoinError>, _epitaph: Epitaph) {}
+    fn deliver(self: Pin<&mut Self>, _verdict: Result<(), JoinError>, _epitaph: ExitInfo) {}
 }
 
 pin_project! {

@@ -11,7 +11,7 @@ use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::{Context, Poll};
 
-use super::{Body, Coroutine, Epitaph, Fiber, JoinError};
+use super::{Body, Coroutine, ExitInfo, Fiber, JoinError};
 use crate::kernel::remote::Requests;
 use crate::kernel::store::Pooled;
 
@@ -30,10 +30,10 @@ struct Methods {
     resume: unsafe fn(Erased, &mut Context<'_>) -> Poll<()>,
     clear: unsafe fn(Erased),
     needs_drop: unsafe fn(Erased) -> bool,
-    steer: unsafe fn(Erased, Requests) -> Option<Fiber>,
+    forward: unsafe fn(Erased, Requests) -> Option<Fiber>,
     /// Its second argument points to room for a `B::Output`, which it fills unless it panics.
     into_output: unsafe fn(Erased, NonNull<()>),
-    deliver: unsafe fn(Erased, Result<(), JoinError>, Epitaph),
+    deliver: unsafe fn(Erased, Result<(), JoinError>, ExitInfo),
     drop: unsafe fn(Erased),
 }
 
@@ -44,14 +44,14 @@ impl<B: Body> Block<B> {
             resume: |block, cx| Self::body(block).resume(cx),
             clear: |block| Self::body(block).clear(),
             needs_drop: |block| block.cast::<Self>().as_ref().body.needs_drop(),
-            steer: |block, wish| Self::body(block).steer(wish),
+            forward: |block, requests| Self::body(block).forward(requests),
             into_output: |block, place| {
                 place.cast().write(Self::body(block).output());
                 drop(Self::own(block));
             },
-            deliver: |block, verdict, epitaph| {
+            deliver: |block, result, exit_info| {
                 let _block = Self::own(block);
-                Self::body(block).deliver(verdict, epitaph);
+                Self::body(block).deliver(result, exit_info);
             },
             drop: |block| drop(Self::own(block)),
         }
@@ -94,15 +94,15 @@ impl BoxedBody {
         }
     }
 
-    pub(in crate::kernel) fn steer(&mut self, wish: Requests) -> Option<Fiber> {
+    pub(in crate::kernel) fn forward(&mut self, requests: Requests) -> Option<Fiber> {
         // SAFETY: rule TYPED.
-        unsafe { (self.methods().steer)(self.0, wish) }
+        unsafe { (self.methods().forward)(self.0, requests) }
     }
 
-    pub(in crate::kernel) fn deliver(self, verdict: Result<(), JoinError>, epitaph: Epitaph) {
+    pub(in crate::kernel) fn deliver(self, result: Result<(), JoinError>, exit_info: ExitInfo) {
         let this = ManuallyDrop::new(self);
         // SAFETY: rules TYPED and ONCE.
-        unsafe { (this.methods().deliver)(this.0, verdict, epitaph) }
+        unsafe { (this.methods().deliver)(this.0, result, exit_info) }
     }
 }
 

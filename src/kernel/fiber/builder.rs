@@ -97,12 +97,12 @@ pub(in crate::kernel) struct Options {
 }
 
 /// A builder's options, and where it was used.
-pub(crate) struct Origin {
+pub(crate) struct SpawnOptions {
     pub(in crate::kernel) options: Option<Box<Options>>,
     pub(in crate::kernel) site: &'static Location<'static>,
 }
 
-impl Origin {
+impl SpawnOptions {
     pub(crate) fn at(self, site: &'static Location<'static>) -> Self {
         Self { site, ..self }
     }
@@ -159,8 +159,8 @@ impl Builder {
 
     #[inline]
     #[track_caller]
-    pub(crate) fn used_here(self) -> Origin {
-        Origin { options: self.0, site: Location::caller() }
+    pub(crate) fn used_here(self) -> SpawnOptions {
+        SpawnOptions { options: self.0, site: Location::caller() }
     }
 
     fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {

@@ -5,7 +5,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::Priority;
-use crate::kernel::remote::{Line, Requests};
+use crate::kernel::remote::{FiberShared, Requests};
 
 /// A fiber's number, unique in the process. It prints as the executor's number, a dot, and the fiber's own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -49,7 +49,7 @@ impl fmt::Display for FiberId {
 /// assert_eq!(executor.run_for(Duration::from_secs(1)), Status::Done);
 /// ```
 #[derive(Clone)]
-pub struct Fiber(Arc<Line>);
+pub struct Fiber(Arc<FiberShared>);
 
 pub(in crate::kernel) struct Identity {
     pub(in crate::kernel) id: FiberId,
@@ -59,8 +59,8 @@ pub(in crate::kernel) struct Identity {
 }
 
 impl Fiber {
-    pub(in crate::kernel) fn new(line: Arc<Line>) -> Self {
-        Self(line)
+    pub(in crate::kernel) fn new(shared: Arc<FiberShared>) -> Self {
+        Self(shared)
     }
 
     fn identity(&self) -> &Identity {
@@ -68,12 +68,12 @@ impl Fiber {
     }
 
     #[inline]
-    pub(in crate::kernel) fn line(&self) -> &Arc<Line> {
+    pub(in crate::kernel) fn shared(&self) -> &Arc<FiberShared> {
         &self.0
     }
 
     #[inline]
-    pub(in crate::kernel) fn into_line(self) -> Arc<Line> {
+    pub(in crate::kernel) fn into_shared(self) -> Arc<FiberShared> {
         self.0
     }
 
@@ -99,35 +99,35 @@ impl Fiber {
 
     /// Whether its body and all its children have ended, and their destructors have run.
     pub fn is_finished(&self) -> bool {
-        self.line().is_hung_up()
+        self.shared().is_finished()
     }
 
     /// Holds the fiber, wherever it is suspended, until [`unpark`](Self::unpark). Its children run on, and wakes
     /// that arrive meanwhile are kept.
     pub fn park(&self) {
-        self.line().request(Requests::HOLD);
+        self.shared().request(Requests::HOLD);
     }
 
     /// Gives the fiber its permit for [`park`](crate::park), and lifts a hold made by [`Fiber::park`].
     pub fn unpark(&self) {
-        self.line().request(Requests::UNPARK);
+        self.shared().request(Requests::UNPARK);
     }
 
     /// Holds the fiber and all its descendants until [`resume`](Self::resume). Wakes that arrive meanwhile are kept.
     pub fn pause(&self) {
-        self.line().request(Requests::PAUSE);
+        self.shared().request(Requests::PAUSE);
     }
 
     /// Lifts this fiber's [`pause`](Self::pause). A pause of an ancestor or a descendant stays.
     pub fn resume(&self) {
-        self.line().request(Requests::RESUME);
+        self.shared().request(Requests::RESUME);
     }
 
     /// Ends the fiber and all its descendants, held or not. None of them takes another step. Their destructors run
     /// in later turns, children's before their parent's, and only then does a join give
     /// [`Cancelled`](crate::JoinError::Cancelled).
     pub fn cancel(&self) {
-        self.line().request(Requests::CANCEL);
+        self.shared().request(Requests::CANCEL);
     }
 }
 

@@ -7,10 +7,10 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use super::{BoxedBody, Builder, Fiber, JoinError, Origin, Stage};
+use super::{BoxedBody, Builder, Fiber, JoinError, SpawnOptions, Stage};
 use crate::kernel::record::{FiberRef, Flags};
 use crate::kernel::state::Kernel;
-use crate::kernel::{Answer, Call, Syscall, Toll, context, dispatch, ext};
+use crate::kernel::{Answer, Call, Coop, Syscall, context, dispatch, ext};
 use crate::platform::StoredWaker;
 
 pub(super) const RESULT_WAS_TAKEN: &str =
@@ -24,62 +24,62 @@ pub(crate) trait Joinable {
 }
 
 /// A fiber not yet started, whose output is a `T`.
-pub(crate) struct Child<T> {
-    offspring: Offspring,
+pub(crate) struct NewFiber<T> {
+    raw: RawNewFiber,
     output: PhantomData<fn() -> T>,
 }
 
-/// The part of a [`Child`] that does not depend on its type.
-pub(crate) struct Offspring {
+/// The part of a [`NewFiber`] that does not depend on its type.
+pub(crate) struct RawNewFiber {
     body: Option<BoxedBody>,
-    origin: Origin,
+    options: SpawnOptions,
 }
 
-impl<T> Child<T> {
+impl<T> NewFiber<T> {
     #[inline]
     #[track_caller]
     pub(crate) fn new<F: Future<Output = T> + 'static>(options: Builder, future: F) -> Self {
         let body = Some(BoxedBody::new(Stage::Running { future }));
-        Self { offspring: Offspring { body, origin: options.used_here() }, output: PhantomData }
+        Self { raw: RawNewFiber { body, options: options.used_here() }, output: PhantomData }
     }
 
     /// Makes the `Spawn` syscall.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn poll_spawn(&mut self, toll: &mut Toll, waker: &Waker) -> Poll<JoinHandle<T>> {
-        let mut claim = None;
-        _ = dispatch(Syscall::Spawn { child: &mut self.offspring, claim: &mut claim }, toll, waker);
-        claim.map_or(Poll::Pending, |claim| Poll::Ready(JoinHandle { claim, output: PhantomData }))
+    pub(crate) fn poll_spawn(&mut self, coop: &mut Coop, waker: &Waker) -> Poll<JoinHandle<T>> {
+        let mut raw = None;
+        _ = dispatch(Syscall::Spawn { child: &mut self.raw, raw: &mut raw }, coop, waker);
+        raw.map_or(Poll::Pending, |raw| Poll::Ready(JoinHandle { raw, output: PhantomData }))
     }
 
     #[inline]
     pub(super) fn start_as_root(mut self, kernel: &Rc<Kernel>) -> JoinHandle<T> {
-        JoinHandle { claim: self.offspring.start_on(kernel.clone(), None), output: PhantomData }
+        JoinHandle { raw: self.raw.start_on(kernel.clone(), None), output: PhantomData }
     }
 }
 
-impl Offspring {
+impl RawNewFiber {
     #[inline(always)]
-    pub(in crate::kernel) fn start_on(&mut self, kernel: Rc<Kernel>, caller: Option<FiberRef>) -> Claim {
-        Claim::start(kernel, self.body.take(), &mut self.origin, caller)
+    pub(in crate::kernel) fn start_on(&mut self, kernel: Rc<Kernel>, caller: Option<FiberRef>) -> RawJoinHandle {
+        RawJoinHandle::start(kernel, self.body.take(), &mut self.options, caller)
     }
 }
 
 /// Keeps a fiber's record, so that its outcome can be read.
-pub(crate) struct Claim {
+pub(crate) struct RawJoinHandle {
     kernel: Rc<Kernel>,
     fiber: FiberRef,
 }
 
-impl Claim {
+impl RawJoinHandle {
     #[inline(always)]
     pub(in crate::kernel) fn start(
         kernel: Rc<Kernel>,
         body: Option<BoxedBody>,
-        origin: &mut Origin,
+        options: &mut SpawnOptions,
         caller: Option<FiberRef>,
     ) -> Self {
-        Self { fiber: kernel.spawn(body, origin, caller, Flags::CLAIMED), kernel }
+        Self { fiber: kernel.spawn(body, options, caller, Flags::JOIN_INTEREST), kernel }
     }
 
     #[inline]
@@ -98,38 +98,38 @@ impl Claim {
 
     /// The outcome of a finished fiber: its body, with the output inside, or why there is none.
     #[inline]
-    pub(in crate::kernel) fn spend(&self) -> Result<Option<BoxedBody>, JoinError> {
+    pub(in crate::kernel) fn take_outcome(&self) -> Result<Option<BoxedBody>, JoinError> {
         let (fiber, flags) = (self.fiber, self.fiber.flags.get());
         fiber.flags.set(flags | Flags::RESULT_TAKEN);
         if flags.intersects(Flags::RESULT_TAKEN | Flags::CANCELLED) {
-            return Err(self.spend_in_vain(flags));
+            return Err(self.take_error(flags));
         }
         Ok(fiber.body.take())
     }
 
     #[cold]
-    fn spend_in_vain(&self, flags: Flags) -> JoinError {
+    fn take_error(&self, flags: Flags) -> JoinError {
         assert!(!flags.contains(Flags::RESULT_TAKEN), "{RESULT_WAS_TAKEN}");
         self.fiber.body.take();
         self.fiber.take_error()
     }
 
-    /// The toll of the handle's `join`, which is kept in the record so that the handle is two words.
+    /// The `Coop` of the handle's `join`, which is kept in the record so that the handle is two words.
     #[inline(always)]
-    fn take_toll(&self) -> Toll {
-        if self.fiber.is(Flags::JOIN_IS_PAID) { self.take_paid_toll() } else { Toll::default() }
+    fn take_coop(&self) -> Coop {
+        if self.fiber.is(Flags::JOIN_IS_CHARGED) { self.take_charged_coop() } else { Coop::default() }
     }
 
     #[inline]
-    fn take_paid_toll(&self) -> Toll {
-        self.fiber.peek_extra(|extra| extra.join_toll.take()).unwrap_or_else(Toll::suspended)
+    fn take_charged_coop(&self) -> Coop {
+        self.fiber.peek_extra(|extra| extra.join_coop.take()).unwrap_or_else(Coop::suspended)
     }
 
     #[inline(never)]
-    fn keep_toll(&self, toll: Toll) {
-        self.fiber.mark(Flags::JOIN_IS_PAID);
-        if let Some(toll) = toll.keep_if_overdue() {
-            self.fiber.extra(|extra| extra.join_toll = Some(toll));
+    fn keep_coop(&self, coop: Coop) {
+        self.fiber.mark(Flags::JOIN_IS_CHARGED);
+        if let Some(coop) = coop.keep_if_overdue() {
+            self.fiber.extra(|extra| extra.join_coop = Some(coop));
         }
     }
 
@@ -145,7 +145,7 @@ impl Claim {
     }
 }
 
-impl Joinable for Claim {
+impl Joinable for RawJoinHandle {
     fn is_finished(&self) -> bool {
         self.is_finished()
     }
@@ -156,10 +156,10 @@ impl Joinable for Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for RawJoinHandle {
     #[inline]
     fn drop(&mut self) {
-        self.kernel.give_up_claim(self.fiber);
+        self.kernel.drop_join_interest(self.fiber);
     }
 }
 
@@ -187,20 +187,20 @@ impl Drop for Claim {
 /// If it is polled after its result was taken, or by its own fiber.
 #[must_use = "join it for its result, or call `detach`"]
 pub struct JoinHandle<T> {
-    claim: Claim,
+    raw: RawJoinHandle,
     output: PhantomData<fn() -> T>,
 }
 
 impl<T> JoinHandle<T> {
     /// A handle that steers the fiber from any thread.
     pub fn fiber(&self) -> Fiber {
-        self.claim.kernel.handle(self.claim.fiber)
+        self.raw.kernel.handle(self.raw.fiber)
     }
 
     /// As [`Fiber::cancel`].
     pub fn cancel(&self) {
-        self.claim.cancel_quietly();
-        self.claim.kernel.tell_host();
+        self.raw.cancel_quietly();
+        self.raw.kernel.tell_host();
     }
 
     /// Gives up the handle, as dropping it does. The fiber runs on, still its parent's child.
@@ -208,18 +208,18 @@ impl<T> JoinHandle<T> {
 
     /// As [`Fiber::is_finished`].
     pub fn is_finished(&self) -> bool {
-        self.claim.is_finished()
+        self.raw.is_finished()
     }
 
     /// The result, once: `None` before the end and after it was taken.
     pub fn try_join(&mut self) -> Option<Result<T, JoinError>> {
-        (!self.claim.fiber.is(Flags::RESULT_TAKEN) && self.is_finished()).then(|| self.take_result())
+        (!self.raw.fiber.is(Flags::RESULT_TAKEN) && self.is_finished()).then(|| self.take_result())
     }
 
     #[inline(always)]
     fn take_result(&mut self) -> Result<T, JoinError> {
-        let body = self.claim.spend()?.expect("only the root of `block_on` has no body");
-        // SAFETY: only a `Child<T>` makes a `JoinHandle<T>`, for the claim on its own body, whose output is a `T`.
+        let body = self.raw.take_outcome()?.expect("only the root of `block_on` has no body");
+        // SAFETY: only a `NewFiber<T>` makes a `JoinHandle<T>`, for the claim on its own body, whose output is a `T`.
         #[allow(unsafe_code)]
         Ok(unsafe { body.into_output() })
     }
@@ -231,10 +231,10 @@ impl<T> Future for JoinHandle<T> {
     #[inline(always)]
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut toll = self.claim.take_toll();
-        let answer = dispatch(Syscall::Join(&self.claim), &mut toll, cx.waker());
+        let mut coop = self.raw.take_coop();
+        let answer = dispatch(Syscall::Join(&self.raw), &mut coop, cx.waker());
         if answer == Answer::Suspend {
-            self.claim.keep_toll(toll);
+            self.raw.keep_coop(coop);
         }
         answer.then(|| self.take_result())
     }

@@ -2,9 +2,9 @@ use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Builder, Child, JoinHandle, Priority, SendHandle};
-use crate::kernel::executor::wind_down;
-use crate::kernel::remote::{Errand, Home, Letter, Placer};
+use super::{Builder, JoinHandle, NewFiber, Priority, SendHandle};
+use crate::kernel::executor::shutdown;
+use crate::kernel::remote::{Message, Placer, RemoteHandle, RemoteJob};
 use crate::kernel::state::Kernel;
 
 /// Starts root fibers from synchronous code on the executor's thread.
@@ -30,7 +30,7 @@ impl Spawner {
     #[inline]
     #[track_caller]
     pub(super) fn spawn_with<F: Future + 'static>(&self, options: Builder, fiber: F) -> JoinHandle<F::Output> {
-        let handle = Child::new(options, fiber).start_as_root(&self.kernel);
+        let handle = NewFiber::new(options, fiber).start_as_root(&self.kernel);
         self.announce_root();
         handle
     }
@@ -39,7 +39,7 @@ impl Spawner {
     pub(crate) fn announce_root(&self) {
         self.kernel.tell_host();
         if self.kernel.is_closed() {
-            wind_down(&self.kernel);
+            shutdown(&self.kernel);
         }
     }
 }
@@ -65,28 +65,28 @@ pub struct SendSpawner(pub(in crate::kernel) Target);
 
 #[derive(Clone)]
 pub(in crate::kernel) enum Target {
-    One(Home),
+    One(RemoteHandle),
     Several(Arc<dyn Placer>),
 }
 
 impl SendSpawner {
     pub(in crate::kernel) fn of(kernel: &Kernel) -> Self {
-        Self(Target::One(Home(kernel.inbox.clone())))
+        Self(Target::One(RemoteHandle(kernel.inbox.clone())))
     }
 
     /// Where its next fiber would go.
-    pub(crate) fn choose(&self) -> Home {
+    pub(crate) fn choose(&self) -> RemoteHandle {
         match &self.0 {
             Target::One(home) => home.clone(),
             Target::Several(placer) => placer.choose(),
         }
     }
 
-    /// Runs `errand` on one of its executors, between turns. If they are gone, it is dropped instead.
-    pub(crate) fn offer(&self, priority: Priority, errand: Errand) {
+    /// Runs `job` on one of its executors, between turns. If they are gone, it is dropped instead.
+    pub(crate) fn offer(&self, priority: Priority, job: RemoteJob) {
         match &self.0 {
-            Target::One(home) => home.0.post(priority, Letter::Errand(errand)),
-            Target::Several(placer) => placer.offer(priority, errand),
+            Target::One(home) => home.0.post(priority, Message::RemoteJob(job)),
+            Target::Several(placer) => placer.offer(priority, job),
         }
     }
 

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::{FiberRef, Record};
 
 #[derive(Default)]
-pub(super) struct Family {
+pub(super) struct TreeLinks {
     parent: Cell<Option<FiberRef>>,
     youngest_child: Cell<Option<FiberRef>>,
     older: Cell<Option<FiberRef>>,
@@ -15,16 +15,16 @@ pub(super) struct Family {
 impl Record {
     #[inline]
     pub(in crate::kernel) fn parent(&self) -> Option<FiberRef> {
-        self.family.parent.get()
+        self.links.parent.get()
     }
 
     #[inline]
     pub(in crate::kernel) fn youngest_child(&self) -> Option<FiberRef> {
-        self.family.youngest_child.get()
+        self.links.youngest_child.get()
     }
 
     pub(in crate::kernel) fn older_sibling(&self) -> Option<FiberRef> {
-        self.family.older.get()
+        self.links.older.get()
     }
 
     #[inline]
@@ -36,26 +36,26 @@ impl Record {
 impl FiberRef {
     #[inline]
     pub(in crate::kernel) fn adopt(self, child: Self) {
-        let older = self.family.youngest_child.replace(Some(child));
-        child.family.parent.set(Some(self));
-        child.family.older.set(older);
-        child.family.younger.set(None);
+        let older = self.links.youngest_child.replace(Some(child));
+        child.links.parent.set(Some(self));
+        child.links.older.set(older);
+        child.links.younger.set(None);
         if let Some(older) = older {
-            older.family.younger.set(Some(child));
+            older.links.younger.set(Some(child));
         }
     }
 
     /// Leaves the tree, and returns the parent.
     #[inline]
-    pub(in crate::kernel) fn leave_home(self) -> Option<Self> {
-        let parent = self.family.parent.take()?;
-        let (older, younger) = (self.family.older.get(), self.family.younger.get());
+    pub(in crate::kernel) fn unlink(self) -> Option<Self> {
+        let parent = self.links.parent.take()?;
+        let (older, younger) = (self.links.older.get(), self.links.younger.get());
         match younger {
-            Some(younger) => younger.family.older.set(older),
-            None => parent.family.youngest_child.set(older),
+            Some(younger) => younger.links.older.set(older),
+            None => parent.links.youngest_child.set(older),
         }
         if let Some(older) = older {
-            older.family.younger.set(younger);
+            older.links.younger.set(younger);
         }
         Some(parent)
     }

@@ -27,23 +27,23 @@ bitflags::bitflags! {
         const DAEMON = 1 << 11;
         const SPAWNED_DAEMONS = 1 << 12;
         /// A handle on this thread will read the outcome, and free the record.
-        const CLAIMED = 1 << 13;
+        const JOIN_INTEREST = 1 << 13;
         /// The body itself passes on the outcome.
-        const DELIVERS = 1 << 14;
+        const HAS_CALLBACK = 1 << 14;
         /// The parent waits to join, with its own waker.
         const PARENT_JOINS = 1 << 15;
-        /// The handle's toll, kept here so that the handle is two words.
-        const JOIN_IS_PAID = 1 << 16;
+        /// The handle's `Coop`, kept here so that the handle is two words.
+        const JOIN_IS_CHARGED = 1 << 16;
         const RESULT_TAKEN = 1 << 17;
-        const STEPS_ARE_DEAR = 1 << 18;
+        const HAS_SLOW_STEPS = 1 << 18;
         const HAS_EXTRA = 1 << 19;
-        const HAS_BELL = 1 << 20;
+        const HAS_WAKER = 1 << 20;
         /// Its `Fairness` must see its next turn.
         const IS_WATCHED = 1 << 21;
         /// A bit for each `Call` in which it has waited since it was last woken. Only snapshots read them.
         const WAITS = ((1 << Call::THAT_WAIT.len()) - 1) << Flags::FIRST_WAIT;
         /// A fork whose work another executor may take, or has taken. It cannot finish meanwhile.
-        const AWAY = 1 << 31;
+        const STEALABLE = 1 << 31;
     }
 }
 

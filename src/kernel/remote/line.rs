@@ -1,14 +1,14 @@
 //! The part of a fiber that wakers and handles point to, from any thread.
 //!
 //! On the executor's own thread a request is served at once, with no lock and no read-modify-write. From another,
-//! it is merged into the line's pending requests, and only the first posts a letter: so however often a fiber is
+//! it is merged into the line's pending requests, and only the first posts a message: so however often a fiber is
 //! woken, it holds one place in the inbox.
 
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
-use super::{Inbox, Letter};
+use super::{Inbox, Message};
 use crate::kernel::context;
 use crate::kernel::fiber::{Identity, Priority};
 use crate::kernel::record::{FiberRef, Flags, SharedRef};
@@ -53,25 +53,25 @@ impl Requests {
     }
 }
 
-pub(in crate::kernel) struct Line {
+pub(in crate::kernel) struct FiberShared {
     pub(in crate::kernel) inbox: Arc<Inbox>,
-    /// Empty once the fiber has finished, and in a spare bell.
+    /// Empty once the fiber has finished, and in a spare waker.
     fiber: SharedRef,
     pending: AtomicU8,
-    /// The queue for its letters, as an index of `Priority::ALL`. Any queue is right, so it orders no memory.
+    /// The queue for its messages, as an index of `Priority::ALL`. Any queue is right, so it orders no memory.
     priority: std::sync::atomic::AtomicU8,
     /// Present in the line of a `Fiber`.
     pub(in crate::kernel) identity: Option<Box<Identity>>,
 }
 
-impl Line {
+impl FiberShared {
     /// `fiber` belongs to the kernel that reads `inbox`.
     pub(in crate::kernel) fn new(
         inbox: Arc<Inbox>,
         fiber: Option<FiberRef>,
         identity: Option<Box<Identity>>,
     ) -> Arc<Self> {
-        // A spare bell can be rung before its fiber is known, and that may be a `High` one.
+        // A spare waker can be woken before its fiber is known, and that may be a `High` one.
         let priority = (fiber.map_or(Priority::High, |fiber| fiber.priority.get()) as u8).into();
         Arc::new(Self { inbox, fiber: SharedRef::new(fiber), pending: AtomicU8::new(0), priority, identity })
     }
@@ -81,19 +81,19 @@ impl Line {
         if Arc::ptr_eq(&kernel.inbox, &self.inbox) { kernel.records.resolve(&self.fiber) } else { None }
     }
 
-    pub(in crate::kernel) fn hang_up(&self) {
+    pub(in crate::kernel) fn mark_finished(&self) {
         self.fiber.set(None);
     }
 
     /// After `true`, all that the fiber did is visible.
-    pub(in crate::kernel) fn is_hung_up(&self) -> bool {
+    pub(in crate::kernel) fn is_finished(&self) -> bool {
         self.fiber.is_empty()
     }
 
     #[inline]
     pub(in crate::kernel) fn request(self: &Arc<Self>, requests: Requests) {
         if !self.try_request_in_slice(requests, |_| true) {
-            self.request_from_afar(requests);
+            self.request_slowly(requests);
         }
     }
 
@@ -108,7 +108,7 @@ impl Line {
             if context::running().is_none() {
                 context::refuse(what, remedy);
             }
-            self.request_from_afar(requests);
+            self.request_slowly(requests);
         }
     }
 
@@ -133,13 +133,13 @@ impl Line {
     }
 
     #[cold]
-    fn request_from_afar(self: &Arc<Self>, requests: Requests) {
-        let Some(kernel) = context::resident(&self.inbox) else { return self.post(requests) };
+    fn request_slowly(self: &Arc<Self>, requests: Requests) {
+        let Some(kernel) = context::local_kernel(&self.inbox) else { return self.post(requests) };
         // What another thread asked earlier must not take effect later.
-        if self.pending.load(Relaxed) != 0 && !self.is_hung_up() {
+        if self.pending.load(Relaxed) != 0 && !self.is_finished() {
             self.serve_pending(&kernel);
         }
-        // The spare bell, which has no fiber of its own, can be rung from a nested executor.
+        // The spare waker, which has no fiber of its own, can be woken from a nested executor.
         let borrower = || kernel.running_with_waker(Arc::as_ptr(self).cast());
         if let Some(fiber) = kernel.records.resolve(&self.fiber).or_else(borrower) {
             kernel.serve(fiber, requests);
@@ -156,7 +156,7 @@ impl Line {
         // It writes even when nothing changes, to publish what this thread did before asking.
         let merge = |pending| Some(Requests::from_bits_retain(pending).then(requests).bits());
         if self.pending.fetch_update(Release, Relaxed, merge) == Ok(0) {
-            self.inbox.post(Priority::ALL[usize::from(self.priority.load(Relaxed))], Letter::Requests(self.clone()));
+            self.inbox.post(Priority::ALL[usize::from(self.priority.load(Relaxed))], Message::Requests(self.clone()));
         }
     }
 
@@ -170,7 +170,7 @@ impl Line {
     }
 }
 
-impl Wake for Line {
+impl Wake for FiberShared {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
@@ -185,30 +185,30 @@ impl Wake for Line {
 
 /// A fiber's waker.
 ///
-/// Most fibers never clone theirs, so the executor has one spare bell that it lends to each fiber in turn. A fiber
+/// Most fibers never clone theirs, so the executor has one spare waker that it lends to each fiber in turn. A fiber
 /// that does clone it keeps it, and the executor makes a new spare.
-pub(in crate::kernel) struct Bell {
-    pub(in crate::kernel) line: Arc<Line>,
+pub(in crate::kernel) struct FiberWaker {
+    pub(in crate::kernel) shared: Arc<FiberShared>,
     pub(in crate::kernel) waker: Waker,
 }
 
-impl Bell {
+impl FiberWaker {
     pub(in crate::kernel) fn spare(inbox: Arc<Inbox>) -> Self {
-        let line = Line::new(inbox, None, None);
-        Self { waker: line.clone().into(), line }
+        let shared = FiberShared::new(inbox, None, None);
+        Self { waker: shared.clone().into(), shared }
     }
 
-    /// Whether a clone of the waker, or a letter from one, is about. A clone made during a poll is seen after it.
+    /// Whether a clone of the waker, or a message from one, is about. A clone made during a poll is seen after it.
     #[inline]
     pub(in crate::kernel) fn is_shared(&self) -> bool {
-        Arc::strong_count(&self.line) > 2
+        Arc::strong_count(&self.shared) > 2
     }
 
-    /// `fiber` belongs to the kernel that reads this bell's inbox.
+    /// `fiber` belongs to the kernel that reads this waker's inbox.
     pub(in crate::kernel) fn give_to(self, fiber: FiberRef) {
-        self.line.fiber.set(Some(fiber));
-        self.line.priority.store(fiber.priority.get() as u8, Relaxed);
-        fiber.extra(|extra| extra.bell = Some(Rc::new(self)));
-        fiber.mark(Flags::HAS_BELL);
+        self.shared.fiber.set(Some(fiber));
+        self.shared.priority.store(fiber.priority.get() as u8, Relaxed);
+        fiber.extra(|extra| extra.own_waker = Some(Rc::new(self)));
+        fiber.mark(Flags::HAS_WAKER);
     }
 }

@@ -4,7 +4,7 @@ mod home;
 mod inbox;
 mod line;
 
-pub(crate) use home::{FarRef, Home, Placer};
-pub(crate) use inbox::Errand;
-pub(super) use inbox::{Inbox, Letter, WakeHook};
-pub(super) use line::{Bell, Line, Requests};
+pub(crate) use home::{Placer, RemoteFiber, RemoteHandle};
+pub(crate) use inbox::RemoteJob;
+pub(super) use inbox::{Inbox, Message, WakeHook};
+pub(super) use line::{FiberShared, FiberWaker, Requests};

@@ -9,16 +9,16 @@ use futures_lite::FutureExt;
 
 use super::{Key, Segments, watch};
 use crate::kernel::budget::admission;
-use crate::kernel::{Call, Toll};
+use crate::kernel::{Call, Coop};
 use crate::platform::StoredWaker;
 use crate::platform::unwind::{self, Payload};
 
 /// Waits for a segment's result. Dropping it drops the segment, and all that the segment has called.
-pub(crate) struct Link<'env, T> {
+pub(crate) struct SegmentHandle<'env, T> {
     segments: Rc<Segments<'env>>,
     key: Key,
     shared: Rc<Shared<T>>,
-    toll: Toll,
+    coop: Coop,
 }
 
 struct Shared<T> {
@@ -39,7 +39,7 @@ impl<T> Drop for Farewell<T> {
     }
 }
 
-impl<'env, T: 'env> Link<'env, T> {
+impl<'env, T: 'env> SegmentHandle<'env, T> {
     /// Makes `child` a segment, which wakes `caller` when it ends.
     pub(crate) fn new(segments: Rc<Segments<'env>>, child: impl Future<Output = T> + 'env, caller: &Waker) -> Self {
         segments.refuse_to_wait_above_the_driver();
@@ -57,13 +57,13 @@ impl<'env, T: 'env> Link<'env, T> {
             drop(farewell);
         }));
         watch::note_wait_for_segment(|| true);
-        Self { segments, key, shared, toll: Toll::suspended() }
+        Self { segments, key, shared, coop: Coop::suspended() }
     }
 }
 
-impl<T> Link<'_, T> {
+impl<T> SegmentHandle<'_, T> {
     pub(crate) fn poll(&mut self, caller: &Waker) -> Poll<T> {
-        if self.shared.has_ended.get() && !self.toll.pay_to_finish(Call::Run, caller, || true) {
+        if self.shared.has_ended.get() && !self.coop.poll_finish(Call::Run, caller, || true) {
             return Poll::Pending;
         }
         if let Some(result) = self.shared.result.take() {
@@ -82,14 +82,14 @@ impl<T> Link<'_, T> {
     }
 }
 
-impl<T> Link<'static, T> {
+impl<T> SegmentHandle<'static, T> {
     /// Tells a watcher that owns this call of the segment, so that it can drop it piece by piece.
     pub(crate) fn show_to_watcher(&self) {
         watch::note_segment(&self.segments, self.key);
     }
 }
 
-impl<T> Drop for Link<'_, T> {
+impl<T> Drop for SegmentHandle<'_, T> {
     fn drop(&mut self) {
         if !self.shared.has_ended.get() {
             self.shared.caller.take();

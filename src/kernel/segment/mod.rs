@@ -22,10 +22,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
-pub(crate) use link::Link;
+pub(crate) use link::SegmentHandle;
 use ready::{Ready, SegmentWaker};
 pub(super) use room::OuterCalls;
-pub(crate) use room::{Borrowing, Driving, Enclosure, Mark, Room};
+pub(crate) use room::{Borrowing, Driving, PollScope, StackAddr, StackLimit};
 use tree::{Key, Tree};
 pub(crate) use watch::{DeepCalls, Polled, WatchedCall, poll_watched};
 

@@ -9,16 +9,16 @@ use super::watch::Watch;
 use crate::platform::{DEFAULT_STACK_LIMIT, per_thread};
 
 /// How far from the outermost call a child may begin in place.
-const ROOM_TO_CALL: usize = 16 << 10;
+const STACK_TO_CALL: usize = 16 << 10;
 /// How far it may resume in place. It is less, so that a loop of calls at the limit moves its own frame into a
 /// segment once, instead of making a segment of every call.
-const ROOM_TO_RESUME: usize = ROOM_TO_CALL / 2;
+const STACK_TO_RESUME: usize = STACK_TO_CALL / 2;
 
 /// A place on the native stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Mark(usize);
+pub(crate) struct StackAddr(usize);
 
-impl Mark {
+impl StackAddr {
     /// Above any stack, so that there is no room below it.
     pub(crate) const NOWHERE: Self = Self(usize::MAX);
     /// As `NOWHERE`, so that the next `run` leaves the fast path and tells the watcher of itself.
@@ -33,51 +33,51 @@ impl Mark {
 
 /// The stretch of native stack in which a child may be polled.
 #[derive(Clone, Copy)]
-pub(crate) struct Room {
-    base: Mark,
+pub(crate) struct StackLimit {
+    base: StackAddr,
     size: usize,
 }
 
-impl Room {
+impl StackLimit {
     /// For the first poll of a child that can become a segment, under a driver at `base`.
     #[inline]
-    pub(crate) fn to_call(base: Mark) -> Self {
-        Self { base, size: ROOM_TO_CALL }
+    pub(crate) fn to_call(base: StackAddr) -> Self {
+        Self { base, size: STACK_TO_CALL }
     }
 
     /// For its later polls.
     #[inline]
-    pub(crate) fn to_resume(base: Mark) -> Self {
-        Self { base, size: ROOM_TO_RESUME }
+    pub(crate) fn to_resume(base: StackAddr) -> Self {
+        Self { base, size: STACK_TO_RESUME }
     }
 
     #[inline(always)]
     pub(in crate::kernel) fn is_left(self) -> bool {
         // Stacks grow downwards on every target that Rust supports.
-        Mark::here().0.wrapping_add(self.size) > self.base.0
+        StackAddr::here().0.wrapping_add(self.size) > self.base.0
     }
 }
 
 struct Calls {
     /// Where the outermost `run` is.
-    driver: Cell<Mark>,
+    driver: Cell<StackAddr>,
     /// Its segments, once it has any. It is empty again before the thread exits.
     segments: ManuallyDrop<RefCell<Option<Rc<Segments<'static>>>>>,
     /// Where the outermost `run_borrowed` is.
-    borrower: Cell<Mark>,
+    borrower: Cell<StackAddr>,
     stack_limit: Cell<usize>,
-    /// The owner of the innermost `Enclosure`.
-    encloser: Cell<*const ()>,
+    /// The owner of the innermost `PollScope`.
+    scope_owner: Cell<*const ()>,
 }
 
 impl Calls {
     const fn none(stack_limit: usize) -> Self {
         Self {
-            driver: Cell::new(Mark::NOWHERE),
+            driver: Cell::new(StackAddr::NOWHERE),
             segments: ManuallyDrop::new(RefCell::new(None)),
-            borrower: Cell::new(Mark::NOWHERE),
+            borrower: Cell::new(StackAddr::NOWHERE),
             stack_limit: Cell::new(stack_limit),
-            encloser: Cell::new(std::ptr::null()),
+            scope_owner: Cell::new(std::ptr::null()),
         }
     }
 
@@ -85,7 +85,7 @@ impl Calls {
         self.driver.swap(&other.driver);
         self.segments.swap(&other.segments);
         self.stack_limit.swap(&other.stack_limit);
-        self.encloser.swap(&other.encloser);
+        self.scope_owner.swap(&other.scope_owner);
     }
 }
 
@@ -113,33 +113,33 @@ impl Drop for OuterCalls {
 }
 
 /// Until it is dropped, `run`s drive their own segments. So all that a future calls is polled inside its own poll.
-pub(crate) struct Enclosure {
-    outer_driver: Mark,
+pub(crate) struct PollScope {
+    outer_driver: StackAddr,
     outer_owner: *const (),
 }
 
-impl Enclosure {
+impl PollScope {
     #[inline]
     pub(crate) fn begin(owner: *const ()) -> Self {
         CALLS.with(|calls| Self {
-            outer_driver: calls.driver.replace(Mark::NOWHERE),
-            outer_owner: calls.encloser.replace(owner),
+            outer_driver: calls.driver.replace(StackAddr::NOWHERE),
+            outer_owner: calls.scope_owner.replace(owner),
         })
     }
 
     /// The owner of the innermost one, or null.
     #[inline]
     pub(crate) fn owner() -> *const () {
-        CALLS.with(|calls| calls.encloser.get())
+        CALLS.with(|calls| calls.scope_owner.get())
     }
 }
 
-impl Drop for Enclosure {
+impl Drop for PollScope {
     #[inline]
     fn drop(&mut self) {
         CALLS.with(|calls| {
             calls.driver.set(self.outer_driver);
-            calls.encloser.set(self.outer_owner);
+            calls.scope_owner.set(self.outer_owner);
         });
     }
 }
@@ -148,18 +148,18 @@ impl Drop for Enclosure {
 pub(crate) struct Driving<'a> {
     /// Holds the outer driver's segments meanwhile, and this one's afterwards.
     segments: &'a mut Option<Rc<Segments<'static>>>,
-    outer: Mark,
+    outer: StackAddr,
 }
 
 impl<'a> Driving<'a> {
     /// Where the outermost `run` is, or `NOWHERE`.
     #[inline]
-    pub(crate) fn base() -> Mark {
+    pub(crate) fn base() -> StackAddr {
         CALLS.with(|calls| calls.driver.get())
     }
 
     #[inline]
-    pub(super) fn replace_base(base: Mark) -> Mark {
+    pub(super) fn replace_base(base: StackAddr) -> StackAddr {
         CALLS.with(|calls| calls.driver.replace(base))
     }
 
@@ -171,7 +171,7 @@ impl<'a> Driving<'a> {
     #[inline]
     pub(crate) fn begin(segments: &'a mut Option<Rc<Segments<'static>>>) -> Self {
         CALLS.with(|calls| std::mem::swap(&mut *calls.segments.borrow_mut(), segments));
-        Self { segments, outer: CALLS.with(|calls| calls.driver.replace(Mark::here())) }
+        Self { segments, outer: CALLS.with(|calls| calls.driver.replace(StackAddr::here())) }
     }
 }
 
@@ -187,17 +187,17 @@ impl Drop for Driving<'_> {
 
 /// Counts native stack for `run_borrowed`, from the outermost one, until it is dropped.
 pub(crate) struct Borrowing {
-    outer: Mark,
+    outer: StackAddr,
 }
 
 impl Borrowing {
     #[inline]
-    pub(crate) fn begin() -> (Self, Room) {
+    pub(crate) fn begin() -> (Self, StackLimit) {
         CALLS.with(|calls| {
             let outer = calls.borrower.get();
-            let base = if outer == Mark::NOWHERE { Mark::here() } else { outer };
+            let base = if outer == StackAddr::NOWHERE { StackAddr::here() } else { outer };
             calls.borrower.set(base);
-            (Self { outer }, Room { base, size: calls.stack_limit.get().min((usize::MAX - base.0) / 2) })
+            (Self { outer }, StackLimit { base, size: calls.stack_limit.get().min((usize::MAX - base.0) / 2) })
         })
     }
 }

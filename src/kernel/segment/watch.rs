@@ -11,7 +11,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use super::{Driving, Key, Mark, Segments};
+use super::{Driving, Key, Segments, StackAddr};
 use crate::kernel::budget::admission;
 use crate::kernel::context;
 use crate::platform::per_thread;
@@ -23,12 +23,12 @@ pub(super) struct Watch {
     start: usize,
     /// Its size, or zero if nothing is watched.
     size: usize,
-    /// Where the outermost `run` is, while `Driving::base` reads `Mark::WATCHED`.
-    base: Mark,
+    /// Where the outermost `run` is, while `Driving::base` reads `StackAddr::WATCHED`.
+    base: StackAddr,
 }
 
 impl Watch {
-    pub(super) const NONE: Self = Self { start: 0, size: 0, base: Mark::NOWHERE };
+    pub(super) const NONE: Self = Self { start: 0, size: 0, base: StackAddr::NOWHERE };
 
     /// Makes it the innermost watch, and returns the one that was.
     #[inline]
@@ -120,7 +120,7 @@ pub(crate) enum Polled<T> {
 /// Ends a watch, also if the poll unwinds.
 struct Watching {
     outer: Watch,
-    outer_base: Mark,
+    outer_base: StackAddr,
     /// How much the outer watches had seen.
     seen_before: usize,
 }
@@ -161,8 +161,8 @@ pub(crate) fn poll_watched<F: Future>(
     let counts = || context::active().map_or((0, 0), |kernel| (kernel.budget.refusals(), kernel.budget.progress()));
     let (refusals, progress) = counts();
     let start = std::ptr::from_ref::<F>(&future).addr();
-    let outer_base = Driving::replace_base(Mark::WATCHED);
-    let base = if outer_base == Mark::WATCHED { Watch::innermost().base } else { outer_base };
+    let outer_base = Driving::replace_base(StackAddr::WATCHED);
+    let base = if outer_base == StackAddr::WATCHED { Watch::innermost().base } else { outer_base };
     let outer = Watch { start, size: size_of::<F>().max(1), base }.make_innermost();
     let watching = Watching { outer, outer_base, seen_before: WATCHES.with(|watches| watches.seen.borrow().len()) };
 
@@ -226,7 +226,7 @@ impl WatchedCall {
 impl Drop for WatchedCall {
     fn drop(&mut self) {
         WATCHES.with(|watches| watches.owned_call.set(self.outer));
-        Driving::replace_base(Mark::WATCHED);
+        Driving::replace_base(StackAddr::WATCHED);
     }
 }
 

@@ -7,11 +7,11 @@ use std::cell::{Cell, RefCell};
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::rc::Rc;
 
-use super::propagation::Walk;
+use super::propagation::Propagation;
 use super::{Frame, Kernel, PIECE, Timers};
 use crate::kernel::fiber::{Fiber, JoinError, Priority, Spawner};
 use crate::kernel::record::WeakRef;
-use crate::kernel::remote::Letter;
+use crate::kernel::remote::Message;
 use crate::kernel::store::Fifo;
 use crate::platform::{Instant, unwind};
 
@@ -24,12 +24,12 @@ pub(in crate::kernel) struct Backlog {
     /// Something has been put in since it was last found empty. Most backlogs are empty, and this spares each batch
     /// a look at all their parts.
     is_in_use: Cell<bool>,
-    /// The inbox may hold letters of this priority that its state does not announce.
-    has_mail: Cell<bool>,
-    pub(in crate::kernel) letters_read: Cell<u64>,
+    /// The inbox may hold messages of this priority that its state does not announce.
+    has_messages: Cell<bool>,
+    pub(in crate::kernel) messages_read: Cell<u64>,
     pub(in crate::kernel) timers: RefCell<Timers<Instant>>,
     pub(in crate::kernel) frame_waiters: RefCell<Timers<Frame>>,
-    pub(super) walks: RefCell<Fifo<Walk>>,
+    pub(super) propagations: RefCell<Fifo<Propagation>>,
     /// Each is a parent of a lower priority, and the index of the next of its `urgent_children`.
     pub(super) short_cuts: RefCell<Fifo<(WeakRef, usize)>>,
     jobs: RefCell<Fifo<Job>>,
@@ -43,12 +43,12 @@ pub(in crate::kernel) struct Backlog {
 type Stage = fn(&Rc<Kernel>, Priority) -> ControlFlow<()>;
 
 const STAGES: [Stage; 6] = [
-    Kernel::open_mail,
+    Kernel::read_inbox,
     |kernel, priority| kernel.fire_timers(priority),
     |kernel, priority| kernel.wake_frame_waiters(priority),
     |kernel, priority| {
         kernel.advance_short_cuts(priority);
-        kernel.advance_walks(priority);
+        kernel.advance_propagations(priority);
         Continue(())
     },
     |kernel, priority| kernel.run_jobs(priority),
@@ -78,7 +78,7 @@ impl Kernel {
     /// Whether something that has been begun for `priority` is unfinished.
     fn has_deferred_work_for(&self, priority: Priority) -> bool {
         let backlog = self.backlog(priority);
-        !backlog.walks.borrow().is_empty()
+        !backlog.propagations.borrow().is_empty()
             || !backlog.short_cuts.borrow().is_empty()
             || !backlog.jobs.borrow().is_empty()
             || self.has_failures_for(priority)
@@ -89,10 +89,10 @@ impl Kernel {
         Priority::ALL.into_iter().any(|priority| self.has_deferred_work_for(priority))
     }
 
-    /// Takes note of the letters that have come, and of the time by the timers' clock. `now` is by the other clock.
+    /// Takes note of the messages that have come, and of the time by the timers' clock. `now` is by the other clock.
     pub(in crate::kernel) fn look_for_own_work(&self, now: Instant) {
         for priority in self.inbox.check().iter() {
-            self.backlog_to_fill(priority).has_mail.set(true);
+            self.backlog_to_fill(priority).has_messages.set(true);
         }
         self.update_timer_time(now);
     }
@@ -104,7 +104,7 @@ impl Kernel {
         if !backlog.is_in_use.get() {
             return false;
         }
-        if backlog.has_mail.get() || self.has_deferred_work_for(priority) || self.has_due_timers(priority) {
+        if backlog.has_messages.get() || self.has_deferred_work_for(priority) || self.has_due_timers(priority) {
             return true;
         }
         let waits = !backlog.timers.borrow().is_empty() || !backlog.frame_waiters.borrow().is_empty();
@@ -135,20 +135,20 @@ impl Kernel {
         if self.budget.has_time_for_own_work(self.now()) { Continue(()) } else { Break(()) }
     }
 
-    fn open_mail(self: &Rc<Self>, priority: Priority) -> ControlFlow<()> {
-        let has_mail = &self.backlog(priority).has_mail;
+    fn read_inbox(self: &Rc<Self>, priority: Priority) -> ControlFlow<()> {
+        let has_messages = &self.backlog(priority).has_messages;
         for _ in 0..PIECE {
-            let letter = if has_mail.get() { self.inbox.pop(priority) } else { None };
-            self.backlog(priority).letters_read.update(|count| count + u64::from(letter.is_some()));
-            match letter {
-                Some(Letter::Requests(line)) => line.serve_pending(self),
-                Some(Letter::Errand(errand)) => {
-                    unwind::call_out(|| errand(&Spawner { kernel: self.clone() }));
-                    has_mail.set(self.inbox.has_letters_for(priority));
+            let message = if has_messages.get() { self.inbox.pop(priority) } else { None };
+            self.backlog(priority).messages_read.update(|count| count + u64::from(message.is_some()));
+            match message {
+                Some(Message::Requests(shared)) => shared.serve_pending(self),
+                Some(Message::RemoteJob(job)) => {
+                    unwind::call_out(|| job(&Spawner { kernel: self.clone() }));
+                    has_messages.set(self.inbox.has_messages_for(priority));
                     self.end_own_step()?;
                 }
                 None => {
-                    has_mail.set(false);
+                    has_messages.set(false);
                     break;
                 }
             }

@@ -16,7 +16,7 @@ use crate::kernel::store::push_pruning;
 const MOST_ANCESTORS: usize = 1024;
 
 /// Brings the children of `parent` into line with it, from `next` on, or from the youngest.
-pub(super) struct Walk {
+pub(super) struct Propagation {
     parent: WeakRef,
     /// An unfinished child. Only the walk at the front of a queue has one.
     next: Option<FiberRef>,
@@ -25,12 +25,12 @@ pub(super) struct Walk {
 impl Kernel {
     /// Has the children of `parent` inherit from it anew.
     #[inline(never)]
-    pub(super) fn pass_down(&self, parent: FiberRef) {
+    pub(super) fn propagate(&self, parent: FiberRef) {
         self.backlog_to_fill(parent.priority.get())
-            .walks
+            .propagations
             .borrow_mut()
-            .push(Walk { parent: parent.downgrade(), next: None });
-        self.walk_count.update(|count| count + 1);
+            .push(Propagation { parent: parent.downgrade(), next: None });
+        self.propagation_count.update(|count| count + 1);
         self.budget.cut_batch();
         for priority in [Priority::High, Priority::Normal] {
             let has_any = parent.peek_extra(|extra| extra.urgent_children[priority as usize].first().copied());
@@ -47,19 +47,24 @@ impl Kernel {
     /// Whether some fiber may have yet to inherit a change.
     #[inline]
     pub(in crate::kernel) fn is_propagating(&self) -> bool {
-        self.walk_count.get() > 0
+        self.propagation_count.get() > 0
     }
 
     /// Does a piece of the walks of `priority`.
-    pub(super) fn advance_walks(&self, priority: Priority) {
+    pub(super) fn advance_propagations(&self, priority: Priority) {
         for _ in 0..PIECE {
-            let Some(walk) = self.backlog(priority).walks.borrow_mut().front_mut().map(|walk| (walk.parent, walk.next))
+            let Some(propagation) = self
+                .backlog(priority)
+                .propagations
+                .borrow_mut()
+                .front_mut()
+                .map(|propagation| (propagation.parent, propagation.next))
             else {
                 return;
             };
-            let parent = self.records.upgrade(walk.0);
-            let child = parent.and_then(|parent| walk.1.or(parent.youngest_child()));
-            self.move_walk_to(priority, child.and_then(|child| child.older_sibling()));
+            let parent = self.records.upgrade(propagation.0);
+            let child = parent.and_then(|parent| propagation.1.or(parent.youngest_child()));
+            self.move_propagation_to(priority, child.and_then(|child| child.older_sibling()));
             if let (Some(child), Some(parent)) = (child, parent) {
                 self.inherit(child, parent);
             }
@@ -104,13 +109,13 @@ impl Kernel {
     }
 
     /// Moves the first walk of `priority` on to `next`, or ends it.
-    fn move_walk_to(&self, priority: Priority, next: Option<FiberRef>) {
-        let mut walks = self.backlog(priority).walks.borrow_mut();
+    fn move_propagation_to(&self, priority: Priority, next: Option<FiberRef>) {
+        let mut propagations = self.backlog(priority).propagations.borrow_mut();
         if next.is_none() {
-            walks.pop();
-            self.walk_count.update(|count| count - 1);
-        } else if let Some(walk) = walks.front_mut() {
-            walk.next = next;
+            propagations.pop();
+            self.propagation_count.update(|count| count - 1);
+        } else if let Some(propagation) = propagations.front_mut() {
+            propagation.next = next;
         }
     }
 
@@ -121,26 +126,27 @@ impl Kernel {
     /// Has `fiber` inherit now what the walks would bring it later. If it lies too deep for that, this does a piece
     /// of the walks instead and returns false.
     pub(in crate::kernel) fn catch_up(&self, fiber: FiberRef) -> bool {
-        let line = std::iter::successors(Some(fiber), |fiber| fiber.parent());
-        let line: SmallVec<[FiberRef; 16]> = line.take(MOST_ANCESTORS + 2).collect();
-        if line.len() > MOST_ANCESTORS + 1 {
+        let ancestry = std::iter::successors(Some(fiber), |fiber| fiber.parent());
+        let ancestry: SmallVec<[FiberRef; 16]> = ancestry.take(MOST_ANCESTORS + 2).collect();
+        if ancestry.len() > MOST_ANCESTORS + 1 {
             for priority in Priority::ALL {
-                self.advance_walks(priority);
+                self.advance_propagations(priority);
             }
             return false;
         }
-        for pair in line.windows(2).rev() {
+        for pair in ancestry.windows(2).rev() {
             self.inherit(pair[0], pair[1]);
         }
         true
     }
 
     /// Moves any walk that has got to `fiber` past it, as it is about to leave the tree.
-    pub(in crate::kernel) fn walk_past(&self, fiber: FiberRef) {
+    pub(in crate::kernel) fn propagate_past(&self, fiber: FiberRef) {
         for priority in Priority::ALL {
-            let next = self.backlog(priority).walks.borrow_mut().front_mut().and_then(|walk| walk.next);
+            let next =
+                self.backlog(priority).propagations.borrow_mut().front_mut().and_then(|propagation| propagation.next);
             if next == Some(fiber) {
-                self.move_walk_to(priority, fiber.older_sibling());
+                self.move_propagation_to(priority, fiber.older_sibling());
             }
         }
     }

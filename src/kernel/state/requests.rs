@@ -65,12 +65,12 @@ impl Kernel {
         }
         fiber.flags.set(flags);
         if fiber.has_children() && Flags::empty().inheriting_from(before) != Flags::empty().inheriting_from(flags) {
-            self.pass_down(fiber);
+            self.propagate(fiber);
         }
         if self.running() == Some(fiber) {
             self.budget.cut_turn();
         }
-        let forwarded = fiber.is(Flags::AWAY).then(|| steer_fork(fiber)).flatten();
+        let forwarded = fiber.is(Flags::STEALABLE).then(|| forward_to_fork(fiber)).flatten();
         let is_owed_a_turn = match fiber.is(Flags::ENDING) {
             true => !fiber.awaits_others(),
             false => fiber.is(Flags::WOKEN) && !fiber.is(Flags::ON_HOLD),
@@ -78,10 +78,10 @@ impl Kernel {
         if is_owed_a_turn {
             self.schedule(fiber);
         }
-        if let Some(far) = forwarded {
+        if let Some(stolen) = forwarded {
             // It is deferred because it may call the other executor's `on_wake`.
             let forward = move || {
-                far.line().request(Requests::mirroring(flags));
+                stolen.shared().request(Requests::mirroring(flags));
                 false
             };
             self.defer(fiber.priority.get(), Box::new(forward));
@@ -110,12 +110,12 @@ impl Kernel {
 
 /// Tells a fork's work of the fork's flags. Returns the fiber that has the work, if that is on another executor.
 #[cold]
-fn steer_fork(fiber: FiberRef) -> Option<Fiber> {
+fn forward_to_fork(fiber: FiberRef) -> Option<Fiber> {
     let mut body = fiber.body.take();
-    let far = body.as_mut().and_then(|body| body.steer(Requests::mirroring(fiber.flags.get())));
+    let stolen = body.as_mut().and_then(|body| body.forward(Requests::mirroring(fiber.flags.get())));
     fiber.put_body(body);
-    if far.is_none() && fiber.is(Flags::CANCELLED) {
-        fiber.unmark(Flags::AWAY);
+    if stolen.is_none() && fiber.is(Flags::CANCELLED) {
+        fiber.unmark(Flags::STEALABLE);
     }
-    far
+    stolen
 }

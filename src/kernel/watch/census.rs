@@ -71,7 +71,7 @@ pub struct Wait {
 
 impl Kernel {
     /// The unfinished fibers, each followed by its children, and older ones first.
-    pub(in crate::kernel) fn census(&self) -> Vec<FiberInfo> {
+    pub(in crate::kernel) fn snapshot(&self) -> Vec<FiberInfo> {
         let mut fibers = self.records.unfinished();
         let mut details = self.details_of_waits(&fibers);
 
@@ -88,7 +88,7 @@ impl Kernel {
 
     /// Whom each fiber joins, and when its timers are due, by its serial. Only the other end of a wait records that.
     fn details_of_waits(&self, fibers: &[FiberRef]) -> HashMap<u64, Vec<Wait>> {
-        let waker_of = |fiber: &FiberRef| fiber.peek_extra(|extra| Some(extra.bell.as_ref()?.waker.data()));
+        let waker_of = |fiber: &FiberRef| fiber.peek_extra(|extra| Some(extra.own_waker.as_ref()?.waker.data()));
         let by_waker: HashMap<_, _> = fibers.iter().filter_map(|fiber| Some((waker_of(fiber)?, *fiber))).collect();
         let mut details = HashMap::<_, Vec<_>>::new();
         let mut add = |waiter: Option<FiberRef>, wait| {

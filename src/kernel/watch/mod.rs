@@ -1,4 +1,4 @@
-//! What can be seen of an executor from outside: events as they happen, and a census of its fibers.
+//! What can be seen of an executor from outside: events as they happen, and a snapshot of its fibers.
 
 mod call;
 mod census;

@@ -46,7 +46,7 @@ impl Dispatch {
     }
 
     /// Has a finishing writer look again whether more is to come.
-    pub(in crate::node) fn rouse(&self) {
+    pub(in crate::node) fn notify(&self) {
         self.change(|_| {});
     }
 
@@ -90,7 +90,7 @@ impl Dispatch {
             queue.loose_packets -= usize::from(matches!(job, Job::Loose(..)));
             return Poll::Ready(Some(job));
         }
-        queue.writer = Some(ext::keep_waker(waker));
+        queue.writer = Some(ext::clone_waker(waker));
         let is_finishing = queue.is_finishing;
         drop(queue);
         if is_finishing && !more_will_come() { Poll::Ready(None) } else { Poll::Pending }

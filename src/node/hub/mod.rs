@@ -108,7 +108,7 @@ impl Hub {
 
     pub(super) fn forget(&self, session: &Session) {
         let _session = self.contacts.lock().sessions.remove(&session.life);
-        self.dispatch.rouse();
+        self.dispatch.notify();
     }
 
     pub(super) fn seek(&self, name: Name) -> Promise<Result<Peer, NodeError>> {

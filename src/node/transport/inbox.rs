@@ -64,7 +64,7 @@ impl Inbox {
 
     fn poll_news(&self, seen: u64, waker: &Waker) -> Poll<()> {
         let mut queue = self.0.lock();
-        queue.reader = (queue.seen == seen).then(|| ext::keep_waker(waker));
+        queue.reader = (queue.seen == seen).then(|| ext::clone_waker(waker));
         if queue.seen == seen { Poll::Pending } else { Poll::Ready(()) }
     }
 }
