@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 
-use super::process::Unborn;
+use super::process::Unstarted;
 use super::{AnyPid, IntoExit, Link, Mailbox, Monitor, Pid};
 use crate::kernel::ext::{self, Call, RemoteHandle, SpawnOptions};
 use crate::platform::unwind;
@@ -136,8 +136,8 @@ impl Builder {
         let origin = self.origin();
         // Tying it can call `on_wake`, whose panic must not stop the start.
         unwind::postpone(|| {
-            let (unborn, pid) = self.conceive(at.choose(), &origin);
-            unborn.start_at_home(origin, body);
+            let (unstarted, pid) = self.prepare(at.choose(), &origin);
+            unstarted.start_remotely(origin, body);
             pid
         })
     }
@@ -154,20 +154,22 @@ impl Builder {
         body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static,
     ) -> Pid<M> {
         unwind::postpone(|| {
-            let (unborn, pid) = self.conceive(RemoteHandle::of(at), &origin);
-            unborn.start(at, origin, body);
+            let (unstarted, pid) = self.prepare(RemoteHandle::of(at), &origin);
+            unstarted.start(at, origin, body);
             pid
         })
     }
 
-    pub(super) fn conceive<M: 'static>(self, home: RemoteHandle, origin: &SpawnOptions) -> (Unborn<M>, Pid<M>) {
-        let (unborn, pid) = Unborn::new(home, origin.root_priority(), self.capacity, self.traps_exits);
+    pub(super) fn prepare<M: 'static>(self, executor: RemoteHandle, origin: &SpawnOptions) -> (Unstarted<M>, Pid<M>) {
+        let (unstarted, pid) = Unstarted::new(executor, origin.root_priority(), self.capacity, self.traps_exits);
         for (other, tie) in self.ties {
             match tie {
-                Tie::Link(kind) => pid.link(&other, kind).unwrap_or_else(|_| other.signal(&pid, other.absence())),
+                Tie::Link(kind) => {
+                    pid.link(&other, kind).unwrap_or_else(|_| other.signal(&pid, other.reason_when_absent()))
+                }
                 Tie::Monitor(monitor) => other.tie_monitor(&pid, &monitor),
             }
         }
-        (unborn, pid)
+        (unstarted, pid)
     }
 }

@@ -10,7 +10,7 @@ use std::task::Wake;
 
 use super::id::unique;
 use super::mailbox::as_items;
-use super::process::{Item, Notice, Process, Ticket};
+use super::process::{Item, Process, Seq, SystemMessage};
 use super::promise::{self, AnyPromise, Source};
 use super::{Actor, AnyPid, AskError, Context, Promise, Reply};
 use crate::kernel::ext::{self, Call};
@@ -45,11 +45,11 @@ where
 }
 
 /// Tells an actor, through its mailbox, that a step can run.
-struct StepBell(AnyPid, u64);
+struct StepWaker(AnyPid, u64);
 
-impl Wake for StepBell {
+impl Wake for StepWaker {
     fn wake(self: Arc<Self>) {
-        self.0.notify(Notice::Step(self.1));
+        self.0.notify(SystemMessage::Step(self.1));
     }
 }
 
@@ -112,8 +112,8 @@ impl<A: Actor> Context<A> {
         code: impl AsyncFnOnce(&mut A, &mut Context<A>, Result<T, AskError>) -> Result<U, AskError> + 'static,
     ) -> Promise<U> {
         let (me, number): (&AnyPid, _) = (self.mailbox.own_pid(), unique());
-        let (promise, reply) = promise::of_work(me, number, prior.debt());
-        prior.ring_when_settled(Arc::new(StepBell(me.clone(), number)).into());
+        let (promise, reply) = promise::of_work(me, number, prior.node());
+        prior.wake_when_settled(Arc::new(StepWaker(me.clone(), number)).into());
         self.steps.borrow_mut().insert(number, Box::new(Chained { prior, code, reply }));
         promise
     }
@@ -146,8 +146,8 @@ impl<A: Actor> Context<A> {
         let mut path = Vec::new();
         while let Some(source) = start.owed_by(self.mailbox.own_pid()) {
             let number = match source {
-                Source::Request(ticket) => {
-                    self.handle_now(ticket, actor).await?;
+                Source::Request(seq) => {
+                    self.handle_now(seq, actor).await?;
                     break;
                 }
                 Source::Work(number) => number,
@@ -177,10 +177,10 @@ impl<A: Actor> Context<A> {
         self.exit.clone().map_or(Ok(()), |reason| Err(AskError::Dead(reason)))
     }
 
-    async fn handle_now(&mut self, ticket: Ticket, actor: &mut A) -> Result<(), AskError> {
+    async fn handle_now(&mut self, seq: Seq, actor: &mut A) -> Result<(), AskError> {
         self.refuse_if_ending()?;
-        let _in_hand = Process::interrupt_handling(self.mailbox.own_pid());
-        let request = self.mailbox.scan(false, as_items(|item| item.ticket() == Some(ticket)));
+        let _handling = Process::interrupt_handling(self.mailbox.own_pid());
+        let request = self.mailbox.scan(false, as_items(|item| item.seq() == Some(seq)));
         let Some(message) = request.await.and_then(Item::into_message) else { return Ok(()) };
         if let Err(reason) = actor.handle(message, self).await {
             self.exit.get_or_insert(reason);

@@ -158,7 +158,7 @@ impl<M: 'static> Pid<M> {
         if ext::stepping::simulator().is_some() {
             // The simulator ignores priorities, except that its schedules number the fibers by them.
             Priority::Normal
-        } else if self.is_far() {
+        } else if self.is_remote() {
             ext::current_priority()
         } else {
             self.process().priority

@@ -89,7 +89,7 @@ impl AskError {
     #[cold]
     pub(super) fn of_unsent<M>(error: &SendError<M>, asked: &AnyPid) -> Self {
         match error {
-            SendError::Dead(_) => Self::Dead(asked.absence()),
+            SendError::Dead(_) => Self::Dead(asked.reason_when_absent()),
             SendError::Full(_) => Self::Full,
             SendError::Refused(_, reason) => Self::Refused(*reason),
         }

@@ -144,6 +144,6 @@ impl Future for Exited {
 
 impl Drop for Exited {
     fn drop(&mut self) {
-        self.actor.process().forget_mourner(self.key);
+        self.actor.process().remove_exit_waiter(self.key);
     }
 }

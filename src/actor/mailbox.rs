@@ -8,7 +8,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use super::process::{Item, Notice, Process, Scanned};
+use super::process::{Item, Process, Scanned, SystemMessage};
 use super::{Event, Monitor, Pid};
 use crate::checkpoint;
 use crate::kernel::ext::{self, Call, Coop};
@@ -89,8 +89,8 @@ impl<M: 'static> Mailbox<M> {
     /// Dropping the future may leave the `Down` there.
     pub async fn demonitor(&mut self, monitor: &Monitor) {
         self.pid.demonitor(monitor);
-        let is_its_down = |item: &Item<M>| matches!(item, Item::Notice(notice) if matches!(&**notice, Notice::Down(down) if down.monitor == *monitor));
-        let _in_hand = Process::interrupt_handling(&self.pid);
+        let is_its_down = |item: &Item<M>| matches!(item, Item::SystemMessage(system_message) if matches!(&**system_message, SystemMessage::Down(down) if down.monitor == *monitor));
+        let _handling = Process::interrupt_handling(&self.pid);
         self.scan(false, as_items(is_its_down)).await;
     }
 
@@ -135,9 +135,9 @@ type Judged<M> = (Item<M>, Result<bool, Payload>);
 
 fn as_events<M>(mut wanted: impl FnMut(&Event<M>) -> bool) -> impl FnMut(Item<M>) -> Judged<M> {
     move |item| {
-        let (ticket, event) = (item.ticket(), item.into_event());
+        let (seq, event) = (item.seq(), item.into_event());
         let is_wanted = unwind::catch(|| wanted(&event));
-        (Item::from_event(event, ticket), is_wanted)
+        (Item::from_event(event, seq), is_wanted)
     }
 }
 

@@ -6,8 +6,8 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
-use super::far::Order;
 use super::process::Process;
+use super::remote::Control;
 use super::{ActorId, Exit, Exited, Link, Monitor, NoActor};
 
 /// An actor's address, without its message type. It is always `Send`. Dropping every pid does not end the actor.
@@ -58,21 +58,21 @@ impl AnyPid {
     /// # Errors
     /// If either has ended. But if this actor traps exits, it gets a signal of [`Exit::NoActor`] from `other` instead.
     pub fn link(&self, other: &Self, kind: Link) -> Result<(), NoActor> {
-        let (far, near) = if self.is_far() { (self, other) } else { (other, self) };
-        if !near.is_far() {
+        let (remote, local) = if self.is_remote() { (self, other) } else { (other, self) };
+        if !local.is_remote() {
             self.tie_link(other, kind)?;
         } else if !(self.is_alive() && other.is_alive()) {
             return Err(NoActor(()));
         }
-        far.relays(Order::Link(near, kind));
+        remote.forwards(Control::Link(local, kind));
         Ok(())
     }
 
     /// Removes the link, if any. No signal comes of it after this, but one that is already in the mailbox stays.
     pub fn unlink(&self, other: &Self) {
-        let (far, near) = if self.is_far() { (self, other) } else { (other, self) };
+        let (remote, local) = if self.is_remote() { (self, other) } else { (other, self) };
         // In this order, a link that is on its way from the other node is either removed or ignored.
-        far.relays(Order::Unlink(near));
+        remote.forwards(Control::Unlink(local));
         self.untie_link(other);
     }
 
@@ -86,7 +86,7 @@ impl AnyPid {
     /// Removes one of this actor's monitors. A `Down` that is already in the mailbox stays;
     /// [`Mailbox::demonitor`](super::Mailbox::demonitor) takes that out too.
     pub fn demonitor(&self, monitor: &Monitor) {
-        if !self.relays(Order::Demonitor(monitor.number)) {
+        if !self.forwards(Control::Demonitor(monitor.number)) {
             self.untie_monitor(monitor);
         }
     }
@@ -94,14 +94,14 @@ impl AnyPid {
     /// Sends `target` an exit signal from this actor. Unless it traps exits, it ends with `reason`; but it ignores
     /// [`Exit::Normal`] from any other actor.
     pub fn signal(&self, target: &Self, reason: Exit) {
-        if !target.relays(Order::Signal(self, reason.clone())) {
+        if !target.forwards(Control::Signal(self, reason.clone())) {
             target.take_signal(self, reason);
         }
     }
 
     /// Ends this actor with [`Exit::Killed`]. It cannot be trapped.
     pub fn kill(&self) {
-        if !self.relays(Order::Kill) {
+        if !self.forwards(Control::Kill) {
             self.end(Exit::Killed);
         }
     }
@@ -154,7 +154,7 @@ impl fmt::Debug for AnyPid {
 pub struct Pid<M>(AnyPid, PhantomData<Arc<Mutex<M>>>);
 
 impl<M> Pid<M> {
-    /// Rule TYPED of `process::confined` says who may call it.
+    /// Rule TYPED of `process::thread_bound` says who may call it.
     pub(super) fn assume(actor: AnyPid) -> Self {
         Self(actor, PhantomData)
     }

@@ -25,10 +25,10 @@ use crate::platform::Lock;
 /// });
 /// ```
 #[derive(Debug, Clone, Default)]
-pub struct Registry(Arc<Lock<Book>>);
+pub struct Registry(Arc<Lock<Names>>);
 
 #[derive(Debug, Default)]
-struct Book {
+struct Names {
     entries: BTreeMap<String, Entry>,
     names: BTreeMap<ActorId, String>,
 }
@@ -64,24 +64,24 @@ impl Registry {
     }
 
     fn enter<M: 'static>(&self, name: String, pid: &Pid<M>, thread: Option<u64>) -> Result<(), RegistryError> {
-        let mut book = self.0.lock();
-        if let Some(holder) = book.entries.get(&name) {
+        let mut registry = self.0.lock();
+        if let Some(holder) = registry.entries.get(&name) {
             return Err(RegistryError::Taken { name, by: holder.actor.clone() });
         }
-        if let Some(name) = book.names.get(&pid.id()) {
+        if let Some(name) = registry.names.get(&pid.id()) {
             return Err(RegistryError::AlreadyNamed { name: name.clone() });
         }
-        let (weak_book, id) = (Arc::downgrade(&self.0), pid.id());
+        let (weak_names, id) = (Arc::downgrade(&self.0), pid.id());
         let free = move || {
-            let Some(book) = weak_book.upgrade() else { return };
-            let book = &mut *book.lock();
-            book.names.remove(&id).and_then(|name| book.entries.remove(&name));
+            let Some(registry) = weak_names.upgrade() else { return };
+            let registry = &mut *registry.lock();
+            registry.names.remove(&id).and_then(|name| registry.entries.remove(&name));
         };
         if !pid.process().hold_name(Box::new(free)) {
             return Err(RegistryError::Dead);
         }
-        book.names.insert(id, name.clone());
-        book.entries.insert(
+        registry.names.insert(id, name.clone());
+        registry.entries.insert(
             name,
             Entry { actor: (**pid).clone(), message_type: (TypeId::of::<M>(), type_name::<M>()), thread },
         );
@@ -93,8 +93,8 @@ impl Registry {
     /// # Errors
     /// If none has, if it receives another type than `M`, or if another thread registered it as local.
     pub fn lookup<M: 'static>(&self, name: &str) -> Result<Pid<M>, RegistryError> {
-        let book = self.0.lock();
-        match book.entries.get(name) {
+        let registry = self.0.lock();
+        match registry.entries.get(name) {
             None => Err(RegistryError::Unknown { name: name.into() }),
             Some(&Entry { message_type: (id, actual), .. }) if id != TypeId::of::<M>() => {
                 Err(RegistryError::WrongType { name: name.into(), wanted: type_name::<M>(), actual })

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use futures_lite::future::or;
 
-use super::far::Far;
-use super::process::Ticket;
+use super::process::Seq;
+use super::remote::RemoteActor;
 use super::{AskError, Pid, Promise, Reply, SendError, promise};
 use crate::kernel::ext::{self, Call, Coop};
 use crate::time::timeout;
@@ -77,42 +77,42 @@ impl<M: 'static> Pid<M> {
         let (promise, reply) = promise::of_request(self);
         let mut place = self.queue_up(request(reply)).map_err(|refusal| AskError::of_unsent(&refusal, self))?;
         // The promise is awaited from the first, so that a wait for room which can never end is found out.
-        let promise = promise.with_ticket(place.ticket);
+        let promise = promise.with_seq(place.seq);
         let refused = async {
             match place.wait().await {
                 Ok(()) => std::future::pending().await,
-                Err(_) => Err(AskError::Dead(self.process().reason().unwrap_or_else(|| self.absence()))),
+                Err(_) => Err(AskError::Dead(self.process().reason().unwrap_or_else(|| self.reason_when_absent()))),
             }
         };
         or(promise, refused).await
     }
 
     pub(super) fn queue_up(&self, message: M) -> Result<Place<M>, SendError<M>> {
-        if let Some(far) = self.far_if_alive() {
-            let waiting = match far.send(&message, true) {
-                Ok(number) => number.map(|number| Queue::Far(far, number, message)),
+        if let Some(remote) = self.remote_if_alive() {
+            let waiting = match remote.send(&message, true) {
+                Ok(number) => number.map(|number| Queue::Remote(remote, number, message)),
                 Err(error) => return Err(error.with(message)),
             };
-            return Ok(Place { ticket: Ticket::FROM_AFAR, waiting });
+            return Ok(Place { seq: Seq::REMOTE, waiting });
         }
-        let (ticket, number) = match self.deliver(message) {
-            Err(SendError::Full(message)) => self.post_or_wait(message, true)?,
+        let (seq, number) = match self.deliver(message) {
+            Err(SendError::Full(message)) => self.send_shared_or_wait(message, true)?,
             sent => (sent?, None),
         };
-        Ok(Place { ticket, waiting: number.map(|number| Queue::Near(self.clone(), number)) })
+        Ok(Place { seq, waiting: number.map(|number| Queue::Local(self.clone(), number)) })
     }
 }
 
 /// A message's place among those that wait for room.
 pub(super) struct Place<M: 'static> {
-    ticket: Ticket,
+    seq: Seq,
     waiting: Option<Queue<M>>,
 }
 
 enum Queue<M> {
-    Near(Pid<M>, u64),
+    Local(Pid<M>, u64),
     /// What waits is a copy.
-    Far(Arc<dyn Far>, u64, M),
+    Remote(Arc<dyn RemoteActor>, u64, M),
 }
 
 impl<M> Place<M> {
@@ -131,15 +131,15 @@ impl<M> Place<M> {
 
     fn may_be_settled(&self) -> bool {
         match &self.waiting {
-            Some(Queue::Near(pid, number)) => pid.process().is_place_settled::<M>(*number),
-            Some(Queue::Far(..)) | None => true,
+            Some(Queue::Local(pid, number)) => pid.process().is_place_settled::<M>(*number),
+            Some(Queue::Remote(..)) | None => true,
         }
     }
 
     fn poll(&mut self, waker: &Waker) -> Poll<Result<(), M>> {
         match &self.waiting {
-            Some(Queue::Near(pid, number)) => pid.process().poll_place(*number, waker),
-            Some(Queue::Far(far, number, _)) if !ready!(far.poll_place(*number, waker)) => {
+            Some(Queue::Local(pid, number)) => pid.process().poll_place(*number, waker),
+            Some(Queue::Remote(remote, number, _)) if !ready!(remote.poll_place(*number, waker)) => {
                 Poll::Ready(self.leave().map_or(Ok(()), Err))
             }
             _ => Poll::Ready(Ok(())),
@@ -148,8 +148,8 @@ impl<M> Place<M> {
 
     fn leave(&mut self) -> Option<M> {
         match self.waiting.take()? {
-            Queue::Near(pid, number) => pid.process().leave_place(number),
-            Queue::Far(far, number, message) => far.leave_place(number).then_some(message),
+            Queue::Local(pid, number) => pid.process().leave_place(number),
+            Queue::Remote(remote, number, message) => remote.leave_place(number).then_some(message),
         }
     }
 }

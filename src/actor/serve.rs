@@ -7,7 +7,7 @@ use std::fmt;
 use std::future::poll_fn;
 
 use super::chain::Step;
-use super::process::{Item, Notice};
+use super::process::{Item, SystemMessage};
 use super::{Down, Exit, Mailbox, Monitor, Pid, Signal};
 
 /// An actor as a state and a handler. [`serve`] is its receive loop. A method that returns an error ends the actor.
@@ -112,10 +112,10 @@ impl<A: Actor> Context<A> {
             let item = poll_fn(move |cx| next.poll_as(cx, Ok, Item::into_result)).await;
             match item {
                 Ok(message) => actor.handle(message, self).await?,
-                Err(notice) => match *notice {
-                    Notice::Down(down) => actor.down(down, self).await?,
-                    Notice::Exit(signal) => actor.signalled(signal, self).await?,
-                    Notice::Step(number) => self.run_step(number, actor).await,
+                Err(system_message) => match *system_message {
+                    SystemMessage::Down(down) => actor.down(down, self).await?,
+                    SystemMessage::Exit(signal) => actor.signalled(signal, self).await?,
+                    SystemMessage::Step(number) => self.run_step(number, actor).await,
                 },
             }
         }
@@ -126,7 +126,7 @@ impl<A: Actor> Drop for Context<A> {
     fn drop(&mut self) {
         if !self.steps.get_mut().is_empty() {
             let mut steps = self.steps.take().into_values();
-            self.mailbox.own_pid().process().bequeath(Box::new(move || steps.next().is_some()));
+            self.mailbox.own_pid().process().drop_later(Box::new(move || steps.next().is_some()));
         }
     }
 }

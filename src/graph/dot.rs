@@ -7,11 +7,11 @@ impl Graph {
     /// The graph in Graphviz's DOT language: each task that it knows, with its status, and the edges that still hold a
     /// task back. So call it before starting tasks to see them all.
     pub fn to_dot(&self) -> String {
-        let (plan, mut dot) = (self.0.plan.lock(), String::from("digraph {\n"));
-        let mut tasks: Vec<_> = plan.keys().collect();
+        let (state, mut dot) = (self.0.state.lock(), String::from("digraph {\n"));
+        let mut tasks: Vec<_> = state.keys().collect();
         tasks.sort_by_key(|&(key, _)| key);
         for (key, node) in tasks {
-            let name = plan.names.get(&key).map_or_else(|| plan.id(key).to_string(), |name| as_label(name));
+            let name = state.names.get(&key).map_or_else(|| state.id(key).to_string(), |name| as_label(name));
             let colour = match node.status {
                 TaskStatus::Done => "darkgreen",
                 TaskStatus::Failed => "red",
@@ -19,7 +19,7 @@ impl Graph {
                 _ => "black",
             };
             _ = writeln!(dot, "  {} [label=\"{name}\\n{:?}\", color={colour}];", key.serial, node.status);
-            for successor in node.successors.iter().filter(|&&key| plan.node(key).is_some()).collect::<BTreeSet<_>>() {
+            for successor in node.successors.iter().filter(|&&key| state.node(key).is_some()).collect::<BTreeSet<_>>() {
                 _ = writeln!(dot, "  {} -> {};", key.serial, successor.serial);
             }
         }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::plan::{Key, Plan, Starting};
+use super::state::{GraphState, Key, Starting};
 use super::{TaskError, TaskStatus};
 use crate::kernel::ext::{self, RemoteFiber, RemoteHandle, Slot};
 use crate::platform::{Lock, MutexGuard, StoredWaker, unwind};
@@ -25,11 +25,11 @@ const BRIEF: Duration = Duration::from_micros(20);
 const RELEASES: usize = 4 * MOST_AT_ONCE;
 
 pub(super) struct Shared {
-    pub(super) plan: Lock<Plan>,
+    pub(super) state: Lock<GraphState>,
     pub(super) on: SendSpawner,
 }
 
-/// A runner, as the plan knows it.
+/// A runner, as the state knows it.
 pub(super) struct Runner {
     pub(super) fiber: RemoteFiber,
     pub(super) is_cancelled: bool,
@@ -37,14 +37,14 @@ pub(super) struct Runner {
 
 /// What a runner shares with its tasks' fibers.
 #[derive(Default)]
-pub(super) struct Bench {
+pub(super) struct RunnerState {
     slot: Cell<Option<Slot>>,
     running: Cell<usize>,
     ended: RefCell<Vec<(Key, TaskStatus, Option<TaskError>)>>,
     runner: Cell<Option<StoredWaker>>,
 }
 
-impl Bench {
+impl RunnerState {
     pub(super) fn task_ended(&self, key: Key, outcome: Result<Result<(), TaskError>, JoinError>) {
         let (status, error) = match outcome {
             Ok(Ok(())) => (TaskStatus::Done, None),
@@ -59,8 +59,8 @@ impl Bench {
         }
     }
 
-    fn report_to(&self, plan: &mut Plan) -> Slot {
-        self.ended.borrow_mut().drain(..).for_each(|(key, status, error)| plan.end(key, status, error));
+    fn report_to(&self, state: &mut GraphState) -> Slot {
+        self.ended.borrow_mut().drain(..).for_each(|(key, status, error)| state.end(key, status, error));
         self.slot.get().expect("a runner is entered before its first turn")
     }
 
@@ -75,26 +75,26 @@ impl Bench {
 
 impl Shared {
     /// Draws the consequences of a change: the first of them at once, and the rest a piece at a time.
-    pub(super) fn carry_on(self: &Arc<Self>, plan: MutexGuard<'_, Plan>) {
+    pub(super) fn carry_on(self: &Arc<Self>, state: MutexGuard<'_, GraphState>) {
         unwind::postpone(|| {
-            if self.do_a_piece(plan) {
+            if self.do_a_piece(state) {
                 let this = self.clone();
-                ext::defer_shared(ext::current_priority(), move || this.do_a_piece(this.plan.lock()));
+                ext::defer_shared(ext::current_priority(), move || this.do_a_piece(this.state.lock()));
             }
         });
     }
 
     /// Returns whether there is more to do.
-    fn do_a_piece(self: &Arc<Self>, mut plan: MutexGuard<'_, Plan>) -> bool {
-        plan.pass_on(RELEASES / MOST_AT_ONCE);
-        let (abandoned, calls_a_core) = (plan.take_abandoned(), plan.should_call());
-        let watcher = if plan.is_at_rest() { plan.watchers.pop_first() } else { None };
-        let has_more = plan.has_more_to_pass_on() || (watcher.is_some() && !plan.watchers.is_empty());
-        drop(plan);
+    fn do_a_piece(self: &Arc<Self>, mut state: MutexGuard<'_, GraphState>) -> bool {
+        state.pass_on(RELEASES / MOST_AT_ONCE);
+        let (abandoned, requests_a_worker) = (state.take_abandoned(), state.should_request_worker());
+        let watcher = if state.is_at_rest() { state.watchers.pop_first() } else { None };
+        let has_more = state.has_more_to_pass_on() || (watcher.is_some() && !state.watchers.is_empty());
+        drop(state);
 
-        if calls_a_core {
-            let mut call = Call(Some(self.clone()));
-            self.on.offer(Priority::Normal, Box::new(move |at| call.answer(at)));
+        if requests_a_worker {
+            let mut request = WorkerRequest(Some(self.clone()));
+            self.on.offer(Priority::Normal, Box::new(move |at| request.answer(at)));
         }
         if let Some(work) = abandoned {
             unwind::ignore(|| work.abandon());
@@ -105,47 +105,47 @@ impl Shared {
         has_more
     }
 
-    fn answer_call(self: Arc<Self>, at: &Spawner) {
-        let (here, mut plan) = (RemoteHandle::of(at), self.plan.lock());
-        plan.is_calling = false;
-        if plan.taking.iter().any(|&slot| plan.runners[slot].fiber.is_at(&here)) {
+    fn start_runner(self: Arc<Self>, at: &Spawner) {
+        let (here, mut state) = (RemoteHandle::of(at), self.state.lock());
+        state.has_requested_worker = false;
+        if state.taking.iter().any(|&slot| state.runners[slot].fiber.is_at(&here)) {
             return;
         }
-        let (bench, graph) = (Rc::<Bench>::default(), self.clone());
-        let (body, cleared) = (self.clone().run_tasks(bench.clone()), bench.clone());
+        let (runner_state, graph) = (Rc::<RunnerState>::default(), self.clone());
+        let (body, cleared) = (self.clone().run_tasks(runner_state.clone()), runner_state.clone());
         let fiber = ext::start_root(at, Builder::new().name("graph").used_here(), body, move |_, exit_info| {
-            let mut plan = graph.plan.lock();
-            let slot = cleared.report_to(&mut plan);
-            plan.runners.remove(slot);
-            plan.taking.retain(|&other| other != slot);
-            plan.last_runner = Some((here, exit_info));
-            graph.carry_on(plan);
+            let mut state = graph.state.lock();
+            let slot = cleared.report_to(&mut state);
+            state.runners.remove(slot);
+            state.taking.retain(|&other| other != slot);
+            state.last_runner = Some((here, exit_info));
+            graph.carry_on(state);
         });
-        let slot = plan.runners.insert(Runner { fiber, is_cancelled: false });
-        bench.slot.set(Some(slot));
-        plan.taking.push(slot);
+        let slot = state.runners.insert(Runner { fiber, is_cancelled: false });
+        runner_state.slot.set(Some(slot));
+        state.taking.push(slot);
     }
 
-    async fn run_tasks(self: Arc<Self>, bench: Rc<Bench>) {
+    async fn run_tasks(self: Arc<Self>, runner_state: Rc<RunnerState>) {
         let (mut batch, mut most) = (Vec::new(), 1);
         loop {
-            self.exchange(&bench, if bench.running.get() == 0 { most } else { 0 }, &mut batch);
+            self.exchange(&runner_state, if runner_state.running.get() == 0 { most } else { 0 }, &mut batch);
             if batch.is_empty() {
-                if bench.running.get() == 0 {
+                if runner_state.running.get() == 0 {
                     return;
                 }
                 most = 1;
-                bench.next_end().await;
+                runner_state.next_end().await;
                 continue;
             }
             let began = ext::clock_now();
             let count = batch.len();
-            bench.running.set(count);
+            runner_state.running.set(count);
             // Their cache misses overlap here, where the lock of each would make them wait for one another.
             black_box(batch.iter().map(|task| Arc::strong_count(&task.work)).max());
             for Starting { work, site, name } in batch.drain(..) {
                 let options = name.map_or_else(Builder::new, |name| Builder::new().name(name));
-                work.start(bench.clone(), options.used_here().at(site));
+                work.start(runner_state.clone(), options.used_here().at(site));
             }
             yield_now().await;
             most = if ext::clock_now() - began < BRIEF { (2 * count).min(MOST_AT_ONCE) } else { count.div_ceil(4) };
@@ -153,57 +153,57 @@ impl Shared {
     }
 
     /// Reports the tasks that have ended, and takes up to `most` more.
-    fn exchange(self: &Arc<Self>, bench: &Bench, most: usize, batch: &mut Vec<Starting>) {
-        let mut plan = self.plan.lock();
-        let slot = bench.report_to(&mut plan);
-        plan.pass_on(RELEASES);
-        if !plan.runners[slot].is_cancelled {
-            plan.take_ready(most, batch);
+    fn exchange(self: &Arc<Self>, runner_state: &RunnerState, most: usize, batch: &mut Vec<Starting>) {
+        let mut state = self.state.lock();
+        let slot = runner_state.report_to(&mut state);
+        state.pass_on(RELEASES);
+        if !state.runners[slot].is_cancelled {
+            state.take_ready(most, batch);
         }
-        plan.taking.retain(|&other| other != slot);
-        plan.taking.extend(Some(slot).filter(|_| !batch.is_empty()));
-        self.carry_on(plan);
+        state.taking.retain(|&other| other != slot);
+        state.taking.extend(Some(slot).filter(|_| !batch.is_empty()));
+        self.carry_on(state);
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        let mut plan = std::mem::take(self.plan.get_mut());
+        let mut state = std::mem::take(self.state.get_mut());
         unwind::postpone(|| {
-            if let Some((home, runner)) = plan.last_runner.take().filter(|_| !plan.report.failed.is_empty()) {
+            if let Some((executor, runner)) = state.last_runner.take().filter(|_| !state.report.failed.is_empty()) {
                 // Wording the failures runs the `Display` of the tasks' errors.
-                let failures = unwind::call_out(|| plan.report.to_string()).unwrap_or_default();
+                let failures = unwind::call_out(|| state.report.to_string()).unwrap_or_default();
                 let text = format!("a graph was dropped with failures that `finished` had not reported; {failures}");
-                home.report(&runner, JoinError::Failed(text));
+                executor.report(&runner, JoinError::Failed(text));
             }
             // A task's closure may own its predecessor, so dropping them together would recurse along a chain.
-            plan.cancel();
+            state.cancel();
             ext::defer(move || {
-                if let Some(work) = plan.take_abandoned() {
+                if let Some(work) = state.take_abandoned() {
                     unwind::ignore(|| work.abandon());
                     return true;
                 }
-                plan.report.failed.pop().map(unwind::discard).is_some()
+                state.report.failed.pop().map(unwind::discard).is_some()
             });
         });
     }
 }
 
 /// Dropped unanswered, it means that the executors are gone.
-struct Call(Option<Arc<Shared>>);
+struct WorkerRequest(Option<Arc<Shared>>);
 
-impl Call {
+impl WorkerRequest {
     fn answer(&mut self, at: &Spawner) {
-        self.0.take().into_iter().for_each(|graph| graph.answer_call(at));
+        self.0.take().into_iter().for_each(|graph| graph.start_runner(at));
     }
 }
 
-impl Drop for Call {
+impl Drop for WorkerRequest {
     fn drop(&mut self) {
         if let Some(graph) = self.0.take() {
-            let mut plan = graph.plan.lock();
-            plan.is_stranded = true;
-            graph.carry_on(plan);
+            let mut state = graph.state.lock();
+            state.has_no_executor = true;
+            graph.carry_on(state);
         }
     }
 }

@@ -6,10 +6,10 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use super::plan::{Key, Node, Plan};
+use super::state::{GraphState, Key, Node};
 
 struct Search<'a> {
-    plan: &'a Plan,
+    state: &'a GraphState,
     neighbours: fn(&Node) -> &[Key],
     came_from: HashMap<Key, Option<Key>>,
     /// Each task on the way, and its neighbours that have not been tried.
@@ -17,9 +17,9 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn new(plan: &'a Plan, start: Key, neighbours: fn(&Node) -> &[Key]) -> Self {
-        let way = vec![(start, plan.node(start).map_or(&[][..], neighbours))];
-        Self { plan, neighbours, came_from: HashMap::from([(start, None)]), way }
+    fn new(state: &'a GraphState, start: Key, neighbours: fn(&Node) -> &[Key]) -> Self {
+        let way = vec![(start, state.node(start).map_or(&[][..], neighbours))];
+        Self { state, neighbours, came_from: HashMap::from([(start, None)]), way }
     }
 
     /// Tries one edge, and gives its far end. `None` once there is none left.
@@ -30,7 +30,7 @@ impl<'a> Search<'a> {
                 self.way.pop();
                 continue;
             };
-            if let (Some(node), Entry::Vacant(entry)) = (self.plan.node(next), self.came_from.entry(next)) {
+            if let (Some(node), Entry::Vacant(entry)) = (self.state.node(next), self.came_from.entry(next)) {
                 entry.insert(Some(*from));
                 self.way.push((next, (self.neighbours)(node)));
             }
@@ -43,7 +43,7 @@ impl<'a> Search<'a> {
     }
 }
 
-impl Plan {
+impl GraphState {
     /// If `last` waits for `first`, directly or not: `first`, then `last`, and on through what each waits for.
     #[inline]
     pub(super) fn way_between(&self, first: Key, last: Key) -> Option<Vec<Key>> {

@@ -7,8 +7,8 @@ use std::rc::Rc;
 use std::sync::{Arc, OnceLock, Weak};
 
 use super::TaskError;
-use super::plan::Key;
-use super::runner::{Bench, Shared};
+use super::runner::{RunnerState, Shared};
+use super::state::Key;
 use crate::JoinError;
 use crate::kernel::ext::{self, SpawnOptions};
 use crate::platform::{Lock, unwind};
@@ -73,7 +73,7 @@ pub(super) struct Cell<T, W: ?Sized> {
 
 impl<T, W: ?Sized> Drop for Cell<T, W> {
     fn drop(&mut self) {
-        self.graph.upgrade().inspect(|graph| graph.plan.lock().let_go(self.id.key));
+        self.graph.upgrade().inspect(|graph| graph.state.lock().let_go(self.id.key));
         // One unwinding may drop several handles, and a second panic would abort the process.
         if std::thread::panicking() {
             unwind::discard(self.output.take());
@@ -83,7 +83,7 @@ impl<T, W: ?Sized> Drop for Cell<T, W> {
 
 pub(super) trait Work: Send + Sync {
     /// Starts it as a child of the running fiber.
-    fn start(self: Arc<Self>, bench: Rc<Bench>, origin: SpawnOptions);
+    fn start(self: Arc<Self>, runner_state: Rc<RunnerState>, origin: SpawnOptions);
 
     /// Drops the closure, which a handle would otherwise keep.
     fn abandon(&self);
@@ -94,14 +94,14 @@ where
     T: Send + Sync + 'static,
     F: AsyncFnOnce() -> Result<T, TaskError> + Send + 'static,
 {
-    fn start(self: Arc<Self>, bench: Rc<Bench>, origin: SpawnOptions) {
+    fn start(self: Arc<Self>, runner_state: Rc<RunnerState>, origin: SpawnOptions) {
         let work = self.work.lock().take().expect("a task starts once");
         ext::start_child(origin, async move { work().await }, move |result, _| {
             let outcome = result.map(|result| result.map(|output| _ = self.output.set(output)));
             // With no handle left, this drops the output.
             let key = self.id.key;
             let dropped = unwind::catch(move || drop(self));
-            bench.task_ended(key, dropped.map_err(JoinError::from_panic).and(outcome));
+            runner_state.task_ended(key, dropped.map_err(JoinError::from_panic).and(outcome));
         })
     }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Transfer;
 use super::transfer::Incoming;
 use super::wire::Tag;
-use crate::actor::{Builder, IntoExit, Mailbox, Pid, Refusal, Reply, far};
+use crate::actor::{Builder, IntoExit, Mailbox, Pid, Refusal, Reply, remote};
 use crate::spawner;
 
 pub(super) struct Behaviour {
@@ -32,10 +32,10 @@ impl Behaviour {
     ) -> Self {
         let body = Arc::new(body);
         let spawn = move |request: &Incoming<'_>| {
-            let hub = &request.session.hub;
-            let seat = hub.spawned.take().ok_or(Refusal::AtCapacity)?;
+            let node = &request.session.node;
+            let seat = node.spawned.take().ok_or(Refusal::AtCapacity)?;
             let (argument, reply): (A, Reply<Spawned<M>>) = request.unpack(None)?;
-            let (body, (may_start, go_ahead)) = (body.clone(), far::promise(&hub.pid));
+            let (body, (may_start, go_ahead)) = (body.clone(), remote::promise(&node.pid));
             let actor = Builder::new().name(name.clone()).spawn_on(&spawner(), async move |mailbox: Mailbox<M>| {
                 let _seat = seat;
                 if may_start.await.is_err() {
@@ -44,7 +44,7 @@ impl Behaviour {
                 }
                 body(mailbox, argument).await
             });
-            hub.exports.enter_spawned(&actor);
+            node.exports.enter_spawned(&actor);
             reply.send(Spawned { actor, go_ahead: go_ahead.delegate() });
             Ok(())
         };

@@ -20,8 +20,8 @@ pub(super) struct Settings {
 
 impl NodeBuilder {
     pub(super) fn new(name: String) -> Self {
-        let speaker = name.clone();
-        let on_event = Box::new(move |event: NodeEvent| event.print(&speaker));
+        let node_name = name.clone();
+        let on_event = Box::new(move |event: NodeEvent| event.print(&node_name));
         let heartbeat = Duration::from_secs(1);
         Self { name, settings: Settings { heartbeat, patience: 5, peer_limit: 256, spawn_limit: 100_000, on_event } }
     }

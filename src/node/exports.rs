@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::Transfer;
 use super::transfer::Incoming;
 use super::wire::Tag;
-use crate::actor::far::Vigil;
+use crate::actor::remote::ExitWatch;
 use crate::actor::{AnyPid, Pid, Refusal};
 use crate::platform::Lock;
 use crate::platform::unwind;
@@ -20,24 +20,24 @@ pub(super) struct Exports(Arc<Lock<Option<BTreeMap<u64, Export>>>>);
 struct Export {
     actor: AnyPid,
     /// Absent if the actor has only gone out as an `AnyPid`.
-    intake: Option<Arc<dyn Intake>>,
+    sink: Option<Arc<dyn MessageSink>>,
     was_spawned: bool,
-    _vigil: Vigil,
+    _watch: ExitWatch,
 }
 
 /// An actor that takes messages from peers.
-pub(super) trait Intake: Any + Send + Sync {
+pub(super) trait MessageSink: Any + Send + Sync {
     fn deliver(&self, tag: Tag, message: &Incoming<'_>) -> Result<(), Refusal>;
 }
 
 struct Typed<M>(Pid<M>, Tag);
 
-impl<M: Transfer> Intake for Typed<M> {
+impl<M: Transfer> MessageSink for Typed<M> {
     fn deliver(&self, tag: Tag, message: &Incoming<'_>) -> Result<(), Refusal> {
         if tag != self.1 {
             return Err(Refusal::WrongType);
         }
-        if let Err(too_late) = self.0.deliver_from_afar(message.unpack(Some(&self.0))?) {
+        if let Err(too_late) = self.0.deliver_from_node(message.unpack(Some(&self.0))?) {
             unwind::discard(too_late);
         }
         Ok(())
@@ -54,8 +54,8 @@ impl Exports {
     }
 
     pub(super) fn enter_typed<M: Transfer>(&self, actor: &Pid<M>) {
-        let intake = || -> Arc<dyn Intake> { Arc::new(Typed(actor.clone(), Tag::of::<M>())) };
-        self.enter_and(actor, |export| _ = export.intake.get_or_insert_with(intake));
+        let sink = || -> Arc<dyn MessageSink> { Arc::new(Typed(actor.clone(), Tag::of::<M>())) };
+        self.enter_and(actor, |export| _ = export.sink.get_or_insert_with(sink));
     }
 
     pub(super) fn enter_spawned(&self, actor: &AnyPid) {
@@ -64,16 +64,16 @@ impl Exports {
 
     fn enter_and(&self, actor: &AnyPid, adjust: impl FnOnce(&mut Export)) {
         let (serial, mut table) = (actor.id().serial(), self.0.lock());
-        let place = match table.as_mut().filter(|_| !actor.is_far()).map(|table| table.entry(serial)) {
+        let place = match table.as_mut().filter(|_| !actor.is_remote()).map(|table| table.entry(serial)) {
             Some(Entry::Vacant(place)) => place,
             Some(Entry::Occupied(known)) => return adjust(known.into_mut()),
             None => return,
         };
         let exports = self.0.clone();
-        let (vigil, begin) = Vigil::prepare(actor, move |_| {
+        let (watch, begin) = ExitWatch::prepare(actor, move |_| {
             let _export = exports.lock().as_mut().and_then(|table| table.remove(&serial));
         });
-        adjust(place.insert(Export { actor: actor.clone(), intake: None, was_spawned: false, _vigil: vigil }));
+        adjust(place.insert(Export { actor: actor.clone(), sink: None, was_spawned: false, _watch: watch }));
         drop(table);
         begin();
     }
@@ -87,15 +87,15 @@ impl Exports {
     }
 
     /// `None` if there is no such actor.
-    pub(super) fn intake(&self, serial: u64) -> Option<Result<Arc<dyn Intake>, Refusal>> {
-        self.find(serial, |export| export.intake.clone().ok_or(Refusal::WrongType))
+    pub(super) fn sink(&self, serial: u64) -> Option<Result<Arc<dyn MessageSink>, Refusal>> {
+        self.find(serial, |export| export.sink.clone().ok_or(Refusal::WrongType))
     }
 
-    /// As `intake`.
+    /// As `sink`.
     pub(super) fn pid<M: Transfer>(&self, serial: u64) -> Option<Result<Pid<M>, Refusal>> {
         let typed =
-            |intake: Arc<dyn Intake>| (&*intake as &dyn Any).downcast_ref().map(|Typed(pid, _)| Pid::clone(pid));
-        Some(self.intake(serial)?.and_then(|intake| typed(intake).ok_or(Refusal::WrongType)))
+            |sink: Arc<dyn MessageSink>| (&*sink as &dyn Any).downcast_ref().map(|Typed(pid, _)| Pid::clone(pid));
+        Some(self.sink(serial)?.and_then(|sink| typed(sink).ok_or(Refusal::WrongType)))
     }
 
     /// Kills the actors that peers have spawned.

@@ -33,10 +33,10 @@ mod builder;
 mod engine;
 mod event;
 mod exports;
-mod hub;
 mod name;
 mod peer;
 mod session;
+mod state;
 mod transfer;
 mod transport;
 mod wire;
@@ -49,9 +49,9 @@ use std::sync::Arc;
 use behaviour::Behaviour;
 pub use builder::NodeBuilder;
 pub use event::{Loss, NodeError, NodeEvent};
-use hub::Hub;
 use name::Name;
 pub use peer::Peer;
+use state::NodeState;
 pub use transfer::Transfer;
 #[cfg(feature = "nats")]
 pub use transport::Nats;
@@ -59,9 +59,9 @@ pub use transport::{Arrival, InMemory, Network, Transport};
 
 use crate::actor::{AnyPid, Exit, IntoExit, Mailbox, Pid, RegistryError};
 
-/// A heap's door to others. Clones are the same node, on any thread, and dropping them stops nothing.
+/// A heap's control pid to others. Clones are the same node, on any thread, and dropping them stops nothing.
 #[derive(Clone)]
-pub struct Node(Arc<Hub>);
+pub struct Node(Arc<NodeState>);
 
 impl Node {
     /// The options for a node. Its name is 1 to 64 ASCII letters, digits, `-` and `_`.
@@ -140,7 +140,7 @@ impl Node {
     /// Sends what is queued, for as long as its patience lasts, says goodbye to its peers, and stops.
     /// It takes effect when called, and its future gives the reason with which the node ended.
     pub fn shutdown(&self) -> impl Future<Output = Exit> + use<> {
-        self.0.dispatch.finish();
+        self.0.write_queue.finish();
         self.0.pid.exited()
     }
 }

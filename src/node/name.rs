@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::NodeError;
-use crate::actor::far::unique;
+use crate::actor::remote::unique;
 use crate::kernel::ext::stepping;
 
 /// It has no character that means anything in a NATS subject.

@@ -12,12 +12,12 @@ use crate::actor::{AnyPid, Pid, Refusal, Reply};
 #[derive(Clone)]
 pub struct Peer {
     session: Arc<Session>,
-    door: Pid<Request>,
+    control_pid: Pid<Request>,
 }
 
 impl Peer {
     pub(super) fn new(session: Arc<Session>) -> Self {
-        Self { door: session.door(), session }
+        Self { control_pid: session.control_pid(), session }
     }
 
     /// The other node's name.
@@ -33,7 +33,7 @@ impl Peer {
     /// An actor to monitor or link to, which ends with [`NoConnection`](crate::actor::Exit::NoConnection) when the
     /// connection is lost. Signals and kills do nothing to it.
     pub fn pid(&self) -> &AnyPid {
-        &self.door
+        &self.control_pid
     }
 
     /// The actor that has been [registered](super::Node::register) there as `name`. Dropping the future changes nothing.
@@ -74,7 +74,7 @@ impl Peer {
             let content = content(reply);
             Request::new(encode(&content), content)
         };
-        Ok(self.door.ask_wait(request).await?)
+        Ok(self.control_pid.ask_wait(request).await?)
     }
 }
 

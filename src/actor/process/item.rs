@@ -5,76 +5,76 @@ use std::num::NonZeroU64;
 use crate::actor::{Down, Event, Signal};
 
 pub(in crate::actor) enum Item<M> {
-    Message(Ticket, M),
-    Notice(Box<Notice>),
+    Message(Seq, M),
+    SystemMessage(Box<SystemMessage>),
 }
 
-pub(in crate::actor) enum Notice {
+pub(in crate::actor) enum SystemMessage {
     Down(Down),
     Exit(Signal),
     /// The chained step of this number can run. Only `serve`, which owns its mailbox, ever gets one.
     Step(u64),
 }
 
-/// A message's number. Those sent at the desk count apart from those in the post, so each kind arrives in order.
+/// A message's number. Those sent at the local state count apart from those in the post, so each kind arrives in order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::actor) struct Ticket(NonZeroU64);
+pub(in crate::actor) struct Seq(NonZeroU64);
 
-impl Ticket {
-    const POSTED: u64 = 1 << 62;
+impl Seq {
+    const SHARED: u64 = 1 << 62;
     const NOT_ZERO: NonZeroU64 = NonZeroU64::new(1 << 63).unwrap();
     /// That of every message to or from another node. No search for a deadlock follows one, and no mailbox counts it.
-    pub(in crate::actor) const FROM_AFAR: Self = Self(NonZeroU64::MAX);
+    pub(in crate::actor) const REMOTE: Self = Self(NonZeroU64::MAX);
 
     #[inline(always)]
-    pub(super) fn at_the_desk(number: u64) -> Self {
+    pub(super) fn local(number: u64) -> Self {
         Self(Self::NOT_ZERO | number)
     }
 
-    pub(super) fn in_the_post(number: u64) -> Self {
-        Self(Self::NOT_ZERO | Self::POSTED | number)
+    pub(super) fn shared(number: u64) -> Self {
+        Self(Self::NOT_ZERO | Self::SHARED | number)
     }
 
     pub(super) fn number(self) -> u64 {
-        self.0.get() % Self::POSTED
+        self.0.get() % Self::SHARED
     }
 }
 
 /// How far an actor has got with its messages.
 #[derive(Clone, Copy, Default)]
-pub(in crate::actor) struct Progress {
+pub(in crate::actor) struct Cursor {
     /// Of each kind, how many the mailbox has looked at.
-    pub(super) seen_at_the_desk: u64,
-    pub(super) seen_in_the_post: u64,
-    pub(super) in_hand: Option<Ticket>,
+    pub(super) seen_local: u64,
+    pub(super) seen_shared: u64,
+    pub(super) handling: Option<Seq>,
 }
 
-impl Progress {
+impl Cursor {
     #[inline(always)]
-    pub(super) fn see_at_the_desk(&mut self) -> Ticket {
-        self.seen_at_the_desk += 1;
-        Ticket::at_the_desk(self.seen_at_the_desk - 1)
+    pub(super) fn see_local(&mut self) -> Seq {
+        self.seen_local += 1;
+        Seq::local(self.seen_local - 1)
     }
 
-    pub(super) fn is_unseen_or_in_hand(&self, ticket: Ticket) -> bool {
-        let seen = if ticket.0.get() & Ticket::POSTED == 0 { self.seen_at_the_desk } else { self.seen_in_the_post };
-        ticket.number() >= seen || self.in_hand == Some(ticket)
+    pub(super) fn is_unseen_or_being_handled(&self, seq: Seq) -> bool {
+        let seen = if seq.0.get() & Seq::SHARED == 0 { self.seen_local } else { self.seen_shared };
+        seq.number() >= seen || self.handling == Some(seq)
     }
 }
 
 impl<M> Item<M> {
-    pub(in crate::actor) fn ticket(&self) -> Option<Ticket> {
-        if let Self::Message(ticket, _) = self { Some(*ticket) } else { None }
+    pub(in crate::actor) fn seq(&self) -> Option<Seq> {
+        if let Self::Message(seq, _) = self { Some(*seq) } else { None }
     }
 
-    pub(super) fn local_ticket(&self) -> Option<Ticket> {
-        self.ticket().filter(|&ticket| ticket != Ticket::FROM_AFAR)
+    pub(super) fn local_seq(&self) -> Option<Seq> {
+        self.seq().filter(|&seq| seq != Seq::REMOTE)
     }
 
-    pub(in crate::actor) fn into_result(self) -> Result<M, Box<Notice>> {
+    pub(in crate::actor) fn into_result(self) -> Result<M, Box<SystemMessage>> {
         match self {
             Self::Message(_, message) => Ok(message),
-            Self::Notice(notice) => Err(notice),
+            Self::SystemMessage(system_message) => Err(system_message),
         }
     }
 
@@ -83,19 +83,19 @@ impl<M> Item<M> {
     }
 
     pub(in crate::actor) fn into_event(self) -> Event<M> {
-        self.into_result().map_or_else(|notice| notice.into_event(), Event::Message)
+        self.into_result().map_or_else(|system_message| system_message.into_event(), Event::Message)
     }
 
-    pub(in crate::actor) fn from_event(event: Event<M>, ticket: Option<Ticket>) -> Self {
-        match (event, ticket) {
-            (Event::Message(message), ticket) => Self::Message(ticket.expect("it came as a message"), message),
-            (Event::Down(down), _) => Self::Notice(Box::new(Notice::Down(down))),
-            (Event::Exit(signal), _) => Self::Notice(Box::new(Notice::Exit(signal))),
+    pub(in crate::actor) fn from_event(event: Event<M>, seq: Option<Seq>) -> Self {
+        match (event, seq) {
+            (Event::Message(message), seq) => Self::Message(seq.expect("it came as a message"), message),
+            (Event::Down(down), _) => Self::SystemMessage(Box::new(SystemMessage::Down(down))),
+            (Event::Exit(signal), _) => Self::SystemMessage(Box::new(SystemMessage::Exit(signal))),
         }
     }
 }
 
-impl Notice {
+impl SystemMessage {
     fn into_event<M>(self) -> Event<M> {
         match self {
             Self::Down(down) => Event::Down(down),

@@ -2,35 +2,35 @@
 //!
 //! | Module | Job | Who touches it |
 //! |---|---|---|
-//! | `desk`, `backlog` | the queue that the mailbox reads | the actor's thread, with no lock |
-//! | `post` | the queue for everything else: other threads, signals, bounded mailboxes | any thread, under the lock |
+//! | `local`, `save_queue` | the queue that the mailbox reads | the actor's thread, with no lock |
+//! | `queue` | the queue for everything else: other threads, signals, bounded mailboxes | any thread, under the lock |
 //! | `ties` | links, monitors and signals | any thread, under the lock |
-//! | `stand_in` | an actor of another node, and mail from one | any thread, under the lock |
-//! | `life` | the fiber's body | the actor's thread |
+//! | `proxy` | an actor of another node, and mail from one | any thread, under the lock |
+//! | `future` | the fiber's body | the actor's thread |
 //! | `teardown` | what follows the body's end | the actor's thread |
 //!
-//! No user code runs under the lock or a borrow of the desk, be it only a destructor or a waker.
+//! No user code runs under the lock or a borrow of the local state, be it only a destructor or a waker.
 
-mod backlog;
-mod confined;
-mod desk;
+mod fiber;
 mod item;
-mod life;
-mod post;
-mod stand_in;
+mod local;
+mod proxy;
+mod save_queue;
+mod shared_queue;
 mod teardown;
+mod thread_bound;
 mod ties;
 
 use std::sync::atomic::{AtomicBool as LocalFlag, Ordering::Relaxed};
 
-use confined::Confined;
-pub(super) use confined::thread_number;
-use desk::Desk;
-pub(super) use desk::Scanned;
-pub(super) use item::{Item, Notice, Progress, Ticket};
-pub(super) use life::{Unborn, running_actor};
-use post::{AnyLane, Post};
-pub(crate) use stand_in::Receipt;
+pub(super) use fiber::{Unstarted, running_actor};
+pub(super) use item::{Cursor, Item, Seq, SystemMessage};
+use local::LocalState;
+pub(super) use local::Scanned;
+pub(crate) use proxy::CreditGuard;
+use shared_queue::{AnyQueue, SharedQueue};
+use thread_bound::ThreadBound;
+pub(super) use thread_bound::thread_number;
 use ties::Ties;
 
 use super::{ActorId, AnyPid, Exit};
@@ -41,26 +41,26 @@ use crate::platform::atomic::{AtomicBool, AtomicU32};
 
 pub(super) struct Process {
     pub(super) id: ActorId,
-    home: RemoteHandle,
+    executor: RemoteHandle,
     /// That of its fiber, and so of all that is done for it.
     pub(super) priority: Priority,
-    desk: Confined<Desk>,
+    local: ThreadBound<LocalState>,
     shared: Lock<Shared>,
     /// A send from the actor's own thread must go by post too: there is mail ahead of it, a bound, or no actor.
     /// It is written under the lock. A send that happens after that sees it, and for others either way is right.
-    must_post: AtomicBool,
-    /// The desk has something to settle when the body next suspends.
-    has_loose_ends: LocalFlag,
+    must_lock: AtomicBool,
+    /// The local state has something to settle when the body next suspends.
+    has_pending_work: LocalFlag,
     /// How many of this actor's unsettled promises may hold up an actor. While none, it is on no cycle.
-    pub(super) debts: AtomicU32,
-    new_lane: fn() -> Box<dyn AnyLane>,
+    pub(super) wait_nodes: AtomicU32,
+    new_queue: fn() -> Box<dyn AnyQueue>,
 }
 
 #[derive(Default)]
 struct Shared {
     phase: Phase,
     traps_exits: bool,
-    post: Option<Box<Post>>,
+    queue: Option<Box<SharedQueue>>,
     ties: Option<Box<Ties>>,
 }
 
@@ -76,7 +76,7 @@ enum Phase {
 /// What must be done on the actor's thread, once the lock is released.
 #[derive(Clone, Copy)]
 #[must_use]
-enum Nudge {
+enum Action {
     Nothing,
     /// The receiver has mail. If this is the actor's thread it is woken in any case, and from afar only for the first.
     Wake {
@@ -108,41 +108,41 @@ impl Process {
     }
 
     /// The first reason stands.
-    fn begin_to_end(&self, shared: &mut Shared, reason: Exit) -> Nudge {
+    fn begin_to_end(&self, shared: &mut Shared, reason: Exit) -> Action {
         if shared.phase != Phase::Alive {
-            return Nudge::Nothing;
+            return Action::Nothing;
         }
         shared.phase = Phase::Ending;
-        self.must_post.store(true, Relaxed);
+        self.must_lock.store(true, Relaxed);
         if reason != Exit::Normal {
             shared.ties().reason = Some(reason);
         }
-        Nudge::Cancel
+        Action::Cancel
     }
 }
 
 impl AnyPid {
     pub(super) fn end(&self, reason: Exit) {
-        let nudge = self.process().begin_to_end(&mut self.process().shared.lock(), reason);
-        self.nudge(nudge);
+        let action = self.process().begin_to_end(&mut self.process().shared.lock(), reason);
+        self.perform(action);
     }
 
-    fn nudge(&self, nudge: Nudge) {
-        if !self.nudge_from_home(nudge) && matches!(nudge, Nudge::Cancel | Nudge::Wake { is_first: true }) {
+    fn perform(&self, action: Action) {
+        if !self.perform_locally(action) && matches!(action, Action::Cancel | Action::Wake { is_first: true }) {
             let actor = self.clone();
-            self.process().home.post(self.process().priority, move |_| _ = actor.nudge_from_home(nudge));
+            self.process().executor.post(self.process().priority, move |_| _ = actor.perform_locally(action));
         }
     }
 
     /// Returns false on any other thread. An actor that has yet to start looks for itself.
-    fn nudge_from_home(&self, nudge: Nudge) -> bool {
-        let Some(mut desk) = self.process().desk.borrow() else { return false };
-        let seat = desk.seat.clone();
-        let receiver = matches!(nudge, Nudge::Wake { .. }).then(|| desk.take_receiver());
-        drop(desk);
-        match (nudge, receiver) {
-            (Nudge::Cancel, _) => seat.cancel(),
-            (_, Some((true, _))) => seat.wake(),
+    fn perform_locally(&self, action: Action) -> bool {
+        let Some(mut local) = self.process().local.borrow() else { return false };
+        let fiber = local.fiber.clone();
+        let receiver = matches!(action, Action::Wake { .. }).then(|| local.take_receiver());
+        drop(local);
+        match (action, receiver) {
+            (Action::Cancel, _) => fiber.cancel(),
+            (_, Some((true, _))) => fiber.wake(),
             (_, Some((_, Some(waker)))) => waker.wake(),
             _ => {}
         }

@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use super::ties::Ties;
-use super::{Nudge, Phase, Receipt};
+use super::{Action, CreditGuard, Phase};
 use crate::actor::{AnyPid, AskError, Down, Exit, Pid};
 use crate::kernel::ext::{self, ExitInfo};
 use crate::platform::{StoredWaker, unwind};
@@ -14,7 +14,7 @@ struct Teardown {
     /// Absent if the actor never started.
     fiber: Option<ExitInfo>,
     /// For each who is told of the end.
-    receipt: Option<Receipt>,
+    credit: Option<CreditGuard>,
 }
 
 /// `error` is why the fiber gave no result.
@@ -25,28 +25,28 @@ pub(super) fn begin<M: 'static>(actor: Pid<M>, error: Option<JoinError>, fiber: 
         _ => Exit::Killed,
     };
     let mut shared = process.shared.lock();
-    let is_the_reason = matches!(process.begin_to_end(&mut shared, reason), Nudge::Cancel);
+    let is_the_reason = matches!(process.begin_to_end(&mut shared, reason), Action::Cancel);
     let has_nothing_to_do = error.is_none()
-        && shared.post.is_none()
+        && shared.queue.is_none()
         && shared.ties.is_none()
-        && process.desk.borrow().is_none_or(|mut desk| desk.drawer.is_none() && desk.len() == 0);
+        && process.local.borrow().is_none_or(|mut local| local.extra.is_none() && local.len() == 0);
     if has_nothing_to_do {
         shared.phase = Phase::Dead;
         drop(shared);
-        return drop(process.desk.take());
+        return drop(process.local.take());
     }
     drop(shared);
 
-    let teardown = Teardown { actor: (*actor).clone(), fiber, receipt: None };
+    let teardown = Teardown { actor: (*actor).clone(), fiber, credit: None };
     let discard = move || {
-        let item = actor.take_leftover_item().or_else(|| actor.process().take_leftover_post())?;
+        let item = actor.take_leftover_item().or_else(|| actor.process().take_leftover_shared())?;
         Some(item.into_message().is_some())
     };
     teardown.run(Box::new(discard), error, is_the_reason);
 }
 
-pub(super) fn begin_without_mail(actor: AnyPid, receipt: Option<Receipt>) {
-    Teardown { actor, fiber: None, receipt }.run(Box::new(|| None), None, false);
+pub(super) fn begin_without_mail(actor: AnyPid, credit: Option<CreditGuard>) {
+    Teardown { actor, fiber: None, credit }.run(Box::new(|| None), None, false);
 }
 
 impl Teardown {
@@ -55,7 +55,7 @@ impl Teardown {
         // Not even its first item is done at once, as the actor's own destructors have just had a step.
         let job = ext::job_of(async move {
             let undelivered = self.drop_mail(&discard).await;
-            let was_seen = self.give_notice(undelivered).await;
+            let was_seen = self.send_signals(undelivered).await;
             // A panic that came after another reason has been seen by nobody.
             let is_told = |error: &JoinError| was_seen && (is_the_reason || matches!(error, JoinError::Failed(_)));
             error.into_iter().filter(|error| !is_told(error)).for_each(|error| self.report(error));
@@ -70,11 +70,11 @@ impl Teardown {
         while let Some(was_a_message) = self.item(discard).await.unwrap_or(Some(true)) {
             count += usize::from(was_a_message);
         }
-        let next_receipt = || process.shared.lock().post.as_mut()?.receipts.pop();
-        while let Some(receipt) = next_receipt() {
-            self.item(|| drop(receipt)).await;
+        let next_credit = || process.shared.lock().queue.as_mut()?.credits.pop();
+        while let Some(credit) = next_credit() {
+            self.item(|| drop(credit)).await;
         }
-        let next_leftover = || process.desk.borrow()?.drawer.as_mut()?.leftovers.pop();
+        let next_leftover = || process.local.borrow()?.extra.as_mut()?.leftovers.pop();
         while let Some(mut drop_one) = next_leftover() {
             while self.item(&mut drop_one).await != Some(false) {}
         }
@@ -82,7 +82,7 @@ impl Teardown {
     }
 
     /// Returns whether anybody was told the reason.
-    async fn give_notice(&self, undelivered: usize) -> bool {
+    async fn send_signals(&self, undelivered: usize) -> bool {
         let (actor, process) = (&self.actor, self.actor.process());
         let names = take(&mut process.shared.lock().ties().names);
         for free in names {
@@ -93,24 +93,24 @@ impl Teardown {
             let mut shared = process.shared.lock();
             let reason = shared.reason();
             shared.phase = Phase::Dead;
-            let far = shared.ties().far.take();
-            let remains = Ties { reason: Some(reason.clone()), undelivered, far, ..Ties::default() };
+            let remote = shared.ties().remote.take();
+            let remains = Ties { reason: Some(reason.clone()), undelivered, remote, ..Ties::default() };
             (std::mem::replace(shared.ties(), remains), reason)
         };
         let mut abandoned =
-            process.desk.take().and_then(|desk| desk.drawer).map(|drawer| drawer.abandoned).unwrap_or_default();
+            process.local.take().and_then(|local| local.extra).map(|extra| extra.abandoned).unwrap_or_default();
 
         let mut was_seen = false;
         for (partner, _) in ties.links.into_values() {
-            was_seen |= self.item(|| partner.hear_over_link(actor, &reason)).await == Some(true);
-            self.receipt.iter().for_each(|receipt| partner.leave_receipt(receipt.clone()));
+            was_seen |= self.item(|| partner.receive_link_exit(actor, &reason)).await == Some(true);
+            self.credit.iter().for_each(|credit| partner.attach_credit(credit.clone()));
         }
-        for (monitor, watcher) in ties.watchers {
+        for (monitor, watcher) in ties.monitored_by {
             let down = Down { monitor, actor: actor.clone(), reason: reason.clone() };
-            was_seen |= self.item(|| watcher.hear_over_monitor(down)).await == Some(true);
-            self.receipt.iter().for_each(|receipt| watcher.leave_receipt(receipt.clone()));
+            was_seen |= self.item(|| watcher.receive_down(down)).await == Some(true);
+            self.credit.iter().for_each(|credit| watcher.attach_credit(credit.clone()));
         }
-        for (monitor, target) in ties.watched {
+        for (monitor, target) in ties.monitors {
             self.item(|| target.forget_watcher(&monitor)).await;
         }
         while let Some(fail) = abandoned.pop() {
@@ -121,9 +121,9 @@ impl Teardown {
             place = next;
             self.item(|| sender.wake()).await;
         }
-        for (mourner, sees_failure) in ties.mourners.into_values() {
+        for (waiter, sees_failure) in ties.exit_waiters.into_values() {
             was_seen |= sees_failure;
-            self.item(|| mourner.wake()).await;
+            self.item(|| waiter.wake()).await;
         }
         for _ in ties.owed {
             yield_now().await;
@@ -133,7 +133,7 @@ impl Teardown {
     }
 
     fn next_sender(&self, after: u64) -> Option<(u64, StoredWaker)> {
-        self.actor.process().shared.lock().post.as_mut()?.lane.next_sender(after)
+        self.actor.process().shared.lock().queue.as_mut()?.typed.next_sender(after)
     }
 
     /// Does one item of work, which may run user code. `None` if that panics.
@@ -145,7 +145,7 @@ impl Teardown {
 
     fn report(&self, error: JoinError) {
         if let Some(fiber) = &self.fiber {
-            self.actor.process().home.report(fiber, error);
+            self.actor.process().executor.report(fiber, error);
         }
     }
 }

@@ -1,26 +1,26 @@
 //! Links, monitors and signals.
 //!
 //! A tie is entered on both sides, with both locks held, and only if neither actor is dead. An actor that dies takes
-//! its own entries, and gives notice only where it can still remove the other side's. So an exit that races with a tie
-//! or its removal gives exactly one notice, or none after a removal.
+//! its own entries, and gives system message only where it can still remove the other side's. So an exit that races with a tie
+//! or its removal gives exactly one system message, or none after a removal.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
 
-use super::{Notice, Nudge, Phase, Process, Progress, Shared, Ticket};
-use crate::actor::far::{Far, Order};
-use crate::actor::promise::Waiting;
+use super::{Action, Cursor, Phase, Process, Seq, Shared, SystemMessage};
+use crate::actor::promise::WaitEdge;
+use crate::actor::remote::{Control, RemoteActor};
 use crate::actor::{Activity, ActorId, AnyPid, Down, Exit, Info, Link, Monitor, NoActor, Reply, Signal};
 use crate::platform::StoredWaker;
 
 #[derive(Default)]
 pub(super) struct Ties {
     pub(super) links: BTreeMap<ActorId, (AnyPid, Link)>,
-    pub(super) watchers: BTreeMap<Monitor, AnyPid>,
-    pub(super) watched: BTreeMap<Monitor, AnyPid>,
+    pub(super) monitored_by: BTreeMap<Monitor, AnyPid>,
+    pub(super) monitors: BTreeMap<Monitor, AnyPid>,
     /// Futures that wait for the exit, and whether each counts as seeing a failure.
-    pub(super) mourners: BTreeMap<u64, (StoredWaker, bool)>,
+    pub(super) exit_waiters: BTreeMap<u64, (StoredWaker, bool)>,
     /// Each frees a name.
     pub(super) names: Vec<Box<dyn FnOnce() + Send>>,
     /// Tells a supervisor that the actor has started.
@@ -29,11 +29,11 @@ pub(super) struct Ties {
     pub(super) reason: Option<Exit>,
     pub(super) undelivered: usize,
     /// While the actor waits for promises and not for mail: how far it had got, and those waits.
-    pub(super) blocked: Option<(Progress, Vec<Weak<Waiting>>)>,
+    pub(super) blocked: Option<(Cursor, Vec<Weak<WaitEdge>>)>,
     /// Messages that the mailbox has looked at, and that are still queued or being handled further up the stack.
-    pub(super) owed: BTreeSet<Ticket>,
-    /// For a stand-in.
-    pub(super) far: Option<Arc<dyn Far>>,
+    pub(super) owed: BTreeSet<Seq>,
+    /// For a proxy.
+    pub(super) remote: Option<Arc<dyn RemoteActor>>,
 }
 
 /// Locks two different actors, in an order on which all threads agree.
@@ -49,17 +49,19 @@ impl AnyPid {
         if self == other {
             return if self.is_alive() { Ok(()) } else { Err(NoActor(())) };
         }
-        let absence = other.absence();
-        let nudge = with_both(self, other, |ours, theirs| match (ours.phase, theirs.phase) {
-            (Phase::Alive, Phase::Dead) if ours.traps_exits => Ok(self.apply_signal(ours, other, absence, false)),
+        let reason_when_absent = other.reason_when_absent();
+        let action = with_both(self, other, |ours, theirs| match (ours.phase, theirs.phase) {
+            (Phase::Alive, Phase::Dead) if ours.traps_exits => {
+                Ok(self.apply_signal(ours, other, reason_when_absent, false))
+            }
             (Phase::Dead, _) | (_, Phase::Dead) => Err(NoActor(())),
             _ => {
                 ours.ties().links.insert(other.id(), (other.clone(), kind));
                 theirs.ties().links.insert(self.id(), (self.clone(), kind));
-                Ok(Nudge::Nothing)
+                Ok(Action::Nothing)
             }
         });
-        nudge.map(|nudge| self.nudge(nudge))
+        action.map(|action| self.perform(action))
     }
 
     /// Only on this node.
@@ -74,73 +76,73 @@ impl AnyPid {
 
     pub(crate) fn tie_monitor(&self, target: &Self, monitor: &Monitor) {
         // An actor cannot hear of its own end.
-        if self == target || self.relays(Order::Monitor(target, monitor.number)) {
+        if self == target || self.forwards(Control::Monitor(target, monitor.number)) {
             return;
         }
-        let reason = target.absence();
-        let nudge = with_both(self, target, |ours, theirs| {
+        let reason = target.reason_when_absent();
+        let action = with_both(self, target, |ours, theirs| {
             if theirs.phase == Phase::Dead {
                 let down = Down { monitor: monitor.clone(), actor: target.clone(), reason };
-                return self.process().post_notice(ours, Notice::Down(down));
+                return self.process().push_system_message(ours, SystemMessage::Down(down));
             }
             if ours.phase == Phase::Alive {
-                ours.ties().watched.insert(monitor.clone(), target.clone());
-                theirs.ties().watchers.insert(monitor.clone(), self.clone());
+                ours.ties().monitors.insert(monitor.clone(), target.clone());
+                theirs.ties().monitored_by.insert(monitor.clone(), self.clone());
             }
-            Nudge::Nothing
+            Action::Nothing
         });
-        self.nudge(nudge);
+        self.perform(action);
     }
 
     pub(in crate::actor) fn untie_monitor(&self, monitor: &Monitor) {
-        let target = self.process().shared.lock().ties().watched.remove(monitor);
+        let target = self.process().shared.lock().ties().monitors.remove(monitor);
         target.inspect(|target| target.forget_watcher(monitor));
     }
 
     pub(super) fn forget_watcher(&self, monitor: &Monitor) {
-        self.process().shared.lock().ties().watchers.remove(monitor);
+        self.process().shared.lock().ties().monitored_by.remove(monitor);
     }
 
     pub(in crate::actor) fn take_signal(&self, from: &Self, reason: Exit) {
-        let nudge = self.apply_signal(&mut self.process().shared.lock(), from, reason, self == from);
-        self.nudge(nudge);
+        let action = self.apply_signal(&mut self.process().shared.lock(), from, reason, self == from);
+        self.perform(action);
     }
 
-    fn apply_signal(&self, shared: &mut Shared, from: &Self, reason: Exit, normal_ends_it: bool) -> Nudge {
+    fn apply_signal(&self, shared: &mut Shared, from: &Self, reason: Exit, normal_ends_it: bool) -> Action {
         if shared.traps_exits {
-            self.process().post_notice(shared, Notice::Exit(Signal { from: from.clone(), reason }))
+            self.process().push_system_message(shared, SystemMessage::Exit(Signal { from: from.clone(), reason }))
         } else if reason != Exit::Normal || normal_ends_it {
             self.process().begin_to_end(shared, reason)
         } else {
-            Nudge::Nothing
+            Action::Nothing
         }
     }
 
     /// Returns whether this actor was there to hear it.
-    pub(super) fn hear_over_link(&self, dead: &Self, reason: &Exit) -> bool {
-        self.hear(|shared| {
+    pub(super) fn receive_link_exit(&self, dead: &Self, reason: &Exit) -> bool {
+        self.receive_exit(|shared| {
             let (_, kind) = shared.ties().links.remove(&dead.id())?;
             // The other node has the link too, and gives the signal.
-            Some(match self.is_far() {
-                true => Nudge::Nothing,
+            Some(match self.is_remote() {
+                true => Action::Nothing,
                 false => self.apply_signal(shared, dead, reason.clone(), kind == Link::AnyExit),
             })
         })
     }
 
-    /// As `hear_over_link`.
-    pub(super) fn hear_over_monitor(&self, down: Down) -> bool {
-        self.hear(|shared| {
-            shared.ties().watched.remove(&down.monitor)?;
-            Some(self.process().post_notice(shared, Notice::Down(down)))
+    /// As `receive_link_exit`.
+    pub(super) fn receive_down(&self, down: Down) -> bool {
+        self.receive_exit(|shared| {
+            shared.ties().monitors.remove(&down.monitor)?;
+            Some(self.process().push_system_message(shared, SystemMessage::Down(down)))
         })
     }
 
-    fn hear(&self, news: impl FnOnce(&mut Shared) -> Option<Nudge>) -> bool {
+    fn receive_exit(&self, news: impl FnOnce(&mut Shared) -> Option<Action>) -> bool {
         let mut shared = self.process().shared.lock();
-        let (was_alive, nudge) = (shared.phase == Phase::Alive, news(&mut shared));
+        let (was_alive, action) = (shared.phase == Phase::Alive, news(&mut shared));
         drop(shared);
-        nudge.map(|nudge| self.nudge(nudge)).is_some() && was_alive
+        action.map(|action| self.perform(action)).is_some() && was_alive
     }
 }
 
@@ -159,13 +161,13 @@ impl Process {
         if shared.phase == Phase::Dead {
             return Poll::Ready(shared.reason());
         }
-        let replaced = shared.ties().mourners.insert(key, (waker, sees_failure));
+        let replaced = shared.ties().exit_waiters.insert(key, (waker, sees_failure));
         drop((shared, replaced));
         Poll::Pending
     }
 
-    pub(in crate::actor) fn forget_mourner(&self, key: u64) {
-        let _waker = self.shared.lock().ties.as_mut().and_then(|ties| ties.mourners.remove(&key));
+    pub(in crate::actor) fn remove_exit_waiter(&self, key: u64) {
+        let _waker = self.shared.lock().ties.as_mut().and_then(|ties| ties.exit_waiters.remove(&key));
     }
 
     /// Has `free` called during the teardown. Returns false if that has begun.
@@ -174,29 +176,30 @@ impl Process {
         (shared.phase == Phase::Alive).then(|| shared.ties().names.push(free)).is_some()
     }
 
-    pub(super) fn mark_owed(&self, ticket: Ticket, is_owed: bool) {
+    pub(super) fn mark_owed(&self, seq: Seq, is_owed: bool) {
         let mut shared = self.shared.lock();
         match is_owed {
-            true => _ = shared.ties().owed.insert(ticket),
-            false => _ = shared.ties.as_mut().map(|ties| ties.owed.remove(&ticket)),
+            true => _ = shared.ties().owed.insert(seq),
+            false => _ = shared.ties.as_mut().map(|ties| ties.owed.remove(&seq)),
         }
     }
 
-    /// The waits that keep this actor from the request `ticket`, or from a step. `None` if none does.
-    pub(in crate::actor) fn waits_that_hold_up(&self, ticket: Option<Ticket>) -> Option<Vec<Arc<Waiting>>> {
+    /// The waits that keep this actor from the request `seq`, or from a step. `None` if none does.
+    pub(in crate::actor) fn waits_that_hold_up(&self, seq: Option<Seq>) -> Option<Vec<Arc<WaitEdge>>> {
         let shared = self.shared.lock();
         let ties = shared.ties.as_ref().filter(|_| shared.phase == Phase::Alive)?;
-        let (progress, waits) = ties.blocked.as_ref()?;
-        let is_owed = ticket.is_none_or(|ticket| progress.is_unseen_or_in_hand(ticket) || ties.owed.contains(&ticket));
+        let (cursor, waits) = ties.blocked.as_ref()?;
+        let is_owed = seq.is_none_or(|seq| cursor.is_unseen_or_being_handled(seq) || ties.owed.contains(&seq));
         is_owed.then(|| waits.iter().filter_map(Weak::upgrade).collect())
     }
 
     pub(in crate::actor) fn info(&self) -> Info {
         let mut shared = self.shared.lock();
-        let in_the_post = shared.post.as_ref().map_or(0, |post| post.lane.len());
-        let activity = self.desk.borrow().and_then(|mut desk| {
-            let ((fiber, reductions), at_the_desk) = (desk.seat.describe()?, desk.len());
-            Some(Activity { fiber, reductions, is_waiting: desk.is_receiving(), queued: at_the_desk + in_the_post })
+        let from_other_threads = shared.queue.as_ref().map_or(0, |queue| queue.typed.len());
+        let activity = self.local.borrow().and_then(|mut local| {
+            let (fiber, reductions) = local.fiber.describe()?;
+            let queued = local.len() + from_other_threads;
+            Some(Activity { fiber, reductions, is_waiting: local.is_receiving(), queued })
         });
         let (exit, traps_exits) = ((shared.phase != Phase::Alive).then(|| shared.reason()), shared.traps_exits);
         let none = &mut Ties::default();
@@ -205,8 +208,8 @@ impl Process {
             activity,
             traps_exits,
             links: ties.links.values().map(|(partner, _)| partner.clone()).collect(),
-            monitors: ties.watched.values().cloned().collect(),
-            monitored_by: ties.watchers.values().cloned().collect(),
+            monitors: ties.monitors.values().cloned().collect(),
+            monitored_by: ties.monitored_by.values().cloned().collect(),
             exit,
             undelivered: ties.undelivered,
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use super::deadlock::{Debt, Source};
+use super::deadlock::{Source, WaitNode};
 use crate::Priority;
 use crate::actor::{AnyPid, AskError};
 use crate::kernel::ext;
@@ -38,7 +38,7 @@ struct Rare<R> {
     other_waiters: [BTreeMap<u64, StoredWaker>; 3],
     /// How a shared promise gives out its outcome.
     copy: Option<fn(&R) -> R>,
-    debt: Option<Arc<Debt>>,
+    node: Option<Arc<WaitNode>>,
     /// The producer no longer owes it.
     is_released: bool,
     /// How many replies it has besides one.
@@ -49,7 +49,7 @@ impl<R> State<R> {
     fn rare(&mut self) -> &mut Rare<R> {
         let new = || {
             let other_waiters = Default::default();
-            Box::new(Rare { error: None, other_waiters, copy: None, debt: None, is_released: false, spare_replies: 0 })
+            Box::new(Rare { error: None, other_waiters, copy: None, node: None, is_released: false, spare_replies: 0 })
         };
         self.rare.get_or_insert_with(new)
     }
@@ -121,9 +121,9 @@ impl<R> Slot<R> {
     #[cold]
     fn settle_rare(&self, first: Option<StoredWaker>) {
         let mut state = self.state.lock();
-        let (debt, others) = (state.rare().debt.take(), std::mem::take(&mut state.rare().other_waiters));
+        let (node, others) = (state.rare().node.take(), std::mem::take(&mut state.rare().other_waiters));
         drop(state);
-        debt.inspect(|debt| debt.close());
+        node.inspect(|node| node.close());
         unwind::postpone(|| {
             // A wake is a step, so only one is part of this one.
             let is_simulated = ext::stepping::simulator().is_some();
@@ -156,9 +156,9 @@ impl<R> Slot<R> {
     pub(super) fn release(&self) -> bool {
         let mut state = self.state.lock();
         let is_settled = state.is_settled;
-        let (was_released, debt) = (std::mem::replace(&mut state.rare().is_released, true), state.rare().debt.take());
+        let (was_released, node) = (std::mem::replace(&mut state.rare().is_released, true), state.rare().node.take());
         drop(state);
-        debt.inspect(|debt| debt.close());
+        node.inspect(|node| node.close());
         !is_settled && !was_released
     }
 
@@ -207,9 +207,9 @@ impl<R> Slot<R> {
     }
 
     /// What the producer owes, if it still does. The first call says what that waits for in turn.
-    pub(super) fn debt(&self, source: Source, after: Option<Arc<Debt>>) -> Option<Arc<Debt>> {
+    pub(super) fn node(&self, source: Source, after: Option<Arc<WaitNode>>) -> Option<Arc<WaitNode>> {
         let mut state = self.state.lock();
         let is_owed = !state.is_settled && !state.rare().is_released;
-        is_owed.then(|| state.rare().debt.get_or_insert_with(|| Debt::open(&self.producer, source, after)).clone())
+        is_owed.then(|| state.rare().node.get_or_insert_with(|| WaitNode::open(&self.producer, source, after)).clone())
     }
 }

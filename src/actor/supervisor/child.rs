@@ -60,9 +60,9 @@ impl<M: 'static> Child<M> {
         Self::started_by(name.into(), move |mut options, publish| {
             let at = ext::spawner_for("a supervisor was started", "await `start` in one");
             let (origin, body) = (options.origin().at(site), body.clone());
-            let (unborn, pid) = options.conceive(RemoteHandle::of(&at), &origin);
+            let (unstarted, pid) = options.prepare(RemoteHandle::of(&at), &origin);
             let starting = publish(pid);
-            unborn.start(&at, origin, async move |mailbox| body(mailbox).await);
+            unstarted.start(&at, origin, async move |mailbox| body(mailbox).await);
             starting
         })
     }
@@ -97,9 +97,9 @@ impl<M: 'static> Child<M> {
         let (body, at, site) = (Arc::new(body), at.clone(), std::panic::Location::caller());
         Self::started_by(name.into(), move |mut options, publish| {
             let (origin, body) = (options.origin().at(site), body.clone());
-            let (unborn, pid) = options.conceive(at.choose(), &origin);
+            let (unstarted, pid) = options.prepare(at.choose(), &origin);
             let starting = publish(pid);
-            unborn.start_at_home(origin, async move |mailbox| body(mailbox).await);
+            unstarted.start_remotely(origin, async move |mailbox| body(mailbox).await);
             starting
         })
     }

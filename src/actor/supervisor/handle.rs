@@ -8,9 +8,9 @@ use crate::actor::{AnyPid, AskError, Exit, Reply};
 type Done = Reply<Result<(), ChildError>>;
 
 /// What a supervisor receives. Only a [`SupervisorHandle`] makes one.
-pub struct Command(pub(super) Order);
+pub struct Command(pub(super) Request);
 
-pub(super) enum Order {
+pub(super) enum Request {
     Add(Spec, Done),
     Terminate(String, Done),
     Restart(String, Done),
@@ -75,7 +75,7 @@ impl SupervisorHandle {
     /// # Errors
     /// If the name is in use, or the child fails to start.
     pub fn add<M>(&self, child: Child<M>) -> impl Future<Output = Result<(), ChildError>> + use<M> {
-        self.order(|done| Order::Add(child.into_spec(), done))
+        self.order(|done| Request::Add(child.into_spec(), done))
     }
 
     /// Stops a child, or calls off its restart. Unless it is temporary, it stays listed, and a later restart of
@@ -84,7 +84,7 @@ impl SupervisorHandle {
     /// # Errors
     /// If there is no such child.
     pub fn terminate(&self, name: &str) -> impl Future<Output = Result<(), ChildError>> + use<> {
-        self.order_by_name(Order::Terminate, name)
+        self.order_by_name(Request::Terminate, name)
     }
 
     /// Starts a child that is stopped.
@@ -92,7 +92,7 @@ impl SupervisorHandle {
     /// # Errors
     /// If there is no such child, it is not stopped, or it fails to start.
     pub fn restart(&self, name: &str) -> impl Future<Output = Result<(), ChildError>> + use<> {
-        self.order_by_name(Order::Restart, name)
+        self.order_by_name(Request::Restart, name)
     }
 
     /// Forgets a child that is stopped.
@@ -100,7 +100,7 @@ impl SupervisorHandle {
     /// # Errors
     /// If there is no such child, or it is not stopped.
     pub fn delete(&self, name: &str) -> impl Future<Output = Result<(), ChildError>> + use<> {
-        self.order_by_name(Order::Delete, name)
+        self.order_by_name(Request::Delete, name)
     }
 
     /// The children's names and states, in order of starting.
@@ -125,21 +125,21 @@ impl SupervisorHandle {
 
     fn order_by_name(
         &self,
-        order: fn(String, Done) -> Order,
+        order: fn(String, Done) -> Request,
         name: &str,
     ) -> impl Future<Output = Result<(), ChildError>> + use<> {
         let name = name.to_owned();
         self.order(move |done| order(name, done))
     }
 
-    fn order<F: FnOnce(Done) -> Order>(&self, order: F) -> impl Future<Output = Result<(), ChildError>> + use<F> {
+    fn order<F: FnOnce(Done) -> Request>(&self, order: F) -> impl Future<Output = Result<(), ChildError>> + use<F> {
         let answer = self.0.ask(|done| Command(order(done)));
         async { answer.await.map_err(ChildError::Unreachable)? }
     }
 }
 
 fn list(reply: Reply<Vec<(String, ChildStatus)>>) -> Command {
-    Command(Order::List(reply))
+    Command(Request::List(reply))
 }
 
 /// The state of a supervisor's child.

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::handle::Order;
+use super::handle::Request;
 use super::{ChildError, ChildStatus, Command, Restart, Spec, StartError, Strategy, Supervisor};
 use crate::actor::{AnyPid, AskError, Builder, Event, Exit, Guard, Mailbox, Monitor, Pid};
 use crate::kernel::ext;
@@ -88,13 +88,13 @@ impl Running {
                 Event::Exit(signal) if signal.reason == Exit::Normal => {}
                 Event::Exit(signal) => return Ok(signal.reason),
                 Event::Down(down) => self.on_down(&down.monitor, down.reason).await?,
-                Event::Message(Command(Order::Add(spec, done))) => done.send(self.add(spec).await),
-                Event::Message(Command(Order::Terminate(name, done))) => done.send(self.terminate(&name).await),
-                Event::Message(Command(Order::Restart(name, done))) => done.send(self.restart_stopped(&name).await),
-                Event::Message(Command(Order::Delete(name, done))) => done.send(self.delete(&name)),
-                Event::Message(Command(Order::List(reply))) => reply.send(self.list().await),
-                Event::Message(Command(Order::Resume { restart, first })) => self.start_again(restart, first).await,
-                Event::Message(Command(Order::Retry { restart, place, reason })) => {
+                Event::Message(Command(Request::Add(spec, done))) => done.send(self.add(spec).await),
+                Event::Message(Command(Request::Terminate(name, done))) => done.send(self.terminate(&name).await),
+                Event::Message(Command(Request::Restart(name, done))) => done.send(self.restart_stopped(&name).await),
+                Event::Message(Command(Request::Delete(name, done))) => done.send(self.delete(&name)),
+                Event::Message(Command(Request::List(reply))) => reply.send(self.list().await),
+                Event::Message(Command(Request::Resume { restart, first })) => self.start_again(restart, first).await,
+                Event::Message(Command(Request::Retry { restart, place, reason })) => {
                     if self.children.get(&place).is_some_and(|child| child.belongs_to(restart)) {
                         self.restart(place, reason).await?;
                     }
@@ -126,7 +126,7 @@ impl Running {
         }
         match delay.is_zero() {
             true => self.start_again(restart, first).await,
-            false => _ = self.me.send_after(Command(Order::Resume { restart, first }), delay),
+            false => _ = self.me.send_after(Command(Request::Resume { restart, first }), delay),
         }
         Ok(())
     }
@@ -156,7 +156,7 @@ impl Running {
             {
                 // It counts as another exit, and goes through the mailbox so that orders are heard meanwhile.
                 self.children.entry(place).and_modify(|child| child.state = State::Restarting(restart));
-                self.me.send_after(Command(Order::Retry { restart, place, reason }), Duration::ZERO);
+                self.me.send_after(Command(Request::Retry { restart, place, reason }), Duration::ZERO);
                 return;
             }
             next = place + 1;
@@ -267,6 +267,6 @@ impl Drop for Running {
         let mut children = std::mem::take(&mut self.children).into_values().rev();
         let (mut names, mut monitors) = (std::mem::take(&mut self.by_name), std::mem::take(&mut self.by_monitor));
         let drop_one = move || children.next().is_some() | names.pop_first().is_some() | monitors.pop_first().is_some();
-        self.me.process().bequeath(Box::new(drop_one));
+        self.me.process().drop_later(Box::new(drop_one));
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking::Parker;
 
-use super::crew::Crew;
+use super::pool::WorkerPool;
 use super::{Cores, worker};
 use crate::kernel::ext::{self, RemoteHandle};
 use crate::platform::{Lock, spawn_thread, unwind};
@@ -81,14 +81,14 @@ impl CoresBuilder {
         }
         if let Some(simulator) = ext::stepping::simulator() {
             let spawners = vec![simulator; self.threads.unwrap_or(SIMULATED_CORES)];
-            return Ok(Cores { crew: Arc::new(Crew::new(std::iter::empty())), threads: Vec::new(), spawners });
+            return Ok(Cores { pool: Arc::new(WorkerPool::new(std::iter::empty())), threads: Vec::new(), spawners });
         }
         let count = self.threads.map_or_else(|| std::thread::available_parallelism().map(usize::from), Ok)?;
         let parkers: Vec<_> = (0..count).map(|_| Parker::new()).collect();
-        let crew = Arc::new(Crew::new(parkers.iter().map(Parker::unparker)));
-        let mut cores = Cores { crew, threads: Vec::new(), spawners: Vec::new() };
+        let pool = Arc::new(WorkerPool::new(parkers.iter().map(Parker::unparker)));
+        let mut cores = Cores { pool, threads: Vec::new(), spawners: Vec::new() };
         for (index, parker) in parkers.into_iter().enumerate() {
-            let (crew, options, pin, waiter) = (cores.crew.clone(), self.options.clone(), self.pin, Parker::new());
+            let (pool, options, pin, waiter) = (cores.pool.clone(), self.options.clone(), self.pin, Parker::new());
             let news = Arc::new(Lock::new(None));
             let (told, unparker) = (news.clone(), waiter.unparker());
             let run = move || {
@@ -96,7 +96,7 @@ impl CoresBuilder {
                 unwind::ignore(|| built = pin(index).map(|()| options(index, Executor::builder()).build()));
                 let (executor, outcome) = match built {
                     Ok(executor) => {
-                        crew.cores[index].home.get_or_init(|| RemoteHandle::of(&executor.spawner()));
+                        pool.cores[index].handle.get_or_init(|| RemoteHandle::of(&executor.spawner()));
                         let spawner = executor.send_spawner();
                         (Some(executor), Ok(spawner))
                     }
@@ -104,7 +104,7 @@ impl CoresBuilder {
                 };
                 *told.lock() = Some(outcome);
                 unparker.unpark();
-                executor.into_iter().for_each(|executor| worker::work(&crew, index, &parker, executor));
+                executor.into_iter().for_each(|executor| worker::work(&pool, index, &parker, executor));
             };
             cores.threads.push(spawn_thread(format!("{}-{index}", self.name), run)?);
             waiter.park();

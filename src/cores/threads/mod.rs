@@ -1,7 +1,7 @@
 //! The threads behind [`Cores`].
 
 mod builder;
-mod crew;
+mod pool;
 mod worker;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,7 +10,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 pub use builder::CoresBuilder;
-use crew::{BehindEarlierWork, Crew, Placement};
+use pool::{BehindEarlierWork, Placement, WorkerPool};
 
 use crate::inspect::{Snapshot, State};
 use crate::kernel::ext::{self, Placer};
@@ -38,7 +38,7 @@ const SHUTDOWN_POLL: Duration = Duration::from_millis(1);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Cores {
-    crew: Arc<Crew>,
+    pool: Arc<WorkerPool>,
     threads: Vec<JoinHandle<()>>,
     spawners: Vec<SendSpawner>,
 }
@@ -98,7 +98,7 @@ impl Cores {
         if self.is_simulated() {
             return self.spawners[0].clone();
         }
-        ext::spawner_through(Arc::new(Placement(self.crew.clone())))
+        ext::spawner_through(Arc::new(Placement(self.pool.clone())))
     }
 
     /// Places each spawn on one core, from which it is not stolen. `None` if there are not so many.
@@ -109,9 +109,9 @@ impl Cores {
     /// The fibers of every core, each core's as they were between two of its turns.
     pub fn snapshot(&self) -> SendHandle<Snapshot> {
         let options = || Builder::new().name("snapshot").priority(Priority::High);
-        let in_order = |core: &crew::Core| ext::spawner_through(Arc::new(BehindEarlierWork(core.home().clone())));
+        let in_order = |core: &pool::Core| ext::spawner_through(Arc::new(BehindEarlierWork(core.handle().clone())));
         let spawners =
-            if self.is_simulated() { vec![self.spawner()] } else { self.crew.cores.iter().map(in_order).collect() };
+            if self.is_simulated() { vec![self.spawner()] } else { self.pool.cores.iter().map(in_order).collect() };
         options().spawn_via(&spawners[0].clone(), async move || {
             let (mut whole, me) = (crate::spawner().snapshot(), crate::current().id());
             whole.fibers.retain(|fiber| fiber.id != me);
@@ -156,28 +156,28 @@ impl Cores {
 
     /// `None` if a core does not answer in time.
     fn fiber_counts(&self, patience: impl Fn() -> Duration) -> Option<Vec<(u64, bool)>> {
-        let ask = |core: &crew::Core| {
+        let ask = |core: &pool::Core| {
             let (answer, answers) = mpsc::channel();
             let count = Box::new(move |at: &Spawner| _ = answer.send(ext::fiber_counts(at)));
-            BehindEarlierWork(core.home().clone()).offer(Priority::High, count);
+            BehindEarlierWork(core.handle().clone()).offer(Priority::High, count);
             answers.recv_timeout(patience()).ok()
         };
-        self.crew.cores.iter().map(ask).collect()
+        self.pool.cores.iter().map(ask).collect()
     }
 
     fn is_simulated(&self) -> bool {
-        self.crew.cores.is_empty()
+        self.pool.cores.is_empty()
     }
 
     fn own_index(&self) -> Option<usize> {
-        self.crew.cores.iter().position(|core| core.home.get().is_some_and(ext::RemoteHandle::is_here))
+        self.pool.cores.iter().position(|core| core.handle.get().is_some_and(ext::RemoteHandle::is_here))
     }
 }
 
 impl Drop for Cores {
     fn drop(&mut self) {
-        self.crew.is_stopping.store(true, Relaxed);
-        self.crew.cores.iter().for_each(|core| _ = core.unparker.unpark());
+        self.pool.is_stopping.store(true, Relaxed);
+        self.pool.cores.iter().for_each(|core| _ = core.unparker.unpark());
         // One of these cores cannot wait for the others, which may be waiting for a fork that it has taken.
         if self.own_index().is_none() {
             for thread in self.threads.drain(..) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking::Parker;
 
-use super::crew::{Core, Crew, OwnForks};
+use super::pool::{Core, OwnForks, WorkerPool};
 use crate::kernel::ext::{self, Driver, Fork, SliceOptions};
 use crate::platform::{park_for, spin_until, unwind};
 use crate::{Executor, Spawner, Status};
@@ -16,29 +16,29 @@ const SLICE: Duration = Duration::from_millis(1);
 /// About what a sleep and a wake cost, so that spinning at most doubles the price of waiting.
 const SPIN: Duration = Duration::from_micros(50);
 
-pub(super) fn work(crew: &Arc<Crew>, index: usize, parker: &Parker, mut executor: Executor) {
-    let (core, at) = (&crew.cores[index], executor.spawner());
-    ext::offer_forks(&at, OwnForks(crew.clone(), index));
+pub(super) fn work(pool: &Arc<WorkerPool>, index: usize, parker: &Parker, mut executor: Executor) {
+    let (core, at) = (&pool.cores[index], executor.spawner());
+    ext::offer_forks(&at, OwnForks(pool.clone(), index));
     let unparker = Waker::from(parker.unparker());
     let mut driver = Driver::new(&mut executor);
-    let mut trickle = Trickle::default();
+    let mut throttle = ForkThrottle::default();
     let mut round = || {
         core.publish_load(driver.executor().fiber_count(), true);
         let is_idle = driver.run_for(SLICE, SliceOptions::USUAL) != Status::OutOfTime;
         if !is_idle {
-            return trickle.after_a_busy_slice(core, &at);
+            return throttle.after_a_busy_slice(core, &at);
         }
-        if core.start_own_fork(&at).is_some() || crew.steal(index, &at, false) {
+        if core.start_own_fork(&at).is_some() || pool.steal(index, &at, false) {
             return;
         }
         core.publish_load(driver.executor().fiber_count(), false);
         let park_timeout = driver.park_timeout();
         if spin_until(park_timeout.map_or(SPIN, |park_timeout| park_timeout.min(SPIN)), || {
-            driver.seems_notified() || crew.seems_to_have_work()
+            driver.seems_notified() || pool.seems_to_have_work()
         }) {
             return;
         }
-        crew.sleep_or_steal(index, &at, || {
+        pool.sleep_or_steal(index, &at, || {
             match (driver.poll_notified(&mut Context::from_waker(&unparker)), park_timeout) {
                 (Poll::Ready(()), _) => {}
                 (_, Some(park_timeout)) => park_for(parker, park_timeout.saturating_sub(SPIN)),
@@ -46,7 +46,7 @@ pub(super) fn work(crew: &Arc<Crew>, index: usize, parker: &Parker, mut executor
             }
         });
     };
-    while !crew.is_stopping.load(Relaxed) {
+    while !pool.is_stopping.load(Relaxed) {
         // A hook's panic has been printed, and has nowhere else to go.
         unwind::ignore(|| unwind::postpone(&mut round));
     }
@@ -66,13 +66,13 @@ pub(super) fn work(crew: &Arc<Crew>, index: usize, parker: &Parker, mut executor
 
 /// How a busy core gets round to the forks that nobody joins, without taking those that another core soon could.
 #[derive(Default)]
-struct Trickle {
+struct ForkThrottle {
     last: Option<Arc<dyn Fork>>,
     slices_since: u32,
     count: usize,
 }
 
-impl Trickle {
+impl ForkThrottle {
     /// How many slices the last fork may compute for before another starts beside it.
     const PATIENCE: u32 = 100;
     /// A recursion's queue is no longer than this, and its oldest forks are large.

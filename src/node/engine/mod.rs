@@ -11,69 +11,69 @@ use reader::Reader;
 
 use super::builder::Settings;
 use super::wire::Kind;
-use super::{Hub, Name, NodeEvent, Transport};
+use super::{Name, NodeEvent, NodeState, Transport};
 use crate::actor::{self, Exit, Mailbox};
 use crate::kernel::ext;
 use crate::time::sleep;
 use crate::{Builder, Priority, checkpoint};
 
-/// Closes the hub however the node ends, even before its first step.
-struct Closing(Arc<Hub>);
+/// Closes the node however the node ends, even before its first step.
+struct Closing(Arc<NodeState>);
 
 impl Drop for Closing {
     fn drop(&mut self) {
-        let hub = self.0.clone();
-        ext::defer_async(async move { hub.close().await });
+        let node = self.0.clone();
+        ext::defer_async(async move { node.close().await });
     }
 }
 
-pub(super) fn start(name: Name, settings: Settings, transport: impl Transport) -> Arc<Hub> {
+pub(super) fn start(name: Name, settings: Settings, transport: impl Transport) -> Arc<NodeState> {
     let closing = Rc::new(OnceCell::<Closing>::new());
     let given = closing.clone();
     let body = async move |_: Mailbox<()>| run(&given.get().expect("it is set before any step").0, transport).await;
     let at = ext::spawner_for("a node's `start` was awaited", "await it in one");
     // However many fibers are busy, heartbeats must go out.
     let pid = actor::Builder::new().name(format!("node {}", &*name)).priority(Priority::High).spawn_on(&at, body);
-    closing.get_or_init(|| Closing(Arc::new(Hub::new(name, pid.into(), settings)))).0.clone()
+    closing.get_or_init(|| Closing(Arc::new(NodeState::new(name, pid.into(), settings)))).0.clone()
 }
 
-async fn run(hub: &Arc<Hub>, transport: impl Transport) -> Exit {
+async fn run(node: &Arc<NodeState>, transport: impl Transport) -> Exit {
     let transport = Rc::new(transport);
-    let reader = Builder::new().name("reader").spawn(Reader::new(hub.clone()).read(transport.clone())).await.fiber();
-    Builder::new().name("heart").spawn(beat(hub.clone())).await.detach();
-    write(hub, &*transport).await;
+    let reader = Builder::new().name("reader").spawn(Reader::new(node.clone()).read(transport.clone())).await.fiber();
+    Builder::new().name("heart").spawn(beat(node.clone())).await.detach();
+    write(node, &*transport).await;
     reader.cancel();
-    hub.hang_up().await;
-    write(hub, &*transport).await;
+    node.close_sessions().await;
+    write(node, &*transport).await;
     if let Err(error) = transport.flush().await {
-        hub.report(NodeEvent::TransportFailed(error.to_string()));
+        node.report(NodeEvent::TransportFailed(error.to_string()));
     }
     Exit::Shutdown
 }
 
 /// Returns once the node is finishing, and nothing is queued.
-async fn write(hub: &Hub, transport: &impl Transport) {
-    let awaits_a_handshake = || hub.sessions().iter().any(|session| session.has_frames_to_send());
-    while let Some((to, packet)) = hub.dispatch.next(awaits_a_handshake).await {
+async fn write(node: &NodeState, transport: &impl Transport) {
+    let awaits_a_handshake = || node.sessions().iter().any(|session| session.has_frames_to_send());
+    while let Some((to, packet)) = node.write_queue.next(awaits_a_handshake).await {
         if let Err(error) = transport.send(&to, packet).await {
-            hub.report(NodeEvent::TransportFailed(error.to_string()));
+            node.report(NodeEvent::TransportFailed(error.to_string()));
         }
     }
 }
 
 /// Silence is counted in beats, not in time, so that a stall of this node is not held against its peers.
-async fn beat(hub: Arc<Hub>) {
+async fn beat(node: Arc<NodeState>) {
     let mut beats_spent_finishing = 0;
-    while beats_spent_finishing <= hub.settings.patience {
+    while beats_spent_finishing <= node.settings.patience {
         // Any other node that has this name answers too.
-        hub.signal(&hub.name, Kind::Seek);
-        sleep(hub.settings.heartbeat).await;
-        hub.beat().await;
-        for session in hub.sessions() {
+        node.signal(&node.name, Kind::Seek);
+        sleep(node.settings.heartbeat).await;
+        node.beat().await;
+        for session in node.sessions() {
             session.beat();
             checkpoint().await;
         }
-        beats_spent_finishing += u32::from(hub.dispatch.is_finishing());
+        beats_spent_finishing += u32::from(node.write_queue.is_finishing());
     }
-    hub.pid.kill();
+    node.pid.kill();
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Session;
-use crate::actor::{AnyPid, Exit, Link, Refusal, Reply, far};
+use crate::actor::{AnyPid, Exit, Link, Refusal, Reply, remote};
 use crate::checkpoint;
 use crate::kernel::ext;
 use crate::node::transfer::Incoming;
@@ -15,7 +15,7 @@ const MOST_TIES: usize = 1 << 17;
 
 impl Session {
     /// An error is a fault of the peer's node, and not of one of its actors.
-    pub(super) async fn obey(self: &Arc<Self>, frame: Frame<'_>) -> Result<(), Loss> {
+    pub(super) async fn handle_frame(self: &Arc<Self>, frame: Frame<'_>) -> Result<(), Loss> {
         match frame {
             Frame::Send { actor, tag, value } => self.deliver(actor, tag, &self.incoming(&value)?).await,
             Frame::Lookup { name, tag, value } => {
@@ -27,7 +27,7 @@ impl Session {
                 self.fail_if(self.spawn(&name, tag, &request), &request).await;
             }
             Frame::Answer { reply, outcome } => self.take_answer(reply, outcome).await?,
-            Frame::Refused(reason) => self.hub.report(NodeEvent::RefusedBy { peer: self.peer.to_string(), reason }),
+            Frame::Refused(reason) => self.node.report(NodeEvent::RefusedBy { peer: self.peer.to_string(), reason }),
             Frame::Credit { actor, cost } => {
                 self.state.lock().windows.credit(actor, cost);
                 while self.admit_one() {
@@ -35,7 +35,7 @@ impl Session {
                 }
             }
             Frame::Watch { actor } => self.watch(actor),
-            Frame::Exited { actor, reason } => self.mourn(actor, reason).await,
+            Frame::Exited { actor, reason } => self.on_exit(actor, reason).await,
             Frame::Link { actor, with, kind } => self.link(actor, &with, kind)?,
             Frame::Unlink { actor, with } => self.unlink(actor, &with)?,
             Frame::Unlinked { actor, with } => {
@@ -44,12 +44,12 @@ impl Session {
                 unlinking.extend((left > 0).then_some(((actor, with), left)));
             }
             Frame::Monitor { actor, target, number } => {
-                let ((watcher, target), monitor) = (self.new_tie(actor, &target)?, far::monitor(self.life, number));
+                let ((watcher, target), monitor) = (self.new_tie(actor, &target)?, remote::monitor(self.life, number));
                 // A monitor that is given twice is one monitor.
                 watcher.demonitor(&monitor);
                 watcher.tie_monitor(&target, &monitor);
             }
-            Frame::Demonitor { actor, number } => self.own_actor(actor).demonitor(&far::monitor(self.life, number)),
+            Frame::Demonitor { actor, number } => self.own_actor(actor).demonitor(&remote::monitor(self.life, number)),
             Frame::Signal { actor, from, reason } => {
                 let (target, from) = self.pair(actor, &from)?;
                 from.signal(&target, reason);
@@ -68,7 +68,7 @@ impl Session {
     }
 
     async fn deliver(self: &Arc<Self>, actor: u64, tag: Tag, message: &Incoming<'_>) {
-        match self.hub.exports.intake(actor).map(|intake| intake?.deliver(tag, message)) {
+        match self.node.exports.sink(actor).map(|sink| sink?.deliver(tag, message)) {
             Some(Ok(())) => {}
             Some(Err(reason)) => self.refuse(reason, message).await,
             None => self.fail(Failure::Dead(Exit::NoActor), message).await,
@@ -76,7 +76,7 @@ impl Session {
     }
 
     fn look_up(&self, name: &str, tag: Tag, request: &Incoming<'_>) -> Result<(), Refusal> {
-        let (actor, message_type) = self.hub.registry.find(name).ok_or(Refusal::UnknownName)?;
+        let (actor, message_type) = self.node.registry.find(name).ok_or(Refusal::UnknownName)?;
         if Tag::named(message_type) != tag {
             return Err(Refusal::WrongType);
         }
@@ -84,7 +84,7 @@ impl Session {
     }
 
     fn spawn(&self, name: &str, tag: Tag, request: &Incoming<'_>) -> Result<(), Refusal> {
-        let behaviour = self.hub.behaviours.lock().get(name).cloned().ok_or(Refusal::UnknownName)?;
+        let behaviour = self.node.behaviours.lock().get(name).cloned().ok_or(Refusal::UnknownName)?;
         if behaviour.tag == tag { (behaviour.spawn)(request) } else { Err(Refusal::WrongType) }
     }
 
@@ -131,7 +131,7 @@ impl Session {
     }
 
     fn watch(self: &Arc<Self>, serial: u64) {
-        let Some(actor) = self.hub.exports.actor(serial) else {
+        let Some(actor) = self.node.exports.actor(serial) else {
             return self.post(&Frame::Exited { actor: serial, reason: Exit::NoActor });
         };
         let begin = Some(self.state.lock())
@@ -141,17 +141,17 @@ impl Session {
     }
 
     /// It returns once all have been told, so that no later frame overtakes the news.
-    async fn mourn(self: &Arc<Self>, serial: u64, mut reason: Exit) {
-        let stand_in = {
+    async fn on_exit(self: &Arc<Self>, serial: u64, mut reason: Exit) {
+        let proxy = {
             let mut state = self.state.lock();
             state.windows.shut(serial);
-            state.stand_ins.remove(&serial).and_then(|stand_in| stand_in.upgrade())
+            state.proxies.remove(&serial).and_then(|proxy| proxy.upgrade())
         };
         let session = self.clone();
         ext::defer_async(async move { session.wake_senders(serial..=serial).await });
-        if let Some(actor) = stand_in {
-            let receipt = self.ration(&mut reason, actor.audience());
-            actor.bury(reason, receipt);
+        if let Some(actor) = proxy {
+            let credit = self.clip_reason(&mut reason, actor.observer_count());
+            actor.end_proxy(reason, credit);
             actor.exited().await;
         }
     }
@@ -173,7 +173,7 @@ impl Session {
             Address::Senders(theirs) if self.state.lock().unlinking.contains_key(&(actor, theirs)) => {}
             Address::Senders(_) => _ = ours.tie_link(&other, kind),
             _ if ours.link(&other, kind).is_ok() => {}
-            _ if ours.is_alive() => other.signal(&ours, other.absence()),
+            _ if ours.is_alive() => other.signal(&ours, other.reason_when_absent()),
             _ => ours.signal(&other, Exit::NoActor),
         }
         Ok(())

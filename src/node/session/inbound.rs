@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::Session;
 use super::windows::PEER_WINDOW;
-use crate::actor::far::Receipt;
+use crate::actor::remote::CreditGuard;
 use crate::actor::{Exit, Refusal};
-use crate::node::hub::Seat;
+use crate::node::state::Seat;
 use crate::node::wire::{Frame, Stamp, decode};
 use crate::node::{Loss, NodeEvent};
 use crate::{checkpoint, yield_now};
@@ -28,9 +28,9 @@ pub(super) struct Inbound {
     packets_taken: u64,
     replies_taken: u64,
     silent_beats: u32,
-    /// For each actor, the cost of its mail since its last receipt.
-    unreceipted: BTreeMap<u64, u64>,
-    unreceipted_in_all: u64,
+    /// For each actor, the cost of its mail since its last credit guard.
+    uncredited: BTreeMap<u64, u64>,
+    uncredited_in_all: u64,
     held: Option<Arc<Held>>,
 }
 
@@ -68,7 +68,7 @@ impl Drop for UnreadReasons {
 }
 
 /// How the peer's number for a session compares with the one that it gave before.
-pub(in crate::node) enum Meeting {
+pub(in crate::node) enum Handshake {
     Same,
     Stale,
     Newer,
@@ -93,18 +93,18 @@ impl Inbound {
 }
 
 impl Session {
-    pub(in crate::node) fn meet(self: &Arc<Self>, theirs: u64) -> Meeting {
+    pub(in crate::node) fn handshake(self: &Arc<Self>, theirs: u64) -> Handshake {
         let mut state = self.state.lock();
         match state.echo.map(|known| theirs.cmp(&known)) {
-            _ if state.is_lost => Meeting::Stale,
-            Some(Less) => Meeting::Stale,
-            Some(Greater) => Meeting::Newer,
-            Some(Equal) => Meeting::Same,
+            _ if state.is_lost => Handshake::Stale,
+            Some(Less) => Handshake::Stale,
+            Some(Greater) => Handshake::Newer,
+            Some(Equal) => Handshake::Same,
             None => {
                 state.echo = Some(theirs);
                 self.release(state);
-                self.hub.report(NodeEvent::Connected { peer: self.peer.to_string() });
-                Meeting::Same
+                self.node.report(NodeEvent::Connected { peer: self.peer.to_string() });
+                Handshake::Same
             }
         }
     }
@@ -112,7 +112,7 @@ impl Session {
     pub(in crate::node) fn beat(self: &Arc<Self>) {
         let mut inbound = self.inbound.lock();
         inbound.silent_beats = inbound.silent_beats.saturating_add(1);
-        let is_silent = inbound.silent_beats > self.hub.settings.patience;
+        let is_silent = inbound.silent_beats > self.node.settings.patience;
         drop(inbound);
         if is_silent { self.lose(Loss::Silence) } else { self.call() }
     }
@@ -150,23 +150,23 @@ impl Session {
         let (frame, rest) = decode::<Frame<'_>>(frames).ok_or(Loss::Malformed)?;
         let charge = frame.charge(frames.len() - rest.len());
         *frames = rest;
-        self.obey(frame).await?;
+        self.handle_frame(frame).await?;
         let Some((actor, cost)) = charge else { return Ok(()) };
         let (held, is_due) = {
             let mut inbound = self.inbound.lock();
-            *inbound.unreceipted.entry(actor).or_default() += cost;
-            inbound.unreceipted_in_all += cost;
+            *inbound.uncredited.entry(actor).or_default() += cost;
+            inbound.uncredited_in_all += cost;
             let held = inbound.held.as_ref().map_or(0, |held| held.cost.fetch_add(cost, Relaxed));
-            (held, inbound.unreceipted_in_all >= CREDIT_STEP)
+            (held, inbound.uncredited_in_all >= CREDIT_STEP)
         };
         if is_due {
-            self.leave_receipts().await;
+            self.attach_credits().await;
         }
         if held > MOST_HELD { Err(Loss::Overflow) } else { Ok(()) }
     }
 
     /// Clips the text of a reason of which so many `copies` will be made, to the room that unread ones have left.
-    pub(super) fn ration(&self, reason: &mut Exit, copies: usize) -> Option<Receipt> {
+    pub(super) fn clip_reason(&self, reason: &mut Exit, copies: usize) -> Option<CreditGuard> {
         let (Exit::Stopped(text) | Exit::Panicked(text) | Exit::Error(text)) = reason else { return None };
         let held = self.inbound.lock().held.clone().filter(|_| text.len() > SHORT_REASON)?;
         let room = MOST_REASON_BYTES.saturating_sub(held.reason_bytes.load(Relaxed)).checked_div(copies)?;
@@ -177,17 +177,17 @@ impl Session {
     }
 
     /// It yields between its items.
-    pub(super) async fn leave_receipts(self: &Arc<Self>) {
-        let (unreceipted, held) = {
+    pub(super) async fn attach_credits(self: &Arc<Self>) {
+        let (uncredited, held) = {
             let mut inbound = self.inbound.lock();
-            inbound.unreceipted_in_all = 0;
-            (std::mem::take(&mut inbound.unreceipted), inbound.held.clone())
+            inbound.uncredited_in_all = 0;
+            (std::mem::take(&mut inbound.uncredited), inbound.held.clone())
         };
         let Some(held) = held else { return };
-        for (count, (actor, cost)) in (1..).zip(unreceipted) {
-            let receipt = UnreadMail { session: self.clone(), held: held.clone(), actor, cost };
-            if let Some(reader) = self.hub.exports.actor(actor) {
-                reader.leave_receipt(Arc::new(receipt));
+        for (count, (actor, cost)) in (1..).zip(uncredited) {
+            let credit = UnreadMail { session: self.clone(), held: held.clone(), actor, cost };
+            if let Some(reader) = self.node.exports.actor(actor) {
+                reader.attach_credit(Arc::new(credit));
             }
             if count % 16 == 0 {
                 yield_now().await;
@@ -196,6 +196,6 @@ impl Session {
     }
 
     pub(super) fn report_refusal(&self, reason: Refusal) {
-        self.hub.report(NodeEvent::Refused { peer: Some(self.peer.to_string()), reason });
+        self.node.report(NodeEvent::Refused { peer: Some(self.peer.to_string()), reason });
     }
 }

@@ -3,15 +3,15 @@
 //! | Module | Job | Who touches it |
 //! |---|---|---|
 //! | `outbox`, `windows` | frames on their way out, and how many may be | any thread, under the lock |
-//! | `stand_in` | the peer's actors, as local pids | any thread |
+//! | `proxy` | the peer's actors, as local pids | any thread |
 //! | `inbound`, `frames` | what comes in, and what it asks for | the node's thread |
 //!
-//! A stand-in takes the lock when it is dropped, so nothing that may own a pid is dropped under the lock.
+//! A proxy takes the lock when it is dropped, so nothing that may own a pid is dropped under the lock.
 
 mod frames;
 mod inbound;
 mod outbox;
-mod stand_in;
+mod proxy;
 mod windows;
 
 use std::collections::BTreeMap;
@@ -19,30 +19,30 @@ use std::collections::btree_map::Entry;
 use std::mem::take;
 use std::sync::Arc;
 
+pub(super) use inbound::Handshake;
 use inbound::Inbound;
-pub(super) use inbound::Meeting;
 use outbox::Outbox;
 pub(super) use outbox::Outgoing;
-pub(super) use stand_in::Request;
+pub(super) use proxy::Request;
 use windows::Windows;
 
-use super::hub::Seat;
+use super::state::Seat;
 use super::transfer::{Attachments, Awaited, pack};
 use super::wire::{Failure, Frame, Kind, Stamp};
-use super::{Hub, Loss, Name, NodeEvent, Transfer};
-use crate::actor::far::{Vigil, WeakPid, unique};
+use super::{Loss, Name, NodeEvent, NodeState, Transfer};
+use crate::actor::remote::{ExitWatch, WeakPid, unique};
 use crate::actor::{AnyPid, AskError, Exit};
 use crate::kernel::ext;
 use crate::platform::{Lock, MutexGuard, unwind};
 use crate::yield_now;
 
 pub(super) struct Session {
-    pub(super) hub: Arc<Hub>,
+    pub(super) node: Arc<NodeState>,
     pub(super) peer: Name,
     pub(super) life: u64,
     /// What this end calls it.
     pub(super) number: u64,
-    /// The node in its stand-ins' ids. Ties are kept by id, so no two sessions in a heap share one.
+    /// The node in its proxies' ids. Ties are kept by id, so no two sessions in a heap share one.
     alias: u64,
     state: Lock<State>,
     inbound: Lock<Inbound>,
@@ -58,18 +58,18 @@ struct State {
     replies_sent: u64,
     awaited: BTreeMap<u64, Box<dyn Awaited>>,
     /// By serial.
-    stand_ins: BTreeMap<u64, WeakPid>,
+    proxies: BTreeMap<u64, WeakPid>,
     /// The actors of this heap of whose end the peer will be told.
-    announced: BTreeMap<u64, Vigil>,
+    announced: BTreeMap<u64, ExitWatch>,
     /// How many unlinks of our actor from theirs have yet to be confirmed.
     unlinking: BTreeMap<(u64, u64), usize>,
 }
 
 impl Session {
     /// With no seat, it is lost from the start.
-    pub(super) fn new(hub: Arc<Hub>, peer: Name, life: u64, number: u64, seat: Option<Seat>) -> Arc<Self> {
+    pub(super) fn new(node: Arc<NodeState>, peer: Name, life: u64, number: u64, seat: Option<Seat>) -> Arc<Self> {
         let state = Lock::new(State { is_lost: seat.is_none(), ..State::default() });
-        Arc::new(Self { hub, peer, life, number, alias: unique(), state, inbound: Lock::new(Inbound::new(seat)) })
+        Arc::new(Self { node, peer, life, number, alias: unique(), state, inbound: Lock::new(Inbound::new(seat)) })
     }
 
     pub(super) fn is_lost(&self) -> bool {
@@ -110,11 +110,11 @@ impl Session {
             state.replies_sent += 1;
             state.awaited.insert(number, take_over());
         }
-        let vigils: Vec<_> = actors.iter().filter_map(|actor| self.announce(&mut state, actor)).collect();
+        let watches: Vec<_> = actors.iter().filter_map(|actor| self.announce(&mut state, actor)).collect();
         let has_room = state.outbox.push(&bytes);
         unwind::postpone(|| {
             self.release(state);
-            for begin in vigils {
+            for begin in watches {
                 begin();
             }
             if !has_room {
@@ -128,23 +128,23 @@ impl Session {
         let serial = actor.id().serial();
         let Entry::Vacant(place) = state.announced.entry(serial) else { return None };
         let session = self.clone();
-        let (vigil, begin) = Vigil::prepare(actor, move |reason| {
+        let (watch, begin) = ExitWatch::prepare(actor, move |reason| {
             let news = Outgoing::new(&Frame::Exited { actor: serial, reason }, Attachments::default());
             let mut state = session.state.lock();
-            let _vigil = state.announced.remove(&serial);
+            let _watch = state.announced.remove(&serial);
             session.commit(state, news);
         });
-        place.insert(vigil);
+        place.insert(watch);
         Some(begin)
     }
 
     /// Unlocks, and gets the writer's attention if there is something new for it.
     fn release(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
-        let is_met = state.echo.is_some();
-        let needs_a_turn = !state.is_lost && state.outbox.claim_turn(is_met);
+        let is_established = state.echo.is_some();
+        let needs_a_turn = !state.is_lost && state.outbox.claim_turn(is_established);
         drop(state);
         if needs_a_turn {
-            self.hub.dispatch.queue_turn(self);
+            self.node.write_queue.queue_turn(self);
         }
     }
 
@@ -162,7 +162,7 @@ impl Session {
         let (sequence, wants_answer, frames) = state.outbox.take(echo.is_some());
         self.release(state);
         let stamp = Stamp { to: self.life, session: self.number, echo, sequence, wants_answer };
-        Some(self.hub.header(Kind::Data(stamp)).packet(&frames))
+        Some(self.node.header(Kind::Data(stamp)).packet(&frames))
     }
 
     /// Ends the session. The first reason stands.
@@ -174,34 +174,34 @@ impl Session {
         let echo = state.echo;
         drop(state);
         unwind::postpone(|| {
-            self.hub.forget(self);
+            self.node.forget(self);
             if let Some(session) = echo {
-                self.hub.signal(&self.peer, Kind::Close { to: self.life, session });
+                self.node.signal(&self.peer, Kind::Close { to: self.life, session });
             }
-            self.hub.report(NodeEvent::Lost { peer: self.peer.to_string(), reason });
+            self.node.report(NodeEvent::Lost { peer: self.peer.to_string(), reason });
             ext::defer_async(self.clone().clear());
         });
     }
 
     /// It yields between its items.
     async fn clear(self: Arc<Self>) {
-        let (awaited, stand_ins, announced, unlinking, _outbox) = {
-            let State { awaited, stand_ins, announced, unlinking, outbox, .. } = &mut *self.state.lock();
-            (take(awaited), take(stand_ins), take(announced), take(unlinking), take(outbox))
+        let (awaited, proxies, announced, unlinking, _outbox) = {
+            let State { awaited, proxies, announced, unlinking, outbox, .. } = &mut *self.state.lock();
+            (take(awaited), take(proxies), take(announced), take(unlinking), take(outbox))
         };
         for reply in awaited.into_values() {
             _ = reply.answer(Err(AskError::Dead(Exit::NoConnection)));
             yield_now().await;
         }
-        for stand_in in stand_ins.into_values() {
-            stand_in.upgrade().into_iter().for_each(|actor| actor.bury(Exit::NoConnection, None));
+        for proxy in proxies.into_values() {
+            proxy.upgrade().into_iter().for_each(|actor| actor.end_proxy(Exit::NoConnection, None));
             yield_now().await;
         }
         self.wake_senders(0..=u64::MAX).await;
         for _ in announced.into_values().map(drop).chain(unlinking.into_values().map(drop)) {
             yield_now().await;
         }
-        self.leave_receipts().await;
+        self.attach_credits().await;
         self.inbound.lock().close();
     }
 

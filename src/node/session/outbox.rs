@@ -60,14 +60,15 @@ impl Outbox {
         *self.beat.get_or_insert(false) |= wants_answer;
     }
 
-    /// Whether it needs a turn with the writer that it does not have. Frames wait until the other end `is_met`.
-    pub(super) fn claim_turn(&mut self, is_met: bool) -> bool {
-        (self.beat.is_some() || (is_met && self.has_frames())) && !replace(&mut self.has_a_turn, true)
+    /// Whether it needs a turn with the writer that it does not have. Frames wait until the other end `is_established`.
+    pub(super) fn claim_turn(&mut self, is_established: bool) -> bool {
+        (self.beat.is_some() || (is_established && self.has_frames())) && !replace(&mut self.has_a_turn, true)
     }
 
     /// Uses its turn: a packet's sequence number, whether that wants an answer, and its frames.
-    pub(super) fn take(&mut self, is_met: bool) -> (u64, bool, Vec<u8>) {
-        let (sequence, frames) = (self.batches_taken, self.batches.pop_front_if(|_| is_met).unwrap_or_default());
+    pub(super) fn take(&mut self, is_established: bool) -> (u64, bool, Vec<u8>) {
+        let (sequence, frames) =
+            (self.batches_taken, self.batches.pop_front_if(|_| is_established).unwrap_or_default());
         self.batches_taken += u64::from(!frames.is_empty());
         self.bytes -= frames.len();
         self.has_a_turn = false;

@@ -26,14 +26,14 @@ pub(super) struct Windows {
     senders: BTreeMap<Place, (Outgoing, StoredWaker)>,
     senders_seen: u64,
     /// Actors that have senders, and may have room.
-    rota: VecDeque<u64>,
+    ready: VecDeque<u64>,
 }
 
 #[derive(Default)]
 struct Window {
     in_flight: u64,
     senders: usize,
-    is_on_the_rota: bool,
+    is_ready: bool,
     /// The actor has ended, so its senders stay until they leave.
     is_shut: bool,
 }
@@ -57,12 +57,12 @@ impl Windows {
         self.review(actor);
     }
 
-    /// Puts the actor on the rota if it has senders, and forgets it if there is nothing to remember.
+    /// Puts the actor on the ready queue if it has senders, and forgets it if there is nothing to remember.
     fn review(&mut self, actor: u64) {
         let Some(window) = self.by_actor.get_mut(&actor) else { return };
-        if window.senders > 0 && !replace(&mut window.is_on_the_rota, true) {
-            self.rota.push_back(actor);
-        } else if window.senders == 0 && window.in_flight == 0 && !window.is_on_the_rota {
+        if window.senders > 0 && !replace(&mut window.is_ready, true) {
+            self.ready.push_back(actor);
+        } else if window.senders == 0 && window.in_flight == 0 && !window.is_ready {
             self.by_actor.remove(&actor);
         }
     }
@@ -93,12 +93,12 @@ impl Windows {
         Some(sender)
     }
 
-    /// Gives the next actor on the rota its turn, in which its first sender may go. `None` if there is no turn to give.
+    /// Gives the next actor on the ready queue its turn, in which its first sender may go. `None` if there is no turn to give.
     pub(super) fn take_turn(&mut self) -> Option<Option<(Outgoing, StoredWaker)>> {
-        let actor = self.rota.pop_front_if(|_| self.in_flight < PEER_WINDOW)?;
-        shrink_if_sparse(&mut self.rota);
+        let actor = self.ready.pop_front_if(|_| self.in_flight < PEER_WINDOW)?;
+        shrink_if_sparse(&mut self.ready);
         let window = self.by_actor.get_mut(&actor).expect("one on the rota is not forgotten");
-        window.is_on_the_rota = false;
+        window.is_ready = false;
         let has_room = window.in_flight < ACTOR_WINDOW && !window.is_shut;
         match self.senders.range((actor, 0)..=(actor, u64::MAX)).next().map(|(&place, _)| place) {
             Some(first) => Some(has_room.then(|| self.leave(first)).flatten()),

@@ -5,7 +5,7 @@ use postcard::ser_flavors::Flavor;
 use serde::ser::{Error, Serialize, Serializer};
 
 use super::{Awaited, OUTSIDE_A_MESSAGE, Transfer};
-use crate::actor::far::Spare;
+use crate::actor::remote::Spare;
 use crate::actor::{AnyPid, Pid, Refusal, Reply};
 use crate::node::session::Session;
 use crate::node::wire::{LARGEST_VALUE, MOST_ATTACHMENTS, Value};
@@ -96,7 +96,7 @@ impl Serialize for AnyPid {
 impl<M: Transfer> Serialize for Pid<M> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         attach(serializer, |packing| {
-            packing.session.hub.exports.enter_typed(self);
+            packing.session.node.exports.enter_typed(self);
             packing.session.address_of(self, &mut packing.attached)
         })
     }

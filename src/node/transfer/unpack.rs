@@ -6,7 +6,7 @@ use serde::de::{Deserialize, Deserializer, Error};
 
 use super::limited::Allowance;
 use super::{OUTSIDE_A_MESSAGE, Transfer};
-use crate::actor::{AnyPid, AskError, Pid, Refusal, Reply, far};
+use crate::actor::{AnyPid, AskError, Pid, Refusal, Reply, remote};
 use crate::node::session::Session;
 use crate::node::wire::{Address, LARGEST_VALUE};
 use crate::platform::per_thread;
@@ -112,9 +112,9 @@ impl<'de, R: Transfer> Deserialize<'de> for Reply<R> {
         u8::deserialize(deserializer)?;
         detach(|Unpacking { session, asked, replies, return_paths, .. }| {
             let (number, session) = (replies.next().ok_or(Refusal::Malformed)?, session.clone());
-            let (promise, reply) = far::promise(asked.as_ref().unwrap_or(&session.hub.pid));
+            let (promise, reply) = remote::promise(asked.as_ref().unwrap_or(&session.node.pid));
             return_paths
-                .push(Box::new(move || far::when_settled(promise, move |outcome| session.answer(number, outcome))));
+                .push(Box::new(move || remote::when_settled(promise, move |outcome| session.answer(number, outcome))));
             Ok(if asked.is_some() { reply } else { reply.delegate() })
         })
     }

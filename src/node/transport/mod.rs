@@ -14,7 +14,7 @@ pub use nats::Nats;
 
 /// Carries packets of up to 1,000,000 bytes to nodes by name. Routing, authentication and reconnection are its business.
 ///
-/// It may lose packets, repeat them, or let one overtake another. The nodes notice, and the connection is lost if
+/// It may lose packets, repeat them, or let one overtake another. The nodes system message, and the connection is lost if
 /// anything was. Its futures are polled in fibers, with one `send` and one `receive` at a time.
 #[expect(async_fn_in_trait, reason = "a node stays on its thread, so nobody needs these futures to be `Send`")]
 pub trait Transport: 'static {

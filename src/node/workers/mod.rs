@@ -34,7 +34,7 @@
 
 mod pool;
 mod port;
-mod switchboard;
+mod router;
 
 use std::cell::RefCell;
 use std::io;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use js_sys::{Function, Reflect};
 use wasm_bindgen::prelude::*;
 
-use super::switchboard::Switchboard;
+use super::router::Router;
 use crate::actor::{self, Event, Guard, Link, Mailbox, Pid, Reply};
 use crate::node::{Node, NodeBuilder, NodeError, NodeEvent, Peer, Transfer};
 
@@ -33,7 +33,7 @@ pub struct Pool(Rc<Places>);
 
 struct Places {
     node: Node,
-    board: Switchboard,
+    router: Router,
     places: Vec<Pid<Wanted>>,
     next: Cell<usize>,
 }
@@ -81,7 +81,7 @@ impl Pool {
 
     /// Terminates a worker, even in the middle of a step.
     pub fn terminate(&self, worker: &Peer) {
-        self.0.board.dismiss(worker.name());
+        self.0.router.dismiss(worker.name());
     }
 }
 
@@ -104,11 +104,11 @@ impl PoolBuilder {
     /// # Panics
     /// When awaited outside a fiber.
     pub async fn start(self, node: NodeBuilder) -> Result<Pool, NodeError> {
-        let board = Switchboard::default();
-        let node = node.start(board.clone()).await?;
+        let router = Router::default();
+        let node = node.start(router.clone()).await?;
         let (guard, mut places) = (node.pid().guard(), Vec::new());
         for _ in 0..self.size {
-            let place = Place { node: node.clone(), board: board.clone(), new_worker: self.new_worker.clone() };
+            let place = Place { node: node.clone(), router: router.clone(), new_worker: self.new_worker.clone() };
             let options = actor::Builder::new().name("worker's place").link(node.pid(), Link::AnyExit);
             places.push(options.spawn(|mailbox| place.keep_filled(mailbox)).await);
         }
@@ -116,14 +116,14 @@ impl PoolBuilder {
             worker.await??;
         }
         guard.detach();
-        Ok(Pool(Rc::new(Places { node, board, places, next: Cell::new(0) })))
+        Ok(Pool(Rc::new(Places { node, router, places, next: Cell::new(0) })))
     }
 }
 
 #[derive(Clone)]
 struct Place {
     node: Node,
-    board: Switchboard,
+    router: Router,
     new_worker: Function,
 }
 
@@ -141,17 +141,19 @@ impl Place {
     }
 
     async fn start_worker(&self) -> Result<(Peer, Guard), NodeError> {
-        let (place, (started, reply)) = (self.clone(), actor::far::promise(self.node.pid()));
-        let keeper =
-            actor::Builder::new().name("worker").spawn(|mailbox| place.keep_worker(mailbox, reply.delegate())).await;
-        let guard = keeper.guard();
+        let (place, (started, reply)) = (self.clone(), actor::remote::promise(self.node.pid()));
+        let supervisor = actor::Builder::new()
+            .name("worker")
+            .spawn(|mailbox| place.supervise_worker(mailbox, reply.delegate()))
+            .await;
+        let guard = supervisor.guard();
         Ok((started.await??, guard))
     }
 
     /// It ends, and so terminates the worker, at the first news after the start.
-    async fn keep_worker(self, mut mailbox: Mailbox<Result<String, String>>, started: Wanted) {
+    async fn supervise_worker(self, mut mailbox: Mailbox<Result<String, String>>, started: Wanted) {
         let mut worker = match self.new_worker.call0(&JsValue::UNDEFINED) {
-            Ok(worker) => self.board.adopt(worker, mailbox.pid()),
+            Ok(worker) => self.router.adopt(worker, mailbox.pid()),
             Err(thrown) => return started.send(Err(NodeError::Transport(format!("{thrown:?}")))),
         };
         let peer = match mailbox.recv_timeout(LONGEST_START).await {

@@ -19,7 +19,7 @@ use crate::{Priority, Spawner};
 /// A core that is running something counts as having so many more fibers.
 const BUSY: usize = 1000;
 
-pub(super) struct Crew {
+pub(super) struct WorkerPool {
     pub(super) cores: Box<[Core]>,
     sleepers: AtomicUsize,
     pub(super) is_stopping: AtomicBool,
@@ -29,7 +29,7 @@ pub(super) struct Crew {
 #[repr(align(128))]
 pub(super) struct Core {
     /// Set before `Cores` is handed to its user.
-    pub(super) home: OnceLock<RemoteHandle>,
+    pub(super) handle: OnceLock<RemoteHandle>,
     pub(super) unparker: Unparker,
     queues: Lock<Queues>,
     seems_to_have_work: Hint,
@@ -52,8 +52,8 @@ enum Work {
 }
 
 impl Core {
-    pub(super) fn home(&self) -> &RemoteHandle {
-        self.home.get().expect("every core has started")
+    pub(super) fn handle(&self) -> &RemoteHandle {
+        self.handle.get().expect("every core has started")
     }
 
     pub(super) fn publish_load(&self, fibers: usize, is_busy: bool) {
@@ -108,10 +108,10 @@ impl Core {
     }
 }
 
-impl Crew {
+impl WorkerPool {
     pub(super) fn new(unparkers: impl Iterator<Item = Unparker>) -> Self {
         let core = |unparker| Core {
-            home: OnceLock::new(),
+            handle: OnceLock::new(),
             unparker,
             queues: Lock::default(),
             seems_to_have_work: false.into(),
@@ -180,15 +180,15 @@ impl Crew {
     }
 }
 
-pub(super) struct Placement(pub(super) Arc<Crew>);
+pub(super) struct Placement(pub(super) Arc<WorkerPool>);
 
 impl Placer for Placement {
     fn choose(&self) -> RemoteHandle {
-        self.0.cores[self.0.lightly_loaded()].home().clone()
+        self.0.cores[self.0.lightly_loaded()].handle().clone()
     }
 
     fn offer(&self, priority: Priority, job: RemoteJob) {
-        let (crew, index, mut job) = (self.0.clone(), self.0.lightly_loaded(), Some(job));
+        let (pool, index, mut job) = (self.0.clone(), self.0.lightly_loaded(), Some(job));
         let core = &self.0.cores[index];
         core.with_queues(|queues| {
             job.take_if(|_| !queues.is_closed).map(|job| queues.placed[priority as usize].push(job))
@@ -197,7 +197,7 @@ impl Placer for Placement {
             self.0.wake_a_sleeper();
         }
         let take = move |queues: &mut Queues| queues.placed[priority as usize].pop().map(Work::Placed);
-        core.home().post(priority, move |at| _ = crew.cores[index].start_one(at, take));
+        core.handle().post(priority, move |at| _ = pool.cores[index].start_one(at, take));
     }
 }
 
@@ -211,15 +211,15 @@ impl Placer for BehindEarlierWork {
 
     fn offer(&self, _: Priority, job: RemoteJob) {
         let queue_behind = |job: RemoteJob, priority| -> RemoteJob {
-            let home = self.0.clone();
-            Box::new(move |_| home.post(priority, job))
+            let handle = self.0.clone();
+            Box::new(move |_| handle.post(priority, job))
         };
         let job = queue_behind(queue_behind(job, Priority::High), Priority::Normal);
         self.0.post(Priority::Low, job);
     }
 }
 
-pub(super) struct OwnForks(pub(super) Arc<Crew>, pub(super) usize);
+pub(super) struct OwnForks(pub(super) Arc<WorkerPool>, pub(super) usize);
 
 impl ForkQueue for OwnForks {
     fn offer(&self, fork: Arc<dyn Fork>) {

@@ -14,10 +14,10 @@ use crate::node::transport::Inbox;
 use crate::node::{Arrival, Transport};
 
 #[derive(Clone, Default)]
-pub(super) struct Switchboard(Rc<Lines>);
+pub(super) struct Router(Rc<Routes>);
 
 #[derive(Default)]
-struct Lines {
+struct Routes {
     name: OnceCell<String>,
     inbox: Inbox,
     workers: RefCell<BTreeMap<String, Weak<Port>>>,
@@ -26,30 +26,30 @@ struct Lines {
 /// Dropping it terminates the worker, and tells every node.
 pub(super) struct Worker {
     port: Rc<Port>,
-    board: Switchboard,
+    router: Router,
     name: Option<String>,
 }
 
-impl Switchboard {
-    /// `keeper` is sent the worker's name when it is ready, and the reason if it fails.
-    pub(super) fn adopt(&self, worker: JsValue, keeper: Pid<Result<String, String>>) -> Worker {
-        let (board, own_port) = (self.clone(), Rc::new(OnceCell::<Weak<Port>>::new()));
+impl Router {
+    /// `supervisor` is sent the worker's name when it is ready, and the reason if it fails.
+    pub(super) fn adopt(&self, worker: JsValue, supervisor: Pid<Result<String, String>>) -> Worker {
+        let (router, own_port) = (self.clone(), Rc::new(OnceCell::<Weak<Port>>::new()));
         let sender = own_port.clone();
         let port = Rc::new(Port::new(worker, move |post| match post {
             Post::Packet(to, packet) => {
-                if !board.route(&to, packet) {
+                if !router.route(&to, packet) {
                     sender.get().and_then(Weak::upgrade).inspect(|sender| sender.post(&Post::Gone(to)));
                 }
             }
             Post::Ready(name) => {
-                board.0.workers.borrow_mut().extend(sender.get().map(|port| (name.clone(), port.clone())));
-                _ = keeper.send(Ok(name));
+                router.0.workers.borrow_mut().extend(sender.get().map(|port| (name.clone(), port.clone())));
+                _ = supervisor.send(Ok(name));
             }
-            Post::Failed(reason) => _ = keeper.send(Err(reason)),
+            Post::Failed(reason) => _ = supervisor.send(Err(reason)),
             Post::Gone(_) => {}
         }));
         own_port.get_or_init(|| Rc::downgrade(&port));
-        Worker { port, board: self.clone(), name: None }
+        Worker { port, router: self.clone(), name: None }
     }
 
     /// Returns whether there is such a node.
@@ -80,11 +80,11 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         self.port.terminate();
-        self.name.iter().for_each(|name| self.board.dismiss(name));
+        self.name.iter().for_each(|name| self.router.dismiss(name));
     }
 }
 
-impl Transport for Switchboard {
+impl Transport for Router {
     async fn listen(&mut self, name: &str) -> io::Result<()> {
         self.0.name.get_or_init(|| name.into());
         Ok(())

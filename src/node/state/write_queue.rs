@@ -12,31 +12,31 @@ use crate::node::session::Session;
 use crate::platform::{Lock, StoredWaker};
 
 /// Past this many they are dropped. Each is sent again at the next heartbeat, or only hastens what silence would tell.
-const MOST_LOOSE_PACKETS: usize = 4096;
+const MOST_UNSEQUENCED_PACKETS: usize = 4096;
 
 #[derive(Default)]
-pub(in crate::node) struct Dispatch(Lock<Queue>);
+pub(in crate::node) struct WriteQueue(Lock<Queue>);
 
 #[derive(Default)]
 struct Queue {
     jobs: VecDeque<Job>,
-    loose_packets: usize,
+    unsequenced_packets: usize,
     writer: Option<StoredWaker>,
     is_finishing: bool,
 }
 
 enum Job {
-    Loose(Name, Vec<u8>),
+    Unsequenced(Name, Vec<u8>),
     /// A session has one place at most, and one packet a turn.
     Turn(Weak<Session>),
 }
 
-impl Dispatch {
-    pub(in crate::node) fn queue_loose(&self, to: Name, packet: Vec<u8>) {
+impl WriteQueue {
+    pub(in crate::node) fn queue_unsequenced(&self, to: Name, packet: Vec<u8>) {
         self.change(|queue| {
-            if queue.loose_packets < MOST_LOOSE_PACKETS {
-                queue.loose_packets += 1;
-                queue.jobs.push_back(Job::Loose(to, packet));
+            if queue.unsequenced_packets < MOST_UNSEQUENCED_PACKETS {
+                queue.unsequenced_packets += 1;
+                queue.jobs.push_back(Job::Unsequenced(to, packet));
             }
         });
     }
@@ -74,7 +74,7 @@ impl Dispatch {
         loop {
             checkpoint().await;
             let session = match poll_fn(|cx| self.poll_job(cx.waker(), &more_will_come)).await? {
-                Job::Loose(to, packet) => return Some((to, packet)),
+                Job::Unsequenced(to, packet) => return Some((to, packet)),
                 Job::Turn(session) => session.upgrade(),
             };
             if let Some(next) = session.and_then(|session| Some((session.peer.clone(), session.take_packet()?))) {
@@ -87,7 +87,7 @@ impl Dispatch {
         let mut queue = self.0.lock();
         if let Some(job) = queue.jobs.pop_front() {
             ext::shrink_if_sparse(&mut queue.jobs);
-            queue.loose_packets -= usize::from(matches!(job, Job::Loose(..)));
+            queue.unsequenced_packets -= usize::from(matches!(job, Job::Unsequenced(..)));
             return Poll::Ready(Some(job));
         }
         queue.writer = Some(ext::clone_waker(waker));

@@ -2,16 +2,16 @@
 //!
 //! With every send under the lock instead, a message costs five to eight times as much; `docs/performance.md` has the figures.
 //!
-//! 1. HOME: the value in a `Confined` is touched, and dropped, only by the thread that put it there. A thread's number
+//! 1. HOME: the value in a `ThreadBound` is touched, and dropped, only by the thread that put it there. A thread's number
 //!    is never given to another.
 //! 2. TYPED: messages enter a process only through a `Pid<M>` for its own `M`. One is made only by the spawn, and by a
 //!    registry, which checks the type and the thread. If `M` is not `Send`, nor is the pid, and so every message is
 //!    made on the actor's own thread.
-//!    A stand-in, or a process that is made dead, takes no message, and so may have a pid of any type.
-//!    A `Fresh` is opened only with a pid of the process that it lies in.
-//! 3. CARRIED: a message leaves a `Carried` only for its sender, for the mailbox, or for the teardown. The last two
+//!    A proxy, or a process that is made dead, takes no message, and so may have a pid of any type.
+//!    A `LocalQueue` is opened only with a pid of the process that it lies in.
+//! 3. CARRIED: a message leaves a `AssertSend` only for its sender, for the mailbox, or for the teardown. The last two
 //!    happen on the actor's thread, unless the actor was sent to an executor that never started it, and then `M` is
-//!    `Send`. Other threads only add notices and count. Any thread may drop the process, so a `Carried` that still
+//!    `Send`. Other threads only add system messages and count. Any thread may drop the process, so a `AssertSend` that still
 //!    holds a message then is leaked. The teardown leaves none, but nothing here relies on its having finished.
 #![allow(unsafe_code)]
 
@@ -20,7 +20,7 @@ use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::post::AnyLane;
+use super::shared_queue::AnyQueue;
 use crate::actor::Pid;
 use crate::actor::id::unique;
 use crate::kernel::ext::List;
@@ -42,17 +42,17 @@ pub(in crate::actor) fn thread_number() -> u64 {
 }
 
 /// A place that only one thread can see into. A value that is left in it is leaked.
-pub(super) struct Confined<T> {
+pub(super) struct ThreadBound<T> {
     thread: AtomicU64,
     value: ManuallyDrop<RefCell<Option<T>>>,
 }
 
 // SAFETY: rule HOME.
-unsafe impl<T> Send for Confined<T> {}
+unsafe impl<T> Send for ThreadBound<T> {}
 // SAFETY: rule HOME.
-unsafe impl<T> Sync for Confined<T> {}
+unsafe impl<T> Sync for ThreadBound<T> {}
 
-impl<T> Confined<T> {
+impl<T> ThreadBound<T> {
     pub(super) fn empty() -> Self {
         Self { thread: AtomicU64::new(UNCLAIMED), value: ManuallyDrop::new(RefCell::new(None)) }
     }
@@ -84,9 +84,9 @@ impl<T> Confined<T> {
 
 /// A list of messages whose type only a pid knows. Any that are left in it are leaked.
 #[derive(Default)]
-pub(super) struct Fresh(ManuallyDrop<List<()>>);
+pub(super) struct LocalQueue(ManuallyDrop<List<()>>);
 
-impl Fresh {
+impl LocalQueue {
     #[inline(always)]
     pub(super) fn of<M: 'static>(&mut self, _owner: &Pid<M>) -> &mut List<M> {
         // SAFETY: every list is one pointer, an empty one is valid for any type, and by rule TYPED it is always this.
@@ -95,35 +95,35 @@ impl Fresh {
 }
 
 /// Messages that need not be `Send`, under the process's lock.
-pub(super) struct Carried(ManuallyDrop<Box<dyn AnyLane>>);
+pub(super) struct AssertSend(ManuallyDrop<Box<dyn AnyQueue>>);
 
 // SAFETY: rules TYPED and CARRIED.
-unsafe impl Send for Carried {}
+unsafe impl Send for AssertSend {}
 
-impl Carried {
-    pub(super) fn new(lane: Box<dyn AnyLane>) -> Self {
-        Self(ManuallyDrop::new(lane))
+impl AssertSend {
+    pub(super) fn new(typed: Box<dyn AnyQueue>) -> Self {
+        Self(ManuallyDrop::new(typed))
     }
 }
 
-impl Deref for Carried {
-    type Target = dyn AnyLane;
+impl Deref for AssertSend {
+    type Target = dyn AnyQueue;
 
     fn deref(&self) -> &Self::Target {
         &**self.0
     }
 }
 
-impl DerefMut for Carried {
+impl DerefMut for AssertSend {
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut **self.0
     }
 }
 
-impl Drop for Carried {
+impl Drop for AssertSend {
     fn drop(&mut self) {
         if self.holds_nothing() {
-            // SAFETY: this is the last use of the box, and by rule CARRIED an empty lane may go on any thread.
+            // SAFETY: this is the last use of the box, and by rule CARRIED an empty queue may go on any thread.
             unsafe { ManuallyDrop::drop(&mut self.0) }
         }
     }

@@ -1,7 +1,7 @@
 //! What `node` needs of actors.
 //!
-//! An actor on another node is represented by a *stand-in*: a process with no fiber and no mail. What is sent to it goes
-//! to its [`Far`]. It is tied as any actor is, and is buried when its actor has ended, which tells whoever was tied.
+//! An actor on another node is represented by a *proxy*: a process with no fiber and no mail. What is sent to it goes
+//! to its [`RemoteActor`]. It is tied as any actor is, and is buried when its actor has ended, which tells whoever was tied.
 #![cfg_attr(not(feature = "node"), allow(dead_code, unused_imports, reason = "only `node` makes stand-ins"))]
 
 use std::any::Any;
@@ -9,13 +9,13 @@ use std::sync::{Arc, Weak};
 use std::task::{Poll, Wake, Waker};
 
 pub(crate) use super::id::unique;
+pub(crate) use super::process::CreditGuard;
 use super::process::Process;
-pub(crate) use super::process::Receipt;
 pub(crate) use super::promise::Spare;
 use super::{ActorId, AnyPid, AskError, Exit, Link, Monitor, Pid, Promise, Reply, SendError, promise};
 
 /// The way to an actor on another node.
-pub(crate) trait Far: Any + Send + Sync {
+pub(crate) trait RemoteActor: Any + Send + Sync {
     /// Sends a copy of `message`. If there is no room and it `may_wait`, it gives a place among the waiting senders.
     fn send(&self, message: &dyn Any, may_wait: bool) -> Result<Option<u64>, SendError<()>>;
 
@@ -25,13 +25,13 @@ pub(crate) trait Far: Any + Send + Sync {
     /// Returns whether the message was still waiting.
     fn leave_place(&self, place: u64) -> bool;
 
-    fn tell(&self, order: Order<'_>);
+    fn tell(&self, control: Control<'_>);
 
-    fn is_cut_off(&self) -> bool;
+    fn is_disconnected(&self) -> bool;
 }
 
-/// What a stand-in passes on besides messages.
-pub(crate) enum Order<'a> {
+/// What a proxy passes on besides messages.
+pub(crate) enum Control<'a> {
     Link(&'a AnyPid, Link),
     Unlink(&'a AnyPid),
     Monitor(&'a AnyPid, u64),
@@ -40,19 +40,19 @@ pub(crate) enum Order<'a> {
     Kill,
 }
 
-/// A stand-in for the actor `serial` of the node that this heap knows as `node`, which is not 0.
-pub(crate) fn stand_in(beside: &AnyPid, node: u64, serial: u64, far: Arc<dyn Far>) -> AnyPid {
-    AnyPid::new(beside.process().bodiless(ActorId::of(node, serial), Some(far)))
+/// A proxy for the actor `serial` of the node that this heap knows as `node`, which is not 0.
+pub(crate) fn proxy(beside: &AnyPid, node: u64, serial: u64, remote: Arc<dyn RemoteActor>) -> AnyPid {
+    AnyPid::new(beside.process().without_fiber(ActorId::of(node, serial), Some(remote)))
 }
 
 /// A pid for an actor of this heap that has ended and been forgotten.
 pub(crate) fn ended<M>(beside: &AnyPid, serial: u64) -> Pid<M> {
-    Pid::assume(AnyPid::new(beside.process().bodiless(ActorId::of(0, serial), None)))
+    Pid::assume(AnyPid::new(beside.process().without_fiber(ActorId::of(0, serial), None)))
 }
 
-/// A stand-in holds no mail, so it can have any type. `None` if `actor` is no stand-in.
+/// A proxy holds no mail, so it can have any type. `None` if `actor` is no proxy.
 pub(crate) fn typed<M>(actor: AnyPid) -> Option<Pid<M>> {
-    actor.is_far().then(|| Pid::assume(actor))
+    actor.is_remote().then(|| Pid::assume(actor))
 }
 
 /// A promise that the actor `producer` owes.
@@ -66,15 +66,15 @@ pub(crate) fn when_settled<R: Send + 'static>(
     hear: impl Fn(Result<R, AskError>) + Send + Sync + 'static,
 ) {
     let copy = promise.copy();
-    promise.ring_when_settled(bell(move || copy.take_settled().into_iter().for_each(&hear)));
+    promise.wake_when_settled(waker(move || copy.take_settled().into_iter().for_each(&hear)));
 }
 
-/// A monitor that the node `life` has numbered.
-pub(crate) fn monitor(life: u64, number: u64) -> Monitor {
-    Monitor { node: life, number }
+/// A monitor that the node `future` has numbered.
+pub(crate) fn monitor(future: u64, number: u64) -> Monitor {
+    Monitor { node: future, number }
 }
 
-fn bell(ring: impl Fn() + Send + Sync + 'static) -> Waker {
+fn waker(wake: impl Fn() + Send + Sync + 'static) -> Waker {
     struct FiberWaker<F>(F);
 
     impl<F: Fn()> Wake for FiberWaker<F> {
@@ -83,32 +83,32 @@ fn bell(ring: impl Fn() + Send + Sync + 'static) -> Waker {
         }
     }
 
-    Arc::new(FiberWaker(ring)).into()
+    Arc::new(FiberWaker(wake)).into()
 }
 
 /// A watch on an actor's end, which does not count as seeing a failure. Dropping it calls it off.
-pub(crate) struct Vigil(AnyPid, u64);
+pub(crate) struct ExitWatch(AnyPid, u64);
 
-impl Vigil {
+impl ExitWatch {
     /// It begins when the closure is called, which must be with no lock held, as that may call `hear` at once.
     pub(crate) fn prepare<F: Fn(Exit) + Send + Sync + 'static>(
         actor: &AnyPid,
         hear: F,
     ) -> (Self, impl FnOnce() + use<F>) {
-        let (key, watched, mourned) = (unique(), actor.clone(), actor.clone());
+        let (key, monitors, ended) = (unique(), actor.clone(), actor.clone());
         let begin = move || {
-            let bell = bell(move || hear(mourned.process().reason().unwrap_or(Exit::NoActor)));
-            if watched.process().poll_exit(key, false, &bell).is_ready() {
-                bell.wake_by_ref();
+            let waker = waker(move || hear(ended.process().reason().unwrap_or(Exit::NoActor)));
+            if monitors.process().poll_exit(key, false, &waker).is_ready() {
+                waker.wake_by_ref();
             }
         };
         (Self(actor.clone(), key), begin)
     }
 }
 
-impl Drop for Vigil {
+impl Drop for ExitWatch {
     fn drop(&mut self) {
-        self.0.process().forget_mourner(self.1);
+        self.0.process().remove_exit_waiter(self.1);
     }
 }
 

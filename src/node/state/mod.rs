@@ -1,14 +1,14 @@
 //! What a node's handles, its sessions and its fibers share.
 
-mod dispatch;
 mod seats;
+mod write_queue;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dispatch::Dispatch;
 pub(super) use seats::Seat;
 use seats::Seats;
+use write_queue::WriteQueue;
 
 use super::builder::Settings;
 use super::exports::Exports;
@@ -16,39 +16,39 @@ use super::name::new_life;
 use super::session::Session;
 use super::wire::{Header, Kind};
 use super::{Behaviour, Loss, Name, NodeError, NodeEvent, Peer};
-use crate::actor::{AnyPid, Promise, Refusal, Registry, Reply, far};
+use crate::actor::{AnyPid, Promise, Refusal, Registry, Reply, remote};
 use crate::kernel::ext;
 use crate::platform::{Lock, unwind};
 use crate::{checkpoint, yield_now};
 
-pub(super) struct Hub {
+pub(super) struct NodeState {
     pub(super) name: Name,
     pub(super) life: u64,
     pub(super) pid: AnyPid,
     pub(super) registry: Registry,
     pub(super) exports: Exports,
     pub(super) behaviours: Lock<BTreeMap<String, Arc<Behaviour>>>,
-    pub(super) dispatch: Dispatch,
+    pub(super) write_queue: WriteQueue,
     pub(super) spawned: Seats,
     pub(super) settings: Settings,
-    peers: Seats,
-    contacts: Lock<Contacts>,
+    peer_slots: Seats,
+    peers: Lock<Peers>,
 }
 
 #[derive(Default)]
-struct Contacts {
+struct Peers {
     /// By the peer's life.
     sessions: BTreeMap<u64, Arc<Session>>,
     sessions_opened: u64,
     /// The calls of `connect` that wait for each name, oldest first, with the heartbeat in which each began.
-    seekers: BTreeMap<Name, Vec<(u64, Seeker)>>,
+    connects: BTreeMap<Name, Vec<(u64, PendingConnect)>>,
     beats: u64,
     is_closed: bool,
 }
 
-type Seeker = Reply<Result<Peer, NodeError>>;
+type PendingConnect = Reply<Result<Peer, NodeError>>;
 
-impl Hub {
+impl NodeState {
     pub(super) fn new(name: Name, pid: AnyPid, settings: Settings) -> Self {
         Self {
             name,
@@ -57,11 +57,11 @@ impl Hub {
             registry: Registry::new(),
             exports: Exports::new(),
             behaviours: Lock::default(),
-            dispatch: Dispatch::default(),
+            write_queue: WriteQueue::default(),
             spawned: Seats::new(settings.spawn_limit),
-            peers: Seats::new(settings.peer_limit),
+            peer_slots: Seats::new(settings.peer_limit),
             settings,
-            contacts: Lock::default(),
+            peers: Lock::default(),
         }
     }
 
@@ -75,29 +75,29 @@ impl Hub {
 
     /// Sends a packet that belongs to no session.
     pub(super) fn signal(&self, to: &Name, kind: Kind) {
-        self.dispatch.queue_loose(to.clone(), self.header(kind).packet(&[]));
+        self.write_queue.queue_unsequenced(to.clone(), self.header(kind).packet(&[]));
     }
 
     pub(super) fn session(&self, life: u64) -> Option<Arc<Session>> {
-        self.contacts.lock().sessions.get(&life).cloned()
+        self.peers.lock().sessions.get(&life).cloned()
     }
 
     pub(super) fn sessions(&self) -> Vec<Arc<Session>> {
-        self.contacts.lock().sessions.values().cloned().collect()
+        self.peers.lock().sessions.values().cloned().collect()
     }
 
     /// The session with that life of a node, which is opened if there is none. If none can be, it is lost from the start.
     pub(super) fn open(self: &Arc<Self>, peer: &Name, life: u64) -> Arc<Session> {
-        let mut contacts = self.contacts.lock();
-        if let Some(session) = contacts.sessions.get(&life) {
+        let mut peers = self.peers.lock();
+        if let Some(session) = peers.sessions.get(&life) {
             return session.clone();
         }
-        contacts.sessions_opened += 1;
-        let seat = self.peers.take().filter(|_| !contacts.is_closed);
-        let (is_open, is_closed) = (seat.is_some(), contacts.is_closed);
-        let session = Session::new(self.clone(), peer.clone(), life, contacts.sessions_opened, seat);
-        contacts.sessions.extend(is_open.then(|| (life, session.clone())));
-        drop(contacts);
+        peers.sessions_opened += 1;
+        let seat = self.peer_slots.take().filter(|_| !peers.is_closed);
+        let (is_open, is_closed) = (seat.is_some(), peers.is_closed);
+        let session = Session::new(self.clone(), peer.clone(), life, peers.sessions_opened, seat);
+        peers.sessions.extend(is_open.then(|| (life, session.clone())));
+        drop(peers);
         match is_open {
             true => session.call(),
             false if is_closed => {}
@@ -107,15 +107,15 @@ impl Hub {
     }
 
     pub(super) fn forget(&self, session: &Session) {
-        let _session = self.contacts.lock().sessions.remove(&session.life);
-        self.dispatch.notify();
+        let _session = self.peers.lock().sessions.remove(&session.life);
+        self.write_queue.notify();
     }
 
     pub(super) fn seek(&self, name: Name) -> Promise<Result<Peer, NodeError>> {
-        let (promise, reply) = far::promise(&self.pid);
+        let (promise, reply) = remote::promise(&self.pid);
         let reply = reply.delegate();
-        if let Contacts { is_closed: false, seekers, beats, .. } = &mut *self.contacts.lock() {
-            seekers.entry(name.clone()).or_default().push((*beats, reply));
+        if let Peers { is_closed: false, connects, beats, .. } = &mut *self.peers.lock() {
+            connects.entry(name.clone()).or_default().push((*beats, reply));
         }
         self.signal(&name, Kind::Seek);
         promise
@@ -123,35 +123,35 @@ impl Hub {
 
     /// Answers whoever seeks `name`. It has no life if it is known to be gone.
     pub(super) fn found(self: &Arc<Self>, name: &Name, life: Option<u64>) {
-        let Some(seekers) = self.contacts.lock().seekers.remove(name) else { return };
+        let Some(connects) = self.peers.lock().connects.remove(name) else { return };
         let peer = match life.map(|life| self.open(name, life)) {
             Some(session) if !session.is_lost() => Ok(Peer::new(session)),
-            Some(_) if self.peers.are_all_taken() => Err(NodeError::Refused(Refusal::AtCapacity)),
+            Some(_) if self.peer_slots.are_all_taken() => Err(NodeError::Refused(Refusal::AtCapacity)),
             _ => Err(NodeError::NoConnection),
         };
-        answer(seekers, peer);
+        answer(connects, peer);
     }
 
     /// How many heartbeats there have been.
     pub(super) fn beats(&self) -> u64 {
-        self.contacts.lock().beats
+        self.peers.lock().beats
     }
 
     /// Counts a heartbeat. It seeks again for those who still have patience, and tells the others.
     pub(super) async fn beat(&self) {
         let (now, names): (u64, Vec<Name>) = {
-            let mut contacts = self.contacts.lock();
-            contacts.beats += 1;
-            (contacts.beats, contacts.seekers.keys().cloned().collect())
+            let mut peers = self.peers.lock();
+            peers.beats += 1;
+            (peers.beats, peers.connects.keys().cloned().collect())
         };
         for name in names {
-            let is_overdue = |(began, _): &(u64, Seeker)| now - began > self.settings.patience.into();
+            let is_overdue = |(began, _): &(u64, PendingConnect)| now - began > self.settings.patience.into();
             let overdue = {
-                let all = &mut self.contacts.lock().seekers;
-                let mut seekers = all.remove(&name).unwrap_or_default();
-                let patient = seekers.split_off(seekers.partition_point(is_overdue));
+                let all = &mut self.peers.lock().connects;
+                let mut connects = all.remove(&name).unwrap_or_default();
+                let patient = connects.split_off(connects.partition_point(is_overdue));
                 all.extend((!patient.is_empty()).then(|| (name.clone(), patient)));
-                seekers
+                connects
             };
             answer(overdue, Err(NodeError::NoConnection));
             self.signal(&name, Kind::Seek);
@@ -160,8 +160,8 @@ impl Hub {
     }
 
     /// Loses every session, and no other is opened. It yields between them.
-    pub(super) async fn hang_up(&self) {
-        self.contacts.lock().is_closed = true;
+    pub(super) async fn close_sessions(&self) {
+        self.peers.lock().is_closed = true;
         for session in self.sessions() {
             session.lose(Loss::Stopped);
             yield_now().await;
@@ -170,10 +170,10 @@ impl Hub {
 
     /// It yields between its items.
     pub(super) async fn close(&self) {
-        self.hang_up().await;
-        let seekers = std::mem::take(&mut self.contacts.lock().seekers);
-        for seekers in seekers.into_values() {
-            answer(seekers, Err(NodeError::NoConnection));
+        self.close_sessions().await;
+        let connects = std::mem::take(&mut self.peers.lock().connects);
+        for connects in connects.into_values() {
+            answer(connects, Err(NodeError::NoConnection));
             yield_now().await;
         }
         self.exports.close().await;
@@ -181,9 +181,9 @@ impl Hub {
     }
 }
 
-fn answer(seekers: Vec<(u64, Seeker)>, outcome: Result<Peer, NodeError>) {
-    let mut seekers = seekers.into_iter();
+fn answer(connects: Vec<(u64, PendingConnect)>, outcome: Result<Peer, NodeError>) {
+    let mut connects = connects.into_iter();
     ext::defer_shared(ext::current_priority(), move || {
-        seekers.next().map(|(_, seeker)| seeker.send(outcome.clone())).is_some()
+        connects.next().map(|(_, connect)| connect.send(outcome.clone())).is_some()
     });
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
 
 use super::{Outgoing, Session};
-use crate::actor::far::{self, Far, Order, WeakPid};
+use crate::actor::remote::{self, Control, RemoteActor, WeakPid};
 use crate::actor::{AnyPid, Exit, Pid, Refusal, SendError};
 use crate::node::transfer::{Attachments, pack};
 use crate::node::wire::{Address, Frame, Tag};
@@ -14,9 +14,9 @@ use crate::node::{Name, Transfer};
 use crate::platform::StoredWaker;
 
 /// No actor has this serial, so it stands for the node itself.
-const DOOR: u64 = 0;
+const CONTROL_SERIAL: u64 = 0;
 
-struct StandIn {
+struct Proxy {
     session: Arc<Session>,
     serial: u64,
     /// It is set by the first pid that has a message type.
@@ -26,10 +26,10 @@ struct StandIn {
 struct Codec {
     message_type: TypeId,
     tag: Tag,
-    encode: fn(&StandIn, Tag, &dyn Any) -> Result<Outgoing, Refusal>,
+    encode: fn(&Proxy, Tag, &dyn Any) -> Result<Outgoing, Refusal>,
 }
 
-/// The door's message: a frame for the node itself, and the value that was packed in it.
+/// The control pid's message: a frame for the node itself, and the value that was packed in it.
 pub(in crate::node) struct Request(
     Cell<Option<Result<Outgoing, Refusal>>>,
     #[expect(dead_code, reason = "its reply must live until the frame's takes over")] Box<dyn Send>,
@@ -45,46 +45,46 @@ fn message_of<M: 'static>(message: &dyn Any) -> &M {
     message.downcast_ref().expect("a pid has its codec's message type")
 }
 
-fn stand_in_of(actor: &AnyPid) -> Option<Arc<StandIn>> {
-    (actor.far()? as Arc<dyn Any + Send + Sync>).downcast().ok()
+fn proxy_of(actor: &AnyPid) -> Option<Arc<Proxy>> {
+    (actor.remote()? as Arc<dyn Any + Send + Sync>).downcast().ok()
 }
 
-/// `encode` becomes the codec of `actor`, a stand-in, unless it has one.
+/// `encode` becomes the codec of `actor`, a proxy, unless it has one.
 fn typed<M: 'static>(
     actor: AnyPid,
-    encode: fn(&StandIn, Tag, &dyn Any) -> Result<Outgoing, Refusal>,
+    encode: fn(&Proxy, Tag, &dyn Any) -> Result<Outgoing, Refusal>,
 ) -> Result<Pid<M>, Refusal> {
-    let (stand_in, message_type) = (stand_in_of(&actor).ok_or(Refusal::WrongType)?, TypeId::of::<M>());
-    let codec = stand_in.codec.get_or_init(|| Codec { message_type, tag: Tag::of::<M>(), encode });
-    far::typed(actor).filter(|_| codec.message_type == message_type).ok_or(Refusal::WrongType)
+    let (proxy, message_type) = (proxy_of(&actor).ok_or(Refusal::WrongType)?, TypeId::of::<M>());
+    let codec = proxy.codec.get_or_init(|| Codec { message_type, tag: Tag::of::<M>(), encode });
+    remote::typed(actor).filter(|_| codec.message_type == message_type).ok_or(Refusal::WrongType)
 }
 
 /// Where an address leads.
-enum Whereabouts {
+enum Location {
     Here(u64),
     Away(AnyPid),
 }
 
 impl Session {
-    pub(in crate::node) fn door(self: &Arc<Self>) -> Pid<Request> {
+    pub(in crate::node) fn control_pid(self: &Arc<Self>) -> Pid<Request> {
         let encode =
-            |_: &StandIn, _, request: &dyn Any| message_of::<Request>(request).0.take().expect("it is sent once");
-        typed(self.stand_in(DOOR).0, encode).expect("`pid_at` gives the door no other type")
+            |_: &Proxy, _, request: &dyn Any| message_of::<Request>(request).0.take().expect("it is sent once");
+        typed(self.proxy(CONTROL_SERIAL).0, encode).expect("`pid_at` gives the door no other type")
     }
 
     /// The one pid of the peer's actor, and whether it is new.
-    fn stand_in(self: &Arc<Self>, serial: u64) -> (AnyPid, bool) {
+    fn proxy(self: &Arc<Self>, serial: u64) -> (AnyPid, bool) {
         let mut state = self.state.lock();
-        if let Some(known) = state.stand_ins.get(&serial).and_then(WeakPid::upgrade) {
+        if let Some(known) = state.proxies.get(&serial).and_then(WeakPid::upgrade) {
             return (known, false);
         }
-        let way = Arc::new(StandIn { session: self.clone(), serial, codec: OnceLock::new() });
-        let actor = far::stand_in(&self.hub.pid, self.alias, serial, way);
+        let way = Arc::new(Proxy { session: self.clone(), serial, codec: OnceLock::new() });
+        let actor = remote::proxy(&self.node.pid, self.alias, serial, way);
         if state.is_lost {
             drop(state);
-            actor.bury(Exit::NoConnection, None);
+            actor.end_proxy(Exit::NoConnection, None);
         } else {
-            state.stand_ins.insert(serial, WeakPid::of(&actor));
+            state.proxies.insert(serial, WeakPid::of(&actor));
         }
         (actor, true)
     }
@@ -92,62 +92,62 @@ impl Session {
     /// An actor of this heap is exported, and added to what is `attached`.
     pub(in crate::node) fn address_of(&self, actor: &AnyPid, attached: &mut Attachments) -> Address {
         let serial = actor.id().serial();
-        match stand_in_of(actor).as_ref().map(|stand_in| &stand_in.session) {
+        match proxy_of(actor).as_ref().map(|proxy| &proxy.session) {
             Some(session) if session.life == self.life => Address::Receivers(serial),
             Some(session) => Address::Elsewhere { node: session.peer.to_string(), life: session.life, serial },
             None => {
-                self.hub.exports.enter(actor);
+                self.node.exports.enter(actor);
                 attached.actors.push(actor.clone());
                 Address::Senders(serial)
             }
         }
     }
 
-    fn locate(self: &Arc<Self>, address: &Address) -> Result<Whereabouts, Refusal> {
+    fn locate(self: &Arc<Self>, address: &Address) -> Result<Location, Refusal> {
         Ok(match *address {
-            Address::Senders(serial) => Whereabouts::Away(self.stand_in(serial).0),
-            Address::Receivers(serial) => Whereabouts::Here(serial),
-            Address::Elsewhere { life, serial, .. } if life == self.hub.life => Whereabouts::Here(serial),
+            Address::Senders(serial) => Location::Away(self.proxy(serial).0),
+            Address::Receivers(serial) => Location::Here(serial),
+            Address::Elsewhere { life, serial, .. } if life == self.node.life => Location::Here(serial),
             Address::Elsewhere { ref node, life, serial } => {
                 let node = Name::new(node).ok().filter(|_| life != 0).ok_or(Refusal::Malformed)?;
-                let session = self.hub.open(&node, life);
-                let (actor, is_new) = session.stand_in(serial);
-                if is_new && serial != DOOR {
+                let session = self.node.open(&node, life);
+                let (actor, is_new) = session.proxy(serial);
+                if is_new && serial != CONTROL_SERIAL {
                     session.post(&Frame::Watch { actor: serial });
                 }
-                Whereabouts::Away(actor)
+                Location::Away(actor)
             }
         })
     }
 
     pub(in crate::node) fn actor_at(self: &Arc<Self>, address: &Address) -> Result<AnyPid, Refusal> {
         Ok(match self.locate(address)? {
-            Whereabouts::Away(actor) => actor,
-            Whereabouts::Here(serial) => self.own_actor(serial),
+            Location::Away(actor) => actor,
+            Location::Here(serial) => self.own_actor(serial),
         })
     }
 
     /// One that is not exported counts as ended.
     pub(super) fn own_actor(&self, serial: u64) -> AnyPid {
-        self.hub.exports.actor(serial).unwrap_or_else(|| far::ended::<()>(&self.hub.pid, serial).into())
+        self.node.exports.actor(serial).unwrap_or_else(|| remote::ended::<()>(&self.node.pid, serial).into())
     }
 
     pub(in crate::node) fn pid_at<M: Transfer>(self: &Arc<Self>, address: &Address) -> Result<Pid<M>, Refusal> {
-        let encode = |to: &StandIn, tag, message: &dyn Any| {
+        let encode = |to: &Proxy, tag, message: &dyn Any| {
             let (value, attached) = pack(message_of::<M>(message), &to.session)?;
             Ok(Outgoing::new(&Frame::Send { actor: to.serial, tag, value }, attached))
         };
         match self.locate(address)? {
-            Whereabouts::Away(actor) if actor.id().serial() == DOOR => Err(Refusal::WrongType),
-            Whereabouts::Away(actor) => typed(actor, encode),
-            Whereabouts::Here(serial) => {
-                self.hub.exports.pid(serial).unwrap_or_else(|| Ok(far::ended(&self.hub.pid, serial)))
+            Location::Away(actor) if actor.id().serial() == CONTROL_SERIAL => Err(Refusal::WrongType),
+            Location::Away(actor) => typed(actor, encode),
+            Location::Here(serial) => {
+                self.node.exports.pid(serial).unwrap_or_else(|| Ok(remote::ended(&self.node.pid, serial)))
             }
         }
     }
 }
 
-impl Far for StandIn {
+impl RemoteActor for Proxy {
     fn send(&self, message: &dyn Any, may_wait: bool) -> Result<Option<u64>, SendError<()>> {
         let codec = self.codec.get().expect("only a pid with a message type can send");
         let frame = (codec.encode)(self, codec.tag, message).map_err(|reason| SendError::Refused((), reason))?;
@@ -175,16 +175,16 @@ impl Far for StandIn {
         sender.is_some()
     }
 
-    fn tell(&self, order: Order<'_>) {
+    fn tell(&self, control: Control<'_>) {
         let (actor, session, mut attached) = (self.serial, &self.session, Attachments::default());
         let mut address = |other| session.address_of(other, &mut attached);
-        let frame = match order {
-            Order::Link(other, kind) => Frame::Link { actor, with: address(other), kind },
-            Order::Unlink(other) => Frame::Unlink { actor, with: address(other) },
-            Order::Monitor(target, number) => Frame::Monitor { actor, target: address(target), number },
-            Order::Demonitor(number) => Frame::Demonitor { actor, number },
-            Order::Signal(from, reason) => Frame::Signal { actor, from: address(from), reason },
-            Order::Kill => Frame::Kill { actor },
+        let frame = match control {
+            Control::Link(other, kind) => Frame::Link { actor, with: address(other), kind },
+            Control::Unlink(other) => Frame::Unlink { actor, with: address(other) },
+            Control::Monitor(target, number) => Frame::Monitor { actor, target: address(target), number },
+            Control::Demonitor(number) => Frame::Demonitor { actor, number },
+            Control::Signal(from, reason) => Frame::Signal { actor, from: address(from), reason },
+            Control::Kill => Frame::Kill { actor },
         };
         let outgoing = Outgoing::new(&frame, attached);
         let mut state = session.state.lock();
@@ -194,16 +194,16 @@ impl Far for StandIn {
         session.commit(state, outgoing);
     }
 
-    fn is_cut_off(&self) -> bool {
+    fn is_disconnected(&self) -> bool {
         self.session.is_lost()
     }
 }
 
-impl Drop for StandIn {
+impl Drop for Proxy {
     fn drop(&mut self) {
-        let stand_ins = &mut self.session.state.lock().stand_ins;
-        if stand_ins.get(&self.serial).is_some_and(WeakPid::is_gone) {
-            stand_ins.remove(&self.serial);
+        let proxies = &mut self.session.state.lock().proxies;
+        if proxies.get(&self.serial).is_some_and(WeakPid::is_gone) {
+            proxies.remove(&self.serial);
         }
     }
 }

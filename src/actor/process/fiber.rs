@@ -9,11 +9,11 @@ use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 
-use super::confined::Confined;
-use super::desk::{Desk, Drawer};
-use super::{Process, Shared, post, teardown};
+use super::local::{LocalExtra, LocalState};
+use super::thread_bound::ThreadBound;
+use super::{Process, Shared, shared_queue, teardown};
 use crate::actor::exit::sealed::Key;
-use crate::actor::promise::{self, Waiting};
+use crate::actor::promise::{self, WaitEdge};
 use crate::actor::{ActorId, AnyPid, AskError, Exit, IntoExit, Mailbox, Pid, Promise};
 use crate::kernel::ext::{self, LocalFiber, RemoteHandle, SpawnOptions};
 use crate::platform::unwind::Contained;
@@ -35,31 +35,31 @@ pub(in crate::actor) fn running_actor<T>(use_it: impl FnOnce(&AnyPid) -> T) -> O
 }
 
 /// An actor that can be tied and sent to, but has no fiber yet. Dropped, it ends as killed.
-pub(in crate::actor) struct Unborn<M: 'static> {
+pub(in crate::actor) struct Unstarted<M: 'static> {
     actor: Option<Pid<M>>,
     is_bounded: bool,
 }
 
-impl<M: 'static> Unborn<M> {
+impl<M: 'static> Unstarted<M> {
     pub(in crate::actor) fn new(
-        home: RemoteHandle,
+        executor: RemoteHandle,
         priority: Priority,
         capacity: Option<usize>,
         traps_exits: bool,
     ) -> (Self, Pid<M>) {
         let process = Process {
             id: ActorId::new(),
-            home,
+            executor,
             priority,
-            desk: Confined::empty(),
+            local: ThreadBound::empty(),
             shared: Lock::new(Shared { traps_exits, ..Shared::default() }),
-            must_post: capacity.is_some().into(),
-            has_loose_ends: false.into(),
-            debts: 0.into(),
-            new_lane: post::new_lane::<M>,
+            must_lock: capacity.is_some().into(),
+            has_pending_work: false.into(),
+            wait_nodes: 0.into(),
+            new_queue: shared_queue::new_queue::<M>,
         };
         if capacity.is_some() {
-            process.post_of(&mut process.shared.lock()).room = capacity;
+            process.queue_of(&mut process.shared.lock()).room = capacity;
         }
         let actor = Pid::assume(AnyPid::new(process));
         (Self { actor: Some(actor.clone()), is_bounded: capacity.is_some() }, actor)
@@ -74,47 +74,49 @@ impl<M: 'static> Unborn<M> {
     ) {
         let actor = self.actor.take().expect("only this takes it");
         let mailbox = Mailbox::new(actor.clone());
-        let life =
-            Life { actor: Cell::new(Some((*actor).clone())), body: async move { body(mailbox).await.reason(Key(())) } };
+        let future = ActorFuture {
+            actor: Cell::new(Some((*actor).clone())),
+            body: async move { body(mailbox).await.reason(Key(())) },
+        };
         let finishing = actor.clone();
-        let seated = |seat: LocalFiber| {
+        let on_start = |fiber: LocalFiber| {
             let process = actor.process();
-            process.desk.fill(Desk::new(seat.clone(), self.is_bounded));
+            process.local.fill(LocalState::new(fiber.clone(), self.is_bounded));
             // If it is ended without this seeing the flag, the cancel is posted, and comes later.
-            if process.must_post.load(Relaxed) && !process.is_alive() {
-                seat.cancel();
+            if process.must_lock.load(Relaxed) && !process.is_alive() {
+                fiber.cancel();
             }
         };
-        LocalFiber::start(at, origin, life, seated, |verdict, fiber| {
+        LocalFiber::start(at, origin, future, on_start, |verdict, fiber| {
             teardown::begin(finishing, verdict.err(), Some(fiber))
         });
     }
 
-    pub(in crate::actor) fn start_at_home<R: IntoExit>(
+    pub(in crate::actor) fn start_remotely<R: IntoExit>(
         self,
         origin: SpawnOptions,
         body: impl AsyncFnOnce(Mailbox<M>) -> R + Send + 'static,
     ) where
         M: Send,
     {
-        let home = self.actor.as_ref().expect("only `start` takes it").process().home.clone();
+        let executor = self.actor.as_ref().expect("only `start` takes it").process().executor.clone();
         // A tuple, so that an job that is never run drops the body before the actor ends.
-        let parcel = (Contained::new(body), self);
-        home.post(origin.root_priority(), move |at| {
-            let (body, unborn) = { parcel };
-            unborn.start(at, origin, body.into_inner());
+        let captured = (Contained::new(body), self);
+        executor.post(origin.root_priority(), move |at| {
+            let (body, unstarted) = { captured };
+            unstarted.start(at, origin, body.into_inner());
         });
     }
 }
 
-impl<M> Drop for Unborn<M> {
+impl<M> Drop for Unstarted<M> {
     fn drop(&mut self) {
         self.actor.take().into_iter().for_each(|actor| teardown::begin(actor, None, None));
     }
 }
 
 pin_project! {
-    struct Life<F> {
+    struct ActorFuture<F> {
         // While the body is polled, it changes places with `RUNNING`.
         actor: Cell<Option<AnyPid>>,
         #[pin]
@@ -138,7 +140,7 @@ impl Drop for Running<'_> {
     }
 }
 
-impl<F: Future<Output = Exit>> Future for Life<F> {
+impl<F: Future<Output = Exit>> Future for ActorFuture<F> {
     type Output = ();
 
     #[inline(always)]
@@ -149,8 +151,8 @@ impl<F: Future<Output = Exit>> Future for Life<F> {
         let polled = this.body.poll(cx);
         drop(running);
         let actor = this.actor.get_mut().as_ref().expect("it has been swapped back");
-        if polled.is_pending() && actor.process().has_loose_ends.load(Relaxed) {
-            actor.settle_loose_ends();
+        if polled.is_pending() && actor.process().has_pending_work.load(Relaxed) {
+            actor.do_pending_work();
         }
         polled.map(|reason| actor.conclude(reason))
     }
@@ -168,31 +170,31 @@ impl AnyPid {
     pub(in crate::actor) fn started(&self) -> Promise<()> {
         let (promise, reply) = promise::of_work(self, 0, None);
         self.process().shared.lock().ties().start = Some(reply);
-        self.process().has_loose_ends.store(true, Relaxed);
+        self.process().has_pending_work.store(true, Relaxed);
         promise
     }
 
     /// For a body that has suspended, and so lives on.
     #[cold]
-    fn settle_loose_ends(&self) {
+    fn do_pending_work(&self) {
         let process = self.process();
-        process.disown_replies();
-        let Some(mut desk) = process.desk.borrow() else { return };
-        let (is_receiving, progress) = (desk.is_receiving(), desk.progress);
-        let (is_runnable, has_children) = (desk.seat.is_woken(), desk.seat.has_children());
-        let drawer = desk.drawer();
+        process.fail_dropped_replies();
+        let Some(mut local) = process.local.borrow() else { return };
+        let (is_receiving, cursor) = (local.is_receiving(), local.cursor);
+        let (is_runnable, has_children) = (local.fiber.is_woken(), local.fiber.has_children());
+        let extra = local.extra();
         // A body that has only been preempted may be about to receive, so its waits are kept until it really waits.
-        let waits = if is_runnable { Vec::new() } else { std::mem::take(&mut drawer.new_waits) };
-        process.has_loose_ends.store(!drawer.new_waits.is_empty(), Relaxed);
-        let (is_blocked, is_starting) = (!is_receiving && (drawer.is_served || !has_children), drawer.is_starting);
-        drawer.has_published_waits |= is_blocked;
-        drop(desk);
+        let waits = if is_runnable { Vec::new() } else { std::mem::take(&mut extra.new_waits) };
+        process.has_pending_work.store(!extra.new_waits.is_empty(), Relaxed);
+        let (is_blocked, is_starting) = (!is_receiving && (extra.is_served || !has_children), extra.is_starting);
+        extra.has_published_waits |= is_blocked;
+        drop(local);
 
         let mut shared = process.shared.lock();
         let start = shared.ties.as_mut().and_then(|ties| ties.start.take_if(|_| !is_starting));
         if is_blocked && !waits.is_empty() {
-            let (known_progress, known) = shared.ties().blocked.get_or_insert((progress, Vec::new()));
-            *known_progress = progress;
+            let (known_cursor, known) = shared.ties().blocked.get_or_insert((cursor, Vec::new()));
+            *known_cursor = cursor;
             waits.iter().for_each(|wait| ext::push_pruning(known, Arc::downgrade(wait), |old| old.strong_count() > 0));
         }
         drop(shared);
@@ -204,59 +206,59 @@ impl AnyPid {
 }
 
 impl Process {
-    /// Leaves something in the drawer to be settled. `None` on any other thread, and after the teardown.
-    fn leave_loose_end<T>(&self, leave: impl FnOnce(&mut Drawer) -> T) -> Option<T> {
-        let mut desk = self.desk.borrow()?;
-        self.has_loose_ends.store(true, Relaxed);
-        Some(leave(desk.drawer()))
+    /// Leaves something in the extra part to be settled. `None` on any other thread, and after the teardown.
+    fn add_pending_work<T>(&self, leave: impl FnOnce(&mut LocalExtra) -> T) -> Option<T> {
+        let mut local = self.local.borrow()?;
+        self.has_pending_work.store(true, Relaxed);
+        Some(leave(local.extra()))
     }
 
     /// False for a fiber of an executor that the actor has nested.
     fn is_running(&self) -> bool {
-        self.desk.borrow().is_some_and(|desk| desk.seat.is_running())
+        self.local.borrow().is_some_and(|local| local.fiber.is_running())
     }
 
-    pub(in crate::actor) fn begin_wait(&self, wait: Arc<Waiting>) {
+    pub(in crate::actor) fn begin_wait(&self, wait: Arc<WaitEdge>) {
         if !self.is_running() {
             return;
         }
-        self.leave_loose_end(|drawer| ext::push_pruning(&mut drawer.new_waits, wait, |old| Arc::strong_count(old) > 1));
+        self.add_pending_work(|extra| ext::push_pruning(&mut extra.new_waits, wait, |old| Arc::strong_count(old) > 1));
     }
 
     /// While it is set, a suspension does not count as having started.
     pub(in crate::actor) fn set_starting(&self, is_starting: bool) {
-        self.leave_loose_end(|drawer| (drawer.is_starting, drawer.is_served) = (is_starting, true));
+        self.add_pending_work(|extra| (extra.is_starting, extra.is_served) = (is_starting, true));
         let start = self.shared.lock().ties.as_mut().and_then(|ties| ties.start.take_if(|_| !is_starting));
         start.into_iter().for_each(|start| start.send(()));
     }
 
     /// From now on, a reply that is dropped fails with the reason for the exit.
     pub(in crate::actor) fn set_stopping(&self, reason: Exit) {
-        self.leave_loose_end(|drawer| drawer.stopping = Some(reason));
+        self.add_pending_work(|extra| extra.stopping = Some(reason));
     }
 
     /// Has the teardown call `drop_one` until it returns false. If that is over, `drop_one` is just dropped.
-    pub(in crate::actor) fn bequeath(&self, drop_one: Box<dyn FnMut() -> bool>) {
+    pub(in crate::actor) fn drop_later(&self, drop_one: Box<dyn FnMut() -> bool>) {
         let mut drop_one = Some(drop_one);
-        self.leave_loose_end(|drawer| drawer.leftovers.extend(drop_one.take()));
+        self.add_pending_work(|extra| extra.leftovers.extend(drop_one.take()));
     }
 
     /// Fails a dropped reply, now or once it is clear whether this actor lives on.
     pub(in crate::actor) fn abandon_reply(&self, fail: Box<dyn FnOnce(AskError)>) {
-        let is_in_doubt = self.is_running() || self.desk.borrow().is_some_and(|desk| desk.seat.is_cancelled());
+        let is_in_doubt = self.is_running() || self.local.borrow().is_some_and(|local| local.fiber.is_cancelled());
         let mut fail = Some(fail);
         if is_in_doubt {
-            self.leave_loose_end(|drawer| drawer.abandoned.push(fail.take().expect("this is called once")));
+            self.add_pending_work(|extra| extra.abandoned.push(fail.take().expect("this is called once")));
         }
         fail.into_iter().for_each(|fail| fail(self.reason().map_or(AskError::NoReply, AskError::Dead)));
     }
 
-    fn disown_replies(&self) {
-        let take = |desk: &mut Desk| {
-            let drawer = desk.drawer.as_mut().filter(|drawer| !drawer.abandoned.is_empty())?;
-            (!desk.seat.is_cancelled()).then(|| (std::mem::take(&mut drawer.abandoned), drawer.stopping.clone()))
+    fn fail_dropped_replies(&self) {
+        let take = |local: &mut LocalState| {
+            let extra = local.extra.as_mut().filter(|extra| !extra.abandoned.is_empty())?;
+            (!local.fiber.is_cancelled()).then(|| (std::mem::take(&mut extra.abandoned), extra.stopping.clone()))
         };
-        let abandoned = self.desk.borrow().as_deref_mut().and_then(take);
+        let abandoned = self.local.borrow().as_deref_mut().and_then(take);
         if let Some((mut abandoned, stopping)) = abandoned {
             let error = stopping.map_or(AskError::NoReply, AskError::Dead);
             ext::defer(move || abandoned.pop().map(|fail| fail(error.clone())).is_some());
@@ -265,12 +267,12 @@ impl Process {
 
     /// For an actor that turns to its mailbox again: it has lived on, and is not blocked.
     pub(super) fn finish_handling(&self) {
-        self.disown_replies();
-        let take = |desk: &mut Desk| {
-            let drawer = desk.drawer.as_mut()?;
-            Some((std::mem::take(&mut drawer.has_published_waits), std::mem::take(&mut drawer.new_waits)))
+        self.fail_dropped_replies();
+        let take = |local: &mut LocalState| {
+            let extra = local.extra.as_mut()?;
+            Some((std::mem::take(&mut extra.has_published_waits), std::mem::take(&mut extra.new_waits)))
         };
-        let waits = self.desk.borrow().as_deref_mut().and_then(take);
+        let waits = self.local.borrow().as_deref_mut().and_then(take);
         if let Some((true, _)) = waits {
             self.shared.lock().ties.iter_mut().for_each(|ties| ties.blocked = None);
         }

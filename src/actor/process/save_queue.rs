@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use super::Item;
 use crate::kernel::ext::{Fifo, shrink_if_sparse};
 
-pub(super) struct Backlog<M> {
+pub(super) struct SaveQueue<M> {
     /// What the scan in progress has passed over.
     pub(super) passed: Fifo<Item<M>>,
     /// What earlier scans did.
@@ -15,7 +15,7 @@ pub(super) struct Backlog<M> {
     pub(super) collected: Fifo<Item<M>>,
 }
 
-pub(super) trait AnyBacklog: Any {
+pub(super) trait AnySaveQueue: Any {
     fn len(&self) -> usize;
 
     fn is_empty(&self) -> bool;
@@ -24,7 +24,7 @@ pub(super) trait AnyBacklog: Any {
     fn rewind(&mut self);
 }
 
-impl<M> Backlog<M> {
+impl<M> SaveQueue<M> {
     pub(super) fn new() -> Self {
         Self { passed: Fifo::default(), set_aside: VecDeque::new(), collected: Fifo::default() }
     }
@@ -38,7 +38,7 @@ impl<M> Backlog<M> {
     }
 }
 
-impl<M: 'static> AnyBacklog for Backlog<M> {
+impl<M: 'static> AnySaveQueue for SaveQueue<M> {
     fn len(&self) -> usize {
         self.set_aside.iter().chain([&self.passed, &self.collected]).map(Fifo::len).sum()
     }

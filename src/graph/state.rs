@@ -42,7 +42,7 @@ pub(super) struct Node {
 }
 
 #[derive(Default)]
-pub(super) struct Plan {
+pub(super) struct GraphState {
     pub(super) number: u32,
     nodes: Table<Node>,
     last_serial: u32,
@@ -60,9 +60,9 @@ pub(super) struct Plan {
     pub(super) last_runner: Option<(RemoteHandle, ExitInfo)>,
     running: usize,
     waiting: usize,
-    pub(super) is_calling: bool,
+    pub(super) has_requested_worker: bool,
     /// Its executors are gone, so a task that is ready is cancelled.
-    pub(super) is_stranded: bool,
+    pub(super) has_no_executor: bool,
     pub(super) report: Incomplete,
     pub(super) watchers: BTreeMap<u64, StoredWaker>,
     pub(super) last_watcher: u64,
@@ -74,7 +74,7 @@ pub(super) struct Starting {
     pub(super) name: Option<String>,
 }
 
-impl Plan {
+impl GraphState {
     pub(super) fn id(&self, key: Key) -> TaskId {
         TaskId { graph: self.number, key }
     }
@@ -198,8 +198,8 @@ impl Plan {
     }
 
     /// Whether a core must be called, which the caller then does.
-    pub(super) fn should_call(&mut self) -> bool {
-        !self.ready.is_empty() && !self.is_stranded && !std::mem::replace(&mut self.is_calling, true)
+    pub(super) fn should_request_worker(&mut self) -> bool {
+        !self.ready.is_empty() && !self.has_no_executor && !std::mem::replace(&mut self.has_requested_worker, true)
     }
 
     pub(super) fn end(&mut self, key: Key, status: TaskStatus, error: Option<TaskError>) {
@@ -249,7 +249,7 @@ impl Plan {
 
     /// Tells up to `most` successors of their predecessors' ends.
     pub(super) fn pass_on(&mut self, most: usize) {
-        if let Some(Reverse(key)) = self.is_stranded.then(|| self.ready.pop()).flatten() {
+        if let Some(Reverse(key)) = self.has_no_executor.then(|| self.ready.pop()).flatten() {
             self.end(key, TaskStatus::Cancelled, None);
         }
         for _ in 0..most {
@@ -272,11 +272,13 @@ impl Plan {
     }
 
     pub(super) fn has_more_to_pass_on(&self) -> bool {
-        !self.releases.is_empty() || !self.abandoned.is_empty() || (self.is_stranded && !self.ready.is_empty())
+        !self.releases.is_empty() || !self.abandoned.is_empty() || (self.has_no_executor && !self.ready.is_empty())
     }
 
     pub(super) fn has_consequences(&self) -> bool {
-        self.has_more_to_pass_on() || !self.watchers.is_empty() || (!self.ready.is_empty() && !self.is_calling)
+        self.has_more_to_pass_on()
+            || !self.watchers.is_empty()
+            || (!self.ready.is_empty() && !self.has_requested_worker)
     }
 
     pub(super) fn is_at_rest(&self) -> bool {

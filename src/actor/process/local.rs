@@ -1,0 +1,237 @@
+//! The part of an actor that only its own thread touches: the mailbox's queue, and both ends of a local send.
+
+use std::any::Any;
+use std::hint::cold_path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Poll, Waker};
+
+use super::save_queue::{AnySaveQueue, SaveQueue};
+use super::thread_bound::LocalQueue;
+use super::{Action, Cursor, Item, Process, Seq};
+use crate::actor::promise::WaitEdge;
+use crate::actor::{AnyPid, AskError, Exit, Pid, SendError};
+use crate::kernel::ext::{self, Call, Fifo, LocalFiber};
+use crate::platform::StoredWaker;
+
+pub(super) struct LocalState {
+    pub(super) fiber: LocalFiber,
+    /// Messages from this thread. They are the newest, and their sequence numbers follow from their order.
+    queue: LocalQueue,
+    sent: u64,
+    pub(super) cursor: Cursor,
+    /// The actor's own fiber waits to receive, with its own waker.
+    is_waiting: bool,
+    /// A receive need look no further than `queue`.
+    is_plain: bool,
+    pub(super) is_bounded: bool,
+    pub(super) extra: Option<Box<LocalExtra>>,
+}
+
+/// What few actors need.
+#[derive(Default)]
+pub(super) struct LocalExtra {
+    save_queue: Option<Box<dyn AnySaveQueue>>,
+    /// Whoever else waits to receive.
+    receiver: Option<StoredWaker>,
+    /// Its own fiber does the receiving. That of a plain body with children is in doubt.
+    pub(super) is_served: bool,
+    /// The promises for which the body has begun to wait in this poll.
+    pub(super) new_waits: Vec<Arc<WaitEdge>>,
+    pub(super) has_published_waits: bool,
+    /// Replies that the actor has dropped. Whether that is `NoReply` or `Dead` depends on whether it lives on.
+    pub(super) abandoned: Fifo<Box<dyn FnOnce(AskError)>>,
+    pub(super) is_starting: bool,
+    /// Why `serve` is about to return.
+    pub(super) stopping: Option<Exit>,
+    /// Each drops one item of something large when called, until it returns false.
+    pub(super) leftovers: Vec<Box<dyn FnMut() -> bool>>,
+}
+
+impl LocalState {
+    pub(super) fn new(fiber: LocalFiber, is_bounded: bool) -> Self {
+        let (queue, cursor) = (LocalQueue::default(), Cursor::default());
+        Self { fiber, queue, sent: 0, cursor, is_waiting: false, is_plain: !is_bounded, is_bounded, extra: None }
+    }
+
+    /// Opening it sends the next receive the long way round.
+    pub(super) fn extra(&mut self) -> &mut LocalExtra {
+        self.is_plain = false;
+        self.extra.get_or_insert_default()
+    }
+
+    fn save_queue<M: 'static>(&mut self) -> &mut SaveQueue<M> {
+        let extra = self.extra.get_or_insert_default();
+        let save_queue: &mut dyn Any = &mut **extra.save_queue.get_or_insert_with(|| Box::new(SaveQueue::<M>::new()));
+        save_queue.downcast_mut().expect("a pid has its actor's message type")
+    }
+
+    fn any_save_queue(&mut self) -> Option<&mut Box<dyn AnySaveQueue>> {
+        self.extra.as_mut()?.save_queue.as_mut().filter(|save_queue| !save_queue.is_empty())
+    }
+
+    pub(super) fn len(&mut self) -> usize {
+        (self.sent - self.cursor.seen_local) as usize + self.any_save_queue().map_or(0, |save_queue| save_queue.len())
+    }
+
+    fn next_item<M: 'static>(&mut self, owner: &Pid<M>) -> Option<Scanned<M>> {
+        if self.any_save_queue().is_some() {
+            if let Some(item) = self.save_queue().next_seen() {
+                return Some(Scanned { item, was_seen: true });
+            }
+            if let Some(item) = self.save_queue().collected.pop() {
+                item.local_seq().inspect(|seq| self.cursor.seen_shared = seq.number() + 1);
+                return Some(Scanned { item, was_seen: false });
+            }
+        }
+        let message = self.queue.of(owner).pop()?;
+        Some(Scanned { item: Item::Message(self.cursor.see_local(), message), was_seen: false })
+    }
+
+    pub(super) fn is_receiving(&self) -> bool {
+        self.is_waiting || self.extra.as_ref().is_some_and(|extra| extra.receiver.is_some())
+    }
+
+    /// Whether the actor's own fiber was waiting to receive, and who else was.
+    pub(super) fn take_receiver(&mut self) -> (bool, Option<StoredWaker>) {
+        (std::mem::take(&mut self.is_waiting), self.extra.as_mut().and_then(|extra| extra.receiver.take()))
+    }
+}
+
+impl<M: 'static> Pid<M> {
+    /// On the actor's own thread, to an unbounded mailbox, it takes no lock and makes no read-modify-write.
+    #[inline(always)]
+    pub(in crate::actor) fn deliver(&self, message: M) -> Result<Seq, SendError<M>> {
+        let process = self.process();
+        let Some(mut local) = process.local.borrow().filter(|_| !process.must_lock.load(Relaxed)) else {
+            cold_path();
+            return self.send_shared(message);
+        };
+        local.queue.of(self).push(message);
+        local.sent += 1;
+        let seq = Seq::local(local.sent - 1);
+        if local.is_waiting && local.fiber.try_wake_quietly() {
+            local.is_waiting = false;
+        } else if local.is_waiting || !local.is_plain {
+            cold_path();
+            drop(local);
+            self.perform(Action::Wake { is_first: true });
+        }
+        Ok(seq)
+    }
+
+    /// The usual receive, of a message from this thread. If it is `Ready(None)`, ask `receive_in_general`.
+    #[inline(always)]
+    pub(in crate::actor) fn receive_plainly(&self, waker: &Waker) -> Poll<Option<M>> {
+        let process = self.process();
+        let Some(mut local) = process.local.borrow().filter(|local| local.is_plain) else { return Poll::Ready(None) };
+        let LocalState { fiber, queue, cursor, is_waiting, .. } = &mut *local;
+        if let Some(message) = queue.of(self).pop() {
+            cursor.handling = Some(cursor.see_local());
+            return Poll::Ready(Some(message));
+        }
+        cursor.handling = None;
+        *is_waiting = !process.must_lock.load(Relaxed) && fiber.wait_in(Call::Receive, waker);
+        if *is_waiting { Poll::Pending } else { Poll::Ready(None) }
+    }
+
+    /// Takes the oldest item. If there is none, `waker` is woken when there is.
+    #[cold]
+    pub(in crate::actor) fn receive_in_general(&self, waker: Option<&Waker>) -> Option<Item<M>> {
+        self.begin_scan();
+        self.scan_next(waker).map(|scanned| self.accept(scanned))
+    }
+
+    /// Goes back to the oldest item. The actor is done with the last one that it took.
+    pub(in crate::actor) fn begin_scan(&self) {
+        self.process().finish_handling();
+        let Some(mut local) = self.process().local.borrow() else { return };
+        local.any_save_queue().into_iter().for_each(|save_queue| save_queue.rewind());
+        local.cursor.handling = None;
+        local.is_plain = !local.is_bounded && local.any_save_queue().is_none();
+    }
+
+    /// The next item of the scan, which must then be accepted or passed over.
+    pub(in crate::actor) fn scan_next(&self, waker: Option<&Waker>) -> Option<Scanned<M>> {
+        let process = self.process();
+        process.stop_receiving();
+        // Declared first, so that they are dropped once the local state is free.
+        let mut credits = Vec::new();
+        let mut local = process.local.borrow()?;
+        let item = local.next_item(self).or_else(|| {
+            let has_shared = process.must_lock.load(Relaxed);
+            has_shared.then(|| process.take_shared_queue::<M>(&mut local.save_queue().collected, &mut credits))?;
+            local.next_item(self)
+        });
+        local.is_plain &= local.any_save_queue().is_none();
+        let Some(waker) = waker.filter(|_| item.is_none()) else { return item };
+        local.is_waiting = local.fiber.wait_in(Call::Receive, waker);
+        if !local.is_waiting {
+            drop(local);
+            let waker = StoredWaker::new(waker);
+            process.local.borrow()?.extra().receiver = Some(waker);
+            ext::note_wait(Call::Receive);
+        }
+        None
+    }
+
+    pub(in crate::actor) fn accept(&self, Scanned { item, was_seen }: Scanned<M>) -> Item<M> {
+        let (process, seq) = (self.process(), item.local_seq());
+        let is_bounded = process.local.borrow().is_some_and(|mut local| {
+            local.cursor.handling = seq;
+            local.is_bounded
+        });
+        seq.filter(|_| was_seen).inspect(|&seq| process.mark_owed(seq, false));
+        if is_bounded && seq.is_some() {
+            process.make_room::<M>();
+        }
+        item
+    }
+
+    pub(in crate::actor) fn pass_over(&self, Scanned { item, was_seen }: Scanned<M>) {
+        item.local_seq().filter(|_| !was_seen).inspect(|&seq| self.process().mark_owed(seq, true));
+        if let Some(mut local) = self.process().local.borrow() {
+            local.is_plain = false;
+            local.save_queue().passed.push(item);
+        }
+    }
+
+    /// For the teardown: any one item that has reached this thread.
+    pub(super) fn take_leftover_item(&self) -> Option<Item<M>> {
+        let mut local = self.process().local.borrow()?;
+        local.any_save_queue().into_iter().for_each(|save_queue| save_queue.rewind());
+        Some(local.next_item(self)?.item)
+    }
+}
+
+pub(in crate::actor) struct Scanned<M> {
+    pub(in crate::actor) item: Item<M>,
+    pub(in crate::actor) was_seen: bool,
+}
+
+impl Process {
+    pub(in crate::actor) fn stop_receiving(&self) {
+        let _receiver = self.local.borrow().map(|mut local| local.take_receiver());
+    }
+
+    /// Whether a receive may find something.
+    pub(in crate::actor) fn may_have_mail(&self) -> bool {
+        let has_shared = || self.shared.lock().queue.as_ref().is_some_and(|queue| queue.typed.len() > 0);
+        self.local.borrow().is_some_and(|mut local| local.len() > 0) || has_shared()
+    }
+
+    /// Keeps the request in hand owed while another is handled inside it, until the value returned is dropped.
+    pub(in crate::actor) fn interrupt_handling(actor: &AnyPid) -> impl Sized + use<> {
+        struct Interrupted(AnyPid, Option<Seq>);
+
+        impl Drop for Interrupted {
+            fn drop(&mut self) {
+                self.1.inspect(|&seq| self.0.process().mark_owed(seq, false));
+                self.0.process().local.borrow().into_iter().for_each(|mut local| local.cursor.handling = self.1);
+            }
+        }
+
+        let handling = actor.process().local.borrow().and_then(|local| local.cursor.handling);
+        Interrupted(actor.clone(), handling.inspect(|&seq| actor.process().mark_owed(seq, true)))
+    }
+}

@@ -1,0 +1,108 @@
+//! A process that stands for an actor on another node, and mail that comes from one.
+#![cfg_attr(not(feature = "node"), allow(dead_code, reason = "only `node` makes stand-ins"))]
+
+use std::sync::Arc;
+
+use super::thread_bound::ThreadBound;
+use super::{Action, Item, Phase, Process, Seq, Shared, shared_queue, teardown};
+use crate::actor::remote::{Control, RemoteActor};
+use crate::actor::{ActorId, AnyPid, Exit, Pid};
+use crate::platform::Lock;
+
+/// It is dropped once the actor has turned to the mail that came before it, or has ended.
+pub(crate) type CreditGuard = Arc<dyn Send + Sync>;
+
+impl Process {
+    /// Another process on the same executor, which has no fiber. Unless it stands for a `remote` actor, it is dead.
+    pub(in crate::actor) fn without_fiber(&self, id: ActorId, remote: Option<Arc<dyn RemoteActor>>) -> Self {
+        let mut shared = Shared::default();
+        match remote {
+            Some(remote) => shared.ties().remote = Some(remote),
+            None => (shared.phase, shared.ties().reason) = (Phase::Dead, Some(Exit::NoActor)),
+        }
+        Self {
+            id,
+            executor: self.executor.clone(),
+            priority: self.priority,
+            local: ThreadBound::empty(),
+            shared: Lock::new(shared),
+            must_lock: true.into(),
+            has_pending_work: false.into(),
+            wait_nodes: 0.into(),
+            new_queue: shared_queue::new_queue::<()>,
+        }
+    }
+}
+
+impl AnyPid {
+    #[inline]
+    pub(crate) fn is_remote(&self) -> bool {
+        self.id().node() != 0
+    }
+
+    pub(crate) fn remote(&self) -> Option<Arc<dyn RemoteActor>> {
+        self.is_remote().then(|| self.process().shared.lock().ties().remote.clone())?
+    }
+
+    #[inline]
+    pub(in crate::actor) fn remote_if_alive(&self) -> Option<Arc<dyn RemoteActor>> {
+        let mut shared = self.is_remote().then(|| self.process().shared.lock())?;
+        (shared.phase == Phase::Alive).then(|| shared.ties().remote.clone())?
+    }
+
+    /// If this is a proxy, passes `control` on and returns true.
+    pub(in crate::actor) fn forwards(&self, control: Control<'_>) -> bool {
+        if let Some(remote) = self.remote_if_alive() {
+            remote.tell(control);
+        }
+        self.is_remote()
+    }
+
+    /// What is said of this actor to one who comes too late.
+    pub(crate) fn reason_when_absent(&self) -> Exit {
+        if self.remote().is_some_and(|remote| remote.is_disconnected()) { Exit::NoConnection } else { Exit::NoActor }
+    }
+
+    /// Ends a proxy. Each who is told is left a clone of the `credit`.
+    pub(crate) fn end_proxy(&self, reason: Exit, credit: Option<CreditGuard>) {
+        let action = self.process().begin_to_end(&mut self.process().shared.lock(), reason);
+        if matches!(action, Action::Cancel) {
+            teardown::begin_without_mail(self.clone(), credit);
+        }
+    }
+
+    /// How many actors it is linked to or monitors.
+    pub(crate) fn tie_count(&self) -> usize {
+        self.process().shared.lock().ties.as_ref().map_or(0, |ties| ties.links.len() + ties.monitors.len())
+    }
+
+    /// How many links and monitors will hear of its end.
+    pub(crate) fn observer_count(&self) -> usize {
+        self.process().shared.lock().ties.as_ref().map_or(0, |ties| ties.links.len() + ties.monitored_by.len())
+    }
+
+    pub(crate) fn attach_credit(&self, credit: CreditGuard) {
+        let mut shared = self.process().shared.lock();
+        let is_alive = shared.phase == Phase::Alive;
+        match shared.queue.as_mut().filter(|queue| is_alive && queue.typed.len() > 0) {
+            Some(queue) => queue.credits.push(credit),
+            None => drop((shared, credit)),
+        }
+    }
+}
+
+impl<M: Send + 'static> Pid<M> {
+    /// Its node has a bound of its own, so that of the mailbox does not apply. It gives the message back if the actor
+    /// has ended.
+    pub(crate) fn deliver_from_node(&self, message: M) -> Result<(), M> {
+        let process = self.process();
+        let mut shared = process.shared.lock();
+        if shared.phase != Phase::Alive || self.is_remote() {
+            return Err(message);
+        }
+        let action = process.push_item(&mut shared, Item::Message(Seq::REMOTE, message));
+        drop(shared);
+        self.perform(action);
+        Ok(())
+    }
+}

@@ -1,0 +1,205 @@
+//! The queue under the lock. The receiver takes it whole when its own has run out.
+//!
+//! While it holds anything, local sends go through it too. So a send that happens before another arrives before it.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Poll, Waker};
+
+use super::thread_bound::AssertSend;
+use super::{Action, CreditGuard, Item, Phase, Process, Seq, Shared, SystemMessage};
+use crate::actor::{AnyPid, SendError};
+use crate::kernel::ext::Fifo;
+use crate::platform::StoredWaker;
+
+pub(super) struct SharedQueue {
+    pub(super) typed: AssertSend,
+    sent: u64,
+    /// The receiver has been told of what is in the queue.
+    is_announced: bool,
+    /// In a bounded mailbox, how many more messages fit. While a sender waits, none does.
+    pub(super) room: Option<usize>,
+    pub(super) credits: Vec<CreditGuard>,
+}
+
+struct TypedQueue<M> {
+    queue: Fifo<Item<M>>,
+    /// A waiting sender leaves its message here, so it need not be polled for the queue to move.
+    senders: BTreeMap<u64, (Item<M>, StoredWaker)>,
+}
+
+pub(super) trait AnyQueue: Any {
+    fn len(&self) -> usize;
+
+    /// Whether it has neither mail nor a waiting sender's message.
+    fn holds_nothing(&self) -> bool;
+
+    fn push_system_message(&mut self, system_message: SystemMessage);
+
+    /// Takes the waker of the first waiting sender after the place `after`.
+    fn next_sender(&mut self, after: u64) -> Option<(u64, StoredWaker)>;
+}
+
+pub(super) fn new_queue<M: 'static>() -> Box<dyn AnyQueue> {
+    Box::new(TypedQueue::<M> { queue: Fifo::default(), senders: BTreeMap::new() })
+}
+
+impl<M: 'static> AnyQueue for TypedQueue<M> {
+    fn len(&self) -> usize {
+        self.queue.len()
+    }
+
+    fn holds_nothing(&self) -> bool {
+        self.queue.is_empty() && self.senders.is_empty()
+    }
+
+    fn push_system_message(&mut self, system_message: SystemMessage) {
+        self.queue.push(Item::SystemMessage(Box::new(system_message)));
+    }
+
+    fn next_sender(&mut self, after: u64) -> Option<(u64, StoredWaker)> {
+        let (&place, (_, waker)) = self.senders.range_mut(after + 1..).next()?;
+        Some((place, std::mem::replace(waker, StoredWaker::noop())))
+    }
+}
+
+impl SharedQueue {
+    fn typed<M: 'static>(&mut self) -> &mut TypedQueue<M> {
+        let typed: &mut dyn Any = &mut *self.typed;
+        typed.downcast_mut().expect("a pid has its actor's message type")
+    }
+}
+
+impl Process {
+    pub(super) fn queue_of<'a>(&self, shared: &'a mut Shared) -> &'a mut SharedQueue {
+        shared.queue.get_or_insert_with(|| {
+            let typed = AssertSend::new((self.new_queue)());
+            Box::new(SharedQueue { typed, sent: 0, is_announced: false, room: None, credits: Vec::new() })
+        })
+    }
+
+    fn announce(&self, queue: &mut SharedQueue) -> Action {
+        self.must_lock.store(true, Relaxed);
+        Action::Wake { is_first: !std::mem::replace(&mut queue.is_announced, true) }
+    }
+
+    pub(super) fn push_item<M: 'static>(&self, shared: &mut Shared, item: Item<M>) -> Action {
+        let queue = self.queue_of(shared);
+        queue.typed().queue.push(item);
+        self.announce(queue)
+    }
+
+    /// No bound refuses a system message.
+    pub(super) fn push_system_message(&self, shared: &mut Shared, system_message: SystemMessage) -> Action {
+        if shared.phase != Phase::Alive {
+            return Action::Nothing;
+        }
+        let queue = self.queue_of(shared);
+        queue.typed.push_system_message(system_message);
+        self.announce(queue)
+    }
+
+    /// `collected` and `credits` are empty.
+    pub(super) fn take_shared_queue<M: 'static>(&self, collected: &mut Fifo<Item<M>>, credits: &mut Vec<CreditGuard>) {
+        let shared = &mut *self.shared.lock();
+        if let Some(queue) = shared.queue.as_mut().filter(|_| shared.phase == Phase::Alive) {
+            std::mem::swap(collected, &mut queue.typed().queue);
+            std::mem::swap(credits, &mut queue.credits);
+            queue.is_announced = false;
+            self.must_lock.store(queue.room.is_some(), Relaxed);
+        }
+    }
+
+    pub(super) fn take_leftover_shared<M: 'static>(&self) -> Option<Item<M>> {
+        self.shared.lock().queue.as_mut()?.typed().queue.pop()
+    }
+
+    /// For a bounded mailbox from which a message has been taken.
+    pub(super) fn make_room<M: 'static>(&self) {
+        let mut shared = self.shared.lock();
+        let is_alive = shared.phase == Phase::Alive;
+        let queue = self.queue_of(&mut shared);
+        let Some((_, (item, sender))) = is_alive.then(|| queue.typed::<M>().senders.pop_first()).flatten() else {
+            return queue.room = queue.room.map(|room| room + 1);
+        };
+        queue.typed().queue.push(item);
+        drop(shared);
+        sender.wake();
+    }
+
+    /// Ready once the message at `place` has been let in, or with the message if it never will be.
+    pub(in crate::actor) fn poll_place<M: 'static>(&self, place: u64, waker: &Waker) -> Poll<Result<(), M>> {
+        let mut waker = StoredWaker::new(waker);
+        let mut shared = self.shared.lock();
+        if shared.phase != Phase::Alive {
+            drop(shared);
+            return Poll::Ready(self.leave_place(place).map_or(Ok(()), Err));
+        }
+        let Some((_, known)) = self.queue_of(&mut shared).typed::<M>().senders.get_mut(&place) else {
+            return Poll::Ready(Ok(()));
+        };
+        std::mem::swap(known, &mut waker);
+        Poll::Pending
+    }
+
+    /// Whether `poll_place` would be ready.
+    pub(in crate::actor) fn is_place_settled<M: 'static>(&self, place: u64) -> bool {
+        let mut shared = self.shared.lock();
+        shared.phase != Phase::Alive || !self.queue_of(&mut shared).typed::<M>().senders.contains_key(&place)
+    }
+
+    /// Takes back a waiting message, unless it has been let in.
+    pub(in crate::actor) fn leave_place<M: 'static>(&self, place: u64) -> Option<M> {
+        let entry = self.queue_of(&mut self.shared.lock()).typed().senders.remove(&place);
+        entry?.0.into_message()
+    }
+}
+
+impl AnyPid {
+    #[inline(never)]
+    pub(super) fn send_shared<M: 'static>(&self, message: M) -> Result<Seq, SendError<M>> {
+        let Some(remote) = self.remote_if_alive() else {
+            return self.send_shared_or_wait(message, false).map(|(seq, _)| seq);
+        };
+        match remote.send(&message, false) {
+            Ok(_) => Ok(Seq::REMOTE),
+            Err(error) => Err(error.with(message)),
+        }
+    }
+
+    /// If there is no room and it `may_wait`, it also gives a place among the waiting senders. Whoever has one must keep
+    /// a `Pid` until it has left it.
+    pub(in crate::actor) fn send_shared_or_wait<M: 'static>(
+        &self,
+        message: M,
+        may_wait: bool,
+    ) -> Result<(Seq, Option<u64>), SendError<M>> {
+        let process = self.process();
+        let mut shared = process.shared.lock();
+        if shared.phase != Phase::Alive || self.is_remote() {
+            return Err(SendError::Dead(message));
+        }
+        let queue = process.queue_of(&mut shared);
+        if queue.room == Some(0) && !may_wait {
+            return Err(SendError::Full(message));
+        }
+        queue.sent += 1;
+        let (seq, place) = (Seq::shared(queue.sent - 1), queue.sent);
+        let item = Item::Message(seq, message);
+        if queue.room == Some(0) {
+            queue.typed().senders.insert(place, (item, StoredWaker::noop()));
+            return Ok((seq, Some(place)));
+        }
+        queue.room = queue.room.map(|room| room - 1);
+        let action = process.push_item(&mut shared, item);
+        drop(shared);
+        self.perform(action);
+        Ok((seq, None))
+    }
+
+    pub(in crate::actor) fn notify(&self, system_message: SystemMessage) {
+        let action = self.process().push_system_message(&mut self.process().shared.lock(), system_message);
+        self.perform(action);
+    }
+}
