@@ -52,6 +52,7 @@ pub mod sim;
 pub mod sync;
 mod syscall;
 pub mod time;
+mod util;
 
 #[cfg(not(target_family = "wasm"))]
 pub use kernel::block_on;

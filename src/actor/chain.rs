@@ -5,8 +5,6 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::task::Wake;
 
 use super::id::unique;
 use super::mailbox::as_items;
@@ -14,6 +12,7 @@ use super::process::{Item, Process, Seq, SystemMessage};
 use super::promise::{self, AnyPromise, Source};
 use super::{Actor, AnyPid, AskError, Context, Promise, Reply};
 use crate::kernel::ext::{self, Call};
+use crate::util::waker_fn;
 use crate::{checkpoint, try_run_borrowed};
 
 pub(super) trait Step<A: Actor> {
@@ -41,15 +40,6 @@ where
         let Self { mut prior, code, reply } = *self;
         let input = prior.try_take().expect("a step was chained to a promise whose result had been taken");
         Box::pin(async move { reply.settle(code(actor, cx, input).await) })
-    }
-}
-
-/// Tells an actor, through its mailbox, that a step can run.
-struct StepWaker(AnyPid, u64);
-
-impl Wake for StepWaker {
-    fn wake(self: Arc<Self>) {
-        self.0.notify(SystemMessage::Step(self.1));
     }
 }
 
@@ -113,7 +103,8 @@ impl<A: Actor> Context<A> {
     ) -> Promise<U> {
         let (me, number): (&AnyPid, _) = (self.mailbox.own_pid(), unique());
         let (promise, reply) = promise::of_work(me, number, prior.node());
-        prior.wake_when_settled(Arc::new(StepWaker(me.clone(), number)).into());
+        let actor = me.clone();
+        prior.wake_when_settled(waker_fn(move || actor.notify(SystemMessage::Step(number))));
         self.steps.borrow_mut().insert(number, Box::new(Chained { prior, code, reply }));
         promise
     }

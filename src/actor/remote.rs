@@ -6,13 +6,14 @@
 
 use std::any::Any;
 use std::sync::{Arc, Weak};
-use std::task::{Poll, Wake, Waker};
+use std::task::{Poll, Waker};
 
 pub(crate) use super::id::unique;
 pub(crate) use super::process::CreditGuard;
 use super::process::Process;
 pub(crate) use super::promise::Spare;
 use super::{ActorId, AnyPid, AskError, Exit, Link, Monitor, Pid, Promise, Reply, SendError, promise};
+use crate::util::waker_fn;
 
 /// The way to an actor on another node.
 pub(crate) trait RemoteActor: Any + Send + Sync {
@@ -66,24 +67,12 @@ pub(crate) fn when_settled<R: Send + 'static>(
     hear: impl Fn(Result<R, AskError>) + Send + Sync + 'static,
 ) {
     let copy = promise.copy();
-    promise.wake_when_settled(waker(move || copy.take_settled().into_iter().for_each(&hear)));
+    promise.wake_when_settled(waker_fn(move || copy.take_settled().into_iter().for_each(&hear)));
 }
 
 /// A monitor that the node `future` has numbered.
 pub(crate) fn monitor(future: u64, number: u64) -> Monitor {
     Monitor { node: future, number }
-}
-
-fn waker(wake: impl Fn() + Send + Sync + 'static) -> Waker {
-    struct FiberWaker<F>(F);
-
-    impl<F: Fn()> Wake for FiberWaker<F> {
-        fn wake(self: Arc<Self>) {
-            self.0();
-        }
-    }
-
-    Arc::new(FiberWaker(wake)).into()
 }
 
 /// A watch on an actor's end, which does not count as seeing a failure. Dropping it calls it off.
@@ -97,7 +86,7 @@ impl ExitWatch {
     ) -> (Self, impl FnOnce() + use<F>) {
         let (key, monitors, ended) = (unique(), actor.clone(), actor.clone());
         let begin = move || {
-            let waker = waker(move || hear(ended.process().reason().unwrap_or(Exit::NoActor)));
+            let waker = waker_fn(move || hear(ended.process().reason().unwrap_or(Exit::NoActor)));
             if monitors.process().poll_exit(key, false, &waker).is_ready() {
                 waker.wake_by_ref();
             }

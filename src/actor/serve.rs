@@ -9,6 +9,7 @@ use std::future::poll_fn;
 use super::chain::Step;
 use super::process::{Item, SystemMessage};
 use super::{Down, Exit, Mailbox, Monitor, Pid, Signal};
+use crate::util::job;
 
 /// An actor as a state and a handler. [`serve`] is its receive loop. A method that returns an error ends the actor.
 ///
@@ -125,8 +126,8 @@ impl<A: Actor> Context<A> {
 impl<A: Actor> Drop for Context<A> {
     fn drop(&mut self) {
         if !self.steps.get_mut().is_empty() {
-            let mut steps = self.steps.take().into_values();
-            self.mailbox.own_pid().process().drop_later(Box::new(move || steps.next().is_some()));
+            let steps = self.steps.take().into_values();
+            self.mailbox.own_pid().process().drop_later(Box::new(job::for_each(steps, drop)));
         }
     }
 }

@@ -14,8 +14,9 @@ use std::time::Duration;
 
 use super::state::{GraphState, Key, Starting};
 use super::{TaskError, TaskStatus};
-use crate::kernel::ext::{self, RemoteFiber, RemoteHandle, Slot};
+use crate::kernel::ext::{self, RemoteFiber, RemoteHandle};
 use crate::platform::{Lock, MutexGuard, StoredWaker, unwind};
+use crate::util::Slot;
 use crate::{Builder, JoinError, Priority, SendSpawner, Spawner, yield_now};
 
 const MOST_AT_ONCE: usize = 16;
@@ -99,7 +100,7 @@ impl Shared {
         if let Some(work) = abandoned {
             unwind::ignore(|| work.abandon());
         }
-        if let Some((_, watcher)) = watcher {
+        if let Some(watcher) = watcher {
             watcher.wake();
         }
         has_more

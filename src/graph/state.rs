@@ -10,8 +10,8 @@ use smallvec::SmallVec;
 use super::runner::Runner;
 use super::task::Work;
 use super::{GraphError, Incomplete, TaskError, TaskId, TaskStatus};
-use crate::kernel::ext::{ExitInfo, Fifo, RemoteFiber, RemoteHandle, Slot, Table};
-use crate::platform::StoredWaker;
+use crate::kernel::ext::{ExitInfo, RemoteFiber, RemoteHandle};
+use crate::util::{Fifo, Slot, Table, WaitList};
 
 /// A repeat of one of a task's latest edges is not stored. Others are, and count and are released twice.
 const RECENT_EDGES: usize = 8;
@@ -64,7 +64,7 @@ pub(super) struct GraphState {
     /// Its executors are gone, so a task that is ready is cancelled.
     pub(super) has_no_executor: bool,
     pub(super) report: Incomplete,
-    pub(super) watchers: BTreeMap<u64, StoredWaker>,
+    pub(super) watchers: WaitList,
     pub(super) last_watcher: u64,
 }
 

@@ -2,12 +2,14 @@
 
 use std::future::{pending, poll_fn};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Poll, Wake};
 use std::time::Duration;
 
 use crate::Status;
 use crate::kernel::ext::{Driver, SliceOptions};
-use crate::platform::{Alarm, Instant, Lock, StoredWaker};
+use crate::platform::{Alarm, Instant, StoredWaker};
+use crate::util::WakerSlot;
 
 /// Long enough for the poll that sets the alarm to return first, and so short that no timer of the system's is used.
 const MOMENT: Duration = Duration::from_micros(10);
@@ -20,35 +22,37 @@ pub(super) async fn turn() {
 
 pub(super) async fn sleep(span: Duration) {
     let Some(due) = Instant::now().checked_add(span) else { return pending().await };
-    let chime = Arc::new(Chime(Lock::new(None)));
-    let (mut alarm, mut is_first_poll) = (None::<Alarm>, true);
+    let sleeper = Arc::new(Sleeper::default());
+    let mut alarm = None::<Alarm>;
     poll_fn(|cx| {
-        let sleeper = StoredWaker::new(cx.waker());
-        let earlier = chime.0.lock().replace(sleeper);
-        if !std::mem::take(&mut is_first_poll) && earlier.is_none() {
+        sleeper.waker.register(StoredWaker::new(cx.waker()));
+        if sleeper.is_due.load(Relaxed) {
+            sleeper.waker.take();
             return Poll::Ready(());
         }
         if alarm.as_ref().is_none_or(Alarm::was_lost_in_a_fork) {
-            alarm = Alarm::set(due, chime.clone().into());
+            alarm = Alarm::set(due, sleeper.clone().into());
         }
-        // Without the thread, all that is left is to keep asking.
+        // Without the alarm's thread, all that is left is to end the sleep early, so that the caller asks again.
         if alarm.is_none() {
-            chime.wake_by_ref();
+            sleeper.wake_by_ref();
         }
         Poll::Pending
     })
     .await;
 }
 
-/// The sleeper, until the alarm rings.
-struct Chime(Lock<Option<StoredWaker>>);
+/// What the alarm wakes.
+#[derive(Default)]
+struct Sleeper {
+    is_due: AtomicBool,
+    waker: WakerSlot,
+}
 
-impl Wake for Chime {
+impl Wake for Sleeper {
     fn wake(self: Arc<Self>) {
-        let sleeper = self.0.lock().take();
-        if let Some(sleeper) = sleeper {
-            sleeper.wake();
-        }
+        self.is_due.store(true, Relaxed);
+        self.waker.wake();
     }
 }
 

@@ -14,7 +14,6 @@
 //! | `remote` | wakers, and the inbox for other threads |
 //! | `context` | which fiber this thread is running |
 //! | `watch` | observers, and the snapshot behind a snapshot |
-//! | `store` | containers that never stall |
 //! | `ext` | the hooks that upper layers use |
 
 mod budget;
@@ -26,7 +25,6 @@ mod record;
 mod remote;
 pub(crate) mod segment;
 mod state;
-mod store;
 mod watch;
 
 use std::task::{Poll, Waker};
@@ -43,7 +41,6 @@ use fiber::{Joinable, RawJoinHandle, RawNewFiber};
 pub(crate) use fiber::{NewFiber, ParkTicket};
 use remote::Requests;
 use segment::StackLimit;
-pub(crate) use store::Pooled;
 pub(crate) use watch::Call;
 
 /// A request from a fiber. Results go back through the `&mut` that it carries.

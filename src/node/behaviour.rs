@@ -33,11 +33,11 @@ impl Behaviour {
         let body = Arc::new(body);
         let spawn = move |request: &Incoming<'_>| {
             let node = &request.session.node;
-            let seat = node.spawned.take().ok_or(Refusal::AtCapacity)?;
+            let permit = node.spawn_permits.try_acquire().ok_or(Refusal::AtCapacity)?;
             let (argument, reply): (A, Reply<Spawned<M>>) = request.unpack(None)?;
             let (body, (may_start, go_ahead)) = (body.clone(), remote::promise(&node.pid));
             let actor = Builder::new().name(name.clone()).spawn_on(&spawner(), async move |mailbox: Mailbox<M>| {
-                let _seat = seat;
+                let _permit = permit;
                 if may_start.await.is_err() {
                     mailbox.pid().kill();
                     std::future::pending::<()>().await;

@@ -42,6 +42,7 @@ mod transport;
 mod wire;
 #[cfg(all(target_family = "wasm", feature = "web"))]
 pub mod workers;
+mod write_queue;
 
 use std::fmt;
 use std::sync::Arc;

@@ -23,7 +23,7 @@ pub use target::Instant;
 pub(crate) use target::alarm_tests;
 pub(crate) use target::{Alarm, DEFAULT_STACK_LIMIT, MutexGuard, Queue, atomic};
 #[cfg(not(target_family = "wasm"))]
-pub(crate) use target::{JoinHandle, park_for, spawn_thread, spin_until};
+pub(crate) use target::{JoinHandle, mpsc, park_for, receive_within, spawn_thread, spin_until};
 pub(crate) use unwind::StoredWaker;
 
 /// A mutex that ignores poison: no lock in this crate guards an update that a panic can leave half done.

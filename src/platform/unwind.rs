@@ -143,6 +143,27 @@ pub(crate) fn survive_trap<T>(code: impl FnOnce() -> T) -> T {
     outcome
 }
 
+/// The first panic of several pieces of user code, kept while the rest of them run.
+#[derive(Default)]
+pub(crate) struct FirstPanic(Option<Contained<Payload>>);
+
+impl FirstPanic {
+    /// Runs `code`. Returns `None` if it panics.
+    pub(crate) fn catch<T>(&mut self, code: impl FnOnce() -> T) -> Option<T> {
+        match catch(code) {
+            Ok(output) => Some(output),
+            Err(payload) => {
+                self.0.get_or_insert(Contained::new(payload));
+                None
+            }
+        }
+    }
+
+    pub(crate) fn into_payload(self) -> Option<Payload> {
+        self.0.map(Contained::into_inner)
+    }
+}
+
 /// A user's value that the library owns. A panic of its destructor is [discarded](discard).
 #[derive(Debug, Default)]
 pub(crate) struct Contained<T>(Option<T>);
@@ -279,6 +300,13 @@ mod tests {
             collect(|| call_out(|| panic_any(3_u8))).1
         });
         assert_eq!((inner.map(number_in), outer.map(number_in)), (Some(3), Some(1)));
+    }
+
+    #[test]
+    fn the_first_of_several_panics_is_kept() {
+        let mut first = FirstPanic::default();
+        let outcomes = [1_u8, 2, 3].map(|number| first.catch(|| if number == 1 { 1 } else { panic_any(number) }));
+        assert_eq!((outcomes, first.into_payload().map(number_in)), ([Some(1), None, None], Some(2)));
     }
 
     #[test]

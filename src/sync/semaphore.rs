@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -7,6 +6,7 @@ use std::task::{Context, Poll};
 use crate::Priority;
 use crate::kernel::ext::{self, Call, Coop};
 use crate::platform::{Lock, StoredWaker, unwind};
+use crate::util::{WaitList, Waiter};
 
 /// Permits, given first come, first served. Clones share them, across threads too. It works on any executor.
 ///
@@ -29,8 +29,8 @@ struct Counter {
     available: usize,
     /// Available or held.
     total: usize,
-    /// By priority, and then by order of arrival. One that has left has been given its permits.
-    waiting: [BTreeMap<u64, Waiter>; 3],
+    /// By priority, and then by order of arrival, with the permits that each wants. One that has left has been given its permits.
+    waiting: [WaitList<usize>; 3],
     /// The permits that they want together.
     wanted: u128,
     arrivals: u64,
@@ -43,11 +43,6 @@ struct Ticket {
     number: u64,
 }
 
-struct Waiter {
-    wanted: usize,
-    waker: StoredWaker,
-}
-
 impl Counter {
     /// Takes permits, if that leaves enough for every waiter.
     fn try_take(&mut self, wanted: usize) -> bool {
@@ -58,20 +53,20 @@ impl Counter {
         may_take
     }
 
-    fn add_waiter(&mut self, priority: Priority, waiter: Waiter) -> Ticket {
-        self.wanted += waiter.wanted as u128;
+    fn add_waiter(&mut self, priority: Priority, wanted: usize, waker: StoredWaker) -> Ticket {
+        self.wanted += wanted as u128;
         self.arrivals += 1;
-        self.waiting[priority as usize].insert(self.arrivals, waiter);
+        self.waiting[priority as usize].push(self.arrivals, waker, wanted);
         Ticket { priority, number: self.arrivals }
     }
 
-    fn waiter(&mut self, ticket: Ticket) -> Option<&mut Waiter> {
-        self.waiting[ticket.priority as usize].get_mut(&ticket.number)
+    fn is_waiting(&self, ticket: Ticket) -> bool {
+        self.waiting[ticket.priority as usize].contains(ticket.number)
     }
 
-    fn remove_waiter(&mut self, ticket: Ticket) -> Option<Waiter> {
-        let waiter = self.waiting[ticket.priority as usize].remove(&ticket.number)?;
-        self.wanted -= waiter.wanted as u128;
+    fn remove_waiter(&mut self, ticket: Ticket) -> Option<Waiter<usize>> {
+        let waiter = self.waiting[ticket.priority as usize].remove(ticket.number)?;
+        self.wanted -= waiter.value as u128;
         Some(waiter)
     }
 
@@ -79,11 +74,11 @@ impl Counter {
         self.wanted <= self.available as u128
     }
 
-    /// The first waiter of each priority that has one, highest first.
-    fn firsts(&self) -> impl Iterator<Item = (Ticket, &Waiter)> {
+    /// The first waiter of each priority that has one, highest first, and the permits that it wants.
+    fn firsts(&self) -> impl Iterator<Item = (Ticket, usize)> {
         Priority::ALL.into_iter().filter_map(|priority| {
-            let (&number, waiter) = self.waiting[priority as usize].first_key_value()?;
-            Some((Ticket { priority, number }, waiter))
+            let (number, &wanted) = self.waiting[priority as usize].first_in(..)?;
+            Some((Ticket { priority, number }, wanted))
         })
     }
 
@@ -93,14 +88,14 @@ impl Counter {
         if self.has_enough_for_all() {
             return self.firsts().next().map(|(ticket, _)| ticket);
         }
-        let (ticket, oldest) = self.firsts().min_by_key(|(ticket, _)| ticket.number)?;
-        (oldest.wanted <= self.available).then_some(ticket)
+        let (ticket, wanted) = self.firsts().min_by_key(|(ticket, _)| ticket.number)?;
+        (wanted <= self.available).then_some(ticket)
     }
 
     /// Gives a waiter its permits, which must be available.
     fn serve(&mut self, ticket: Ticket) -> Option<StoredWaker> {
         let waiter = self.remove_waiter(ticket)?;
-        self.available -= waiter.wanted;
+        self.available -= waiter.value;
         Some(waiter.waker)
     }
 
@@ -176,8 +171,9 @@ impl Semaphore {
 
     /// Serves and wakes the first waiter. Returns false if there are no permits for it.
     fn wake_first(&self) -> bool {
-        let first = self.0.lock().serve_first();
-        first.map(StoredWaker::wake).is_some()
+        let Some(first) = self.0.lock().serve_first() else { return false };
+        first.wake();
+        true
     }
 }
 
@@ -204,8 +200,8 @@ impl Future for Acquire {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Permit> {
         let Self { semaphore, wanted, ticket, coop } = &mut *self;
         let may_be_served = || {
-            let mut counter = semaphore.0.lock();
-            ticket.is_none_or(|ticket| counter.waiter(ticket).is_none()) || counter.next_to_serve().is_some()
+            let counter = semaphore.0.lock();
+            ticket.is_none_or(|ticket| !counter.is_waiting(ticket)) || counter.next_to_serve().is_some()
         };
         if !coop.poll_finish(Call::Acquire, cx.waker(), may_be_served) {
             return Poll::Pending;
@@ -215,11 +211,11 @@ impl Future for Acquire {
         let mut counter = semaphore.0.lock();
         let waiting = match *ticket {
             None if counter.firsts().next().is_none() && counter.try_take(*wanted) => None,
-            None => Some(counter.add_waiter(ext::current_priority(), Waiter { wanted: *wanted, waker })),
-            Some(ticket) => counter.waiter(ticket).map(|waiter| {
-                std::mem::swap(&mut waiter.waker, &mut waker);
-                ticket
-            }),
+            None => Some(counter.add_waiter(ext::current_priority(), *wanted, waker)),
+            Some(ticket) => {
+                let is_waiting = counter.waiting[ticket.priority as usize].swap_waker(ticket.number, &mut waker);
+                is_waiting.then_some(ticket)
+            }
         };
         *ticket = waiting;
         let is_behind_free_permits = waiting.is_some() && counter.next_to_serve().is_some();
@@ -241,10 +237,7 @@ impl Acquire {
         let Some(ticket) = self.ticket.filter(|_| ext::stepping::simulator().is_none()) else { return false };
         loop {
             let mut counter = self.semaphore.0.lock();
-            if counter.has_enough_for_all()
-                || counter.next_to_serve() == Some(ticket)
-                || counter.waiter(ticket).is_none()
-            {
+            if counter.has_enough_for_all() || counter.next_to_serve() == Some(ticket) || !counter.is_waiting(ticket) {
                 let own_waker = counter.serve(ticket);
                 drop((counter, own_waker));
                 return true;

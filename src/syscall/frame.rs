@@ -8,7 +8,8 @@ use std::task::{Context, Poll};
 use pin_project_lite::pin_project;
 
 use crate::kernel::segment::{SegmentHandle, Segments, StackAddr, StackLimit};
-use crate::kernel::{Answer, Coop, Pooled, Syscall, dispatch};
+use crate::kernel::{Answer, Coop, Syscall, dispatch};
+use crate::util::Pooled;
 
 pub(super) type BoxedFrame<'env, F> = Pin<Pooled<Frame<'env, F>>>;
 

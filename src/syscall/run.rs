@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use super::frame::{Aside, BoxedFrame, Closing, Driver, Frame, FrameRef, send_away};
-use crate::kernel::Pooled;
 use crate::kernel::segment::{Driving, Segments, StackAddr, WatchedCall};
+use crate::util::Pooled;
 
 /// Calls `child` and waits for its result: recursion that can be preempted, to a depth limited only by memory.
 ///

@@ -18,6 +18,7 @@ use crate::actor::{ActorId, AnyPid, AskError, Exit, IntoExit, Mailbox, Pid, Prom
 use crate::kernel::ext::{self, LocalFiber, RemoteHandle, SpawnOptions};
 use crate::platform::unwind::Contained;
 use crate::platform::{Lock, per_thread};
+use crate::util::{self, job};
 use crate::{Priority, Spawner};
 
 per_thread! {
@@ -195,7 +196,7 @@ impl AnyPid {
         if is_blocked && !waits.is_empty() {
             let (known_cursor, known) = shared.ties().blocked.get_or_insert((cursor, Vec::new()));
             *known_cursor = cursor;
-            waits.iter().for_each(|wait| ext::push_pruning(known, Arc::downgrade(wait), |old| old.strong_count() > 0));
+            waits.iter().for_each(|wait| util::push_pruning(known, Arc::downgrade(wait), |old| old.strong_count() > 0));
         }
         drop(shared);
         start.into_iter().for_each(|start| start.send(()));
@@ -222,7 +223,7 @@ impl Process {
         if !self.is_running() {
             return;
         }
-        self.add_pending_work(|extra| ext::push_pruning(&mut extra.new_waits, wait, |old| Arc::strong_count(old) > 1));
+        self.add_pending_work(|extra| util::push_pruning(&mut extra.new_waits, wait, |old| Arc::strong_count(old) > 1));
     }
 
     /// While it is set, a suspension does not count as having started.
@@ -261,7 +262,8 @@ impl Process {
         let abandoned = self.local.borrow().as_deref_mut().and_then(take);
         if let Some((mut abandoned, stopping)) = abandoned {
             let error = stopping.map_or(AskError::NoReply, AskError::Dead);
-            ext::defer(move || abandoned.pop().map(|fail| fail(error.clone())).is_some());
+            let abandoned = std::iter::from_fn(move || abandoned.pop());
+            ext::defer(job::for_each(abandoned, move |fail| fail(error.clone())));
         }
     }
 

@@ -11,8 +11,9 @@ use super::thread_bound::LocalQueue;
 use super::{Action, Cursor, Item, Process, Seq};
 use crate::actor::promise::WaitEdge;
 use crate::actor::{AnyPid, AskError, Exit, Pid, SendError};
-use crate::kernel::ext::{self, Call, Fifo, LocalFiber};
+use crate::kernel::ext::{self, Call, LocalFiber};
 use crate::platform::StoredWaker;
+use crate::util::Fifo;
 
 pub(super) struct LocalState {
     pub(super) fiber: LocalFiber,

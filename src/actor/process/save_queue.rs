@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::VecDeque;
 
 use super::Item;
-use crate::kernel::ext::{Fifo, shrink_if_sparse};
+use crate::util::{Fifo, shrink_if_sparse};
 
 pub(super) struct SaveQueue<M> {
     /// What the scan in progress has passed over.

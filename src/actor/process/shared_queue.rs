@@ -3,15 +3,14 @@
 //! While it holds anything, local sends go through it too. So a send that happens before another arrives before it.
 
 use std::any::Any;
-use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 
 use super::thread_bound::AssertSend;
 use super::{Action, CreditGuard, Item, Phase, Process, Seq, Shared, SystemMessage};
 use crate::actor::{AnyPid, SendError};
-use crate::kernel::ext::Fifo;
 use crate::platform::StoredWaker;
+use crate::util::{Fifo, WaitList, Waiter};
 
 pub(super) struct SharedQueue {
     pub(super) typed: AssertSend,
@@ -26,7 +25,7 @@ pub(super) struct SharedQueue {
 struct TypedQueue<M> {
     queue: Fifo<Item<M>>,
     /// A waiting sender leaves its message here, so it need not be polled for the queue to move.
-    senders: BTreeMap<u64, (Item<M>, StoredWaker)>,
+    senders: WaitList<Item<M>>,
 }
 
 pub(super) trait AnyQueue: Any {
@@ -42,7 +41,7 @@ pub(super) trait AnyQueue: Any {
 }
 
 pub(super) fn new_queue<M: 'static>() -> Box<dyn AnyQueue> {
-    Box::new(TypedQueue::<M> { queue: Fifo::default(), senders: BTreeMap::new() })
+    Box::new(TypedQueue::<M> { queue: Fifo::default(), senders: WaitList::default() })
 }
 
 impl<M: 'static> AnyQueue for TypedQueue<M> {
@@ -59,8 +58,7 @@ impl<M: 'static> AnyQueue for TypedQueue<M> {
     }
 
     fn next_sender(&mut self, after: u64) -> Option<(u64, StoredWaker)> {
-        let (&place, (_, waker)) = self.senders.range_mut(after + 1..).next()?;
-        Some((place, std::mem::replace(waker, StoredWaker::noop())))
+        self.senders.take_waker_in(after + 1..)
     }
 }
 
@@ -120,8 +118,10 @@ impl Process {
         let mut shared = self.shared.lock();
         let is_alive = shared.phase == Phase::Alive;
         let queue = self.queue_of(&mut shared);
-        let Some((_, (item, sender))) = is_alive.then(|| queue.typed::<M>().senders.pop_first()).flatten() else {
-            return queue.room = queue.room.map(|room| room + 1);
+        let first = if is_alive { queue.typed::<M>().senders.pop_first() } else { None };
+        let Some(Waiter { waker: sender, value: item }) = first else {
+            queue.room = queue.room.map(|room| room + 1);
+            return;
         };
         queue.typed().queue.push(item);
         drop(shared);
@@ -136,23 +136,20 @@ impl Process {
             drop(shared);
             return Poll::Ready(self.leave_place(place).map_or(Ok(()), Err));
         }
-        let Some((_, known)) = self.queue_of(&mut shared).typed::<M>().senders.get_mut(&place) else {
-            return Poll::Ready(Ok(()));
-        };
-        std::mem::swap(known, &mut waker);
-        Poll::Pending
+        let is_waiting = self.queue_of(&mut shared).typed::<M>().senders.swap_waker(place, &mut waker);
+        if is_waiting { Poll::Pending } else { Poll::Ready(Ok(())) }
     }
 
     /// Whether `poll_place` would be ready.
     pub(in crate::actor) fn is_place_settled<M: 'static>(&self, place: u64) -> bool {
         let mut shared = self.shared.lock();
-        shared.phase != Phase::Alive || !self.queue_of(&mut shared).typed::<M>().senders.contains_key(&place)
+        shared.phase != Phase::Alive || !self.queue_of(&mut shared).typed::<M>().senders.contains(place)
     }
 
     /// Takes back a waiting message, unless it has been let in.
     pub(in crate::actor) fn leave_place<M: 'static>(&self, place: u64) -> Option<M> {
-        let entry = self.queue_of(&mut self.shared.lock()).typed().senders.remove(&place);
-        entry?.0.into_message()
+        let entry = self.queue_of(&mut self.shared.lock()).typed().senders.remove(place);
+        entry?.value.into_message()
     }
 }
 
@@ -188,7 +185,7 @@ impl AnyPid {
         let (seq, place) = (Seq::shared(queue.sent - 1), queue.sent);
         let item = Item::Message(seq, message);
         if queue.room == Some(0) {
-            queue.typed().senders.insert(place, (item, StoredWaker::noop()));
+            queue.typed().senders.push(place, StoredWaker::noop(), item);
             return Ok((seq, Some(place)));
         }
         queue.room = queue.room.map(|room| room - 1);

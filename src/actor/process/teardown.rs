@@ -53,14 +53,14 @@ impl Teardown {
     /// `discard` drops an item of mail, and says whether it was a message.
     fn run(self, discard: Box<dyn Fn() -> Option<bool>>, error: Option<JoinError>, is_the_reason: bool) {
         // Not even its first item is done at once, as the actor's own destructors have just had a step.
-        let job = ext::job_of(async move {
+        ext::defer_async(async move {
+            yield_now().await;
             let undelivered = self.drop_mail(&discard).await;
             let was_seen = self.send_signals(undelivered).await;
             // A panic that came after another reason has been seen by nobody.
             let is_told = |error: &JoinError| was_seen && (is_the_reason || matches!(error, JoinError::Failed(_)));
             error.into_iter().filter(|error| !is_told(error)).for_each(|error| self.report(error));
         });
-        ext::defer(job);
     }
 
     /// Returns how many messages there were.
@@ -121,8 +121,8 @@ impl Teardown {
             place = next;
             self.item(|| sender.wake()).await;
         }
-        for (waiter, sees_failure) in ties.exit_waiters.into_values() {
-            was_seen |= sees_failure;
+        for waiter in ties.exit_waiters {
+            was_seen |= waiter.value;
             self.item(|| waiter.wake()).await;
         }
         for _ in ties.owed {

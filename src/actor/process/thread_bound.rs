@@ -23,8 +23,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::shared_queue::AnyQueue;
 use crate::actor::Pid;
 use crate::actor::id::unique;
-use crate::kernel::ext::List;
 use crate::platform::per_thread;
+use crate::util::List;
 
 const UNCLAIMED: u64 = u64::MAX;
 const EMPTIED: u64 = u64::MAX - 1;

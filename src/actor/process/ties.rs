@@ -13,6 +13,7 @@ use crate::actor::promise::WaitEdge;
 use crate::actor::remote::{Control, RemoteActor};
 use crate::actor::{Activity, ActorId, AnyPid, Down, Exit, Info, Link, Monitor, NoActor, Reply, Signal};
 use crate::platform::StoredWaker;
+use crate::util::WaitList;
 
 #[derive(Default)]
 pub(super) struct Ties {
@@ -20,7 +21,7 @@ pub(super) struct Ties {
     pub(super) monitored_by: BTreeMap<Monitor, AnyPid>,
     pub(super) monitors: BTreeMap<Monitor, AnyPid>,
     /// Futures that wait for the exit, and whether each counts as seeing a failure.
-    pub(super) exit_waiters: BTreeMap<u64, (StoredWaker, bool)>,
+    pub(super) exit_waiters: WaitList<bool>,
     /// Each frees a name.
     pub(super) names: Vec<Box<dyn FnOnce() + Send>>,
     /// Tells a supervisor that the actor has started.
@@ -161,13 +162,13 @@ impl Process {
         if shared.phase == Phase::Dead {
             return Poll::Ready(shared.reason());
         }
-        let replaced = shared.ties().exit_waiters.insert(key, (waker, sees_failure));
+        let replaced = shared.ties().exit_waiters.replace(key, waker, sees_failure);
         drop((shared, replaced));
         Poll::Pending
     }
 
     pub(in crate::actor) fn remove_exit_waiter(&self, key: u64) {
-        let _waker = self.shared.lock().ties.as_mut().and_then(|ties| ties.exit_waiters.remove(&key));
+        let _waker = self.shared.lock().ties.as_mut().and_then(|ties| ties.exit_waiters.remove(key));
     }
 
     /// Has `free` called during the teardown. Returns false if that has begun.

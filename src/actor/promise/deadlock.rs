@@ -11,9 +11,10 @@ use std::task::Waker;
 
 use crate::actor::process::{Seq, running_actor};
 use crate::actor::{ActorId, AnyPid};
-use crate::kernel::ext::{self, Fifo};
+use crate::kernel::ext::{self};
 use crate::platform::atomic::fence;
 use crate::platform::{Lock, StoredWaker};
+use crate::util::{Fifo, job};
 use crate::yield_now;
 
 /// What will fulfil a promise.
@@ -93,8 +94,7 @@ pub(in crate::actor) fn look_for_cycles(waiter: &AnyPid, waits: Vec<Arc<WaitEdge
             let Some(start) = wait.upgrade().map(|wait| wait.node.clone()) else { continue };
             if let Some((cycle, wait)) = cycle_through(start, &waiter, &mut dead_ends).await.zip(wait.upgrade()) {
                 *wait.cycle.lock() = Some(cycle);
-                let mut wait = Some(wait);
-                ext::defer(move || wait.take().map(|wait| wait.waker.wake_by_ref()).is_some());
+                ext::defer(job::for_each([wait], |wait| wait.waker.wake_by_ref()));
             }
             yield_now().await;
         }

@@ -1,6 +1,5 @@
 //! Where a promise's outcome passes from its reply to its waiters. One lock guards all of it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
@@ -9,6 +8,7 @@ use crate::Priority;
 use crate::actor::{AnyPid, AskError};
 use crate::kernel::ext;
 use crate::platform::{Lock, StoredWaker, unwind};
+use crate::util::{WaitList, Waiter, job};
 
 /// The key of the promise that was made with the slot. Its copies have others.
 pub(super) const FIRST: u64 = 0;
@@ -35,7 +35,7 @@ struct State<R> {
 struct Rare<R> {
     error: Option<AskError>,
     /// By priority, and then by key.
-    other_waiters: [BTreeMap<u64, StoredWaker>; 3],
+    other_waiters: [WaitList; 3],
     /// How a shared promise gives out its outcome.
     copy: Option<fn(&R) -> R>,
     node: Option<Arc<WaitNode>>,
@@ -64,8 +64,8 @@ impl<R> State<R> {
 }
 
 impl<R> Rare<R> {
-    fn remove_waiter(&mut self, key: u64) -> Option<StoredWaker> {
-        self.other_waiters.iter_mut().find_map(|waiters| waiters.remove(&key))
+    fn remove_waiter(&mut self, key: u64) -> Option<Waiter> {
+        self.other_waiters.iter_mut().find_map(|waiters| waiters.remove(key))
     }
 }
 
@@ -130,13 +130,13 @@ impl<R> Slot<R> {
             let mut wakes_left = if is_simulated { WOKEN_AT_ONCE_WHEN_SIMULATED } else { usize::from(first.is_none()) };
             for (priority, mut waiters) in Priority::ALL.into_iter().zip(others) {
                 while wakes_left > 0
-                    && let Some((_, waiter)) = waiters.pop_first()
+                    && let Some(waiter) = waiters.pop_first()
                 {
                     wakes_left -= 1;
                     waiter.wake();
                 }
                 if !waiters.is_empty() {
-                    ext::defer_shared(priority, move || waiters.pop_first().map(|(_, waiter)| waiter.wake()).is_some());
+                    ext::defer_shared(priority, job::for_each(waiters, Waiter::wake));
                 }
             }
             if let Some(first) = first {
@@ -174,20 +174,19 @@ impl<R> Slot<R> {
     #[inline]
     pub(super) fn poll(&self, key: u64, takes: bool, waker: &Waker) -> Poll<Option<Outcome<R>>> {
         // Declared before the guard, so that a waker is never dropped under the lock.
-        let mut waker = Some(ext::clone_waker(waker));
+        let waker = ext::clone_waker(waker);
         let mut state = self.state.lock();
         if state.is_settled {
             return Poll::Ready(takes.then(|| state.take()).flatten());
         }
-        waker = match key {
-            FIRST => std::mem::replace(&mut state.first_waiter, waker),
-            _ => {
-                let earlier = state.rare().remove_waiter(key);
-                state.rare().other_waiters[ext::current_priority() as usize].extend(waker.map(|waker| (key, waker)));
-                earlier
-            }
-        };
-        drop((state, waker));
+        if key == FIRST {
+            let earlier = state.first_waiter.replace(waker);
+            drop((state, earlier));
+        } else {
+            let earlier = state.rare().remove_waiter(key);
+            state.rare().other_waiters[ext::current_priority() as usize].push(key, waker, ());
+            drop((state, earlier));
+        }
         Poll::Pending
     }
 

@@ -1,16 +1,12 @@
 //! The event loop's callbacks as futures. Dropping one withdraws its callback and frees it.
 
-use std::cell::Cell;
-use std::future::poll_fn;
-use std::rc::Rc;
-use std::task::Poll;
 use std::time::Duration;
 
 use js_sys::{Object, Reflect};
 use wasm_bindgen::prelude::*;
 
 pub(in crate::host) use super::abort::run_slice;
-use crate::platform::StoredWaker;
+use crate::util::oneshot;
 
 /// Where there are no animation frames, a timer stands in for them.
 const FRAME: Duration = Duration::from_millis(16);
@@ -121,35 +117,8 @@ async fn called_back(request: impl FnOnce(&Callback) -> JsValue, withdraw: impl 
         }
     }
 
-    let signal = Signal::default();
-    let callback = Callback::new({
-        let signal = signal.clone();
-        move |argument| signal.give(argument)
-    });
+    let (sender, argument) = oneshot::channel();
+    let callback = Callback::once(move |argument| sender.send(argument));
     let _request = Request(request(&callback), withdraw);
-    signal.wait().await
-}
-
-/// A value that is given once.
-#[derive(Clone, Default)]
-pub(super) struct Signal {
-    value: Rc<Cell<Option<JsValue>>>,
-    waiter: Rc<Cell<Option<StoredWaker>>>,
-}
-
-impl Signal {
-    pub(super) fn give(&self, value: JsValue) {
-        self.value.set(Some(value));
-        if let Some(waiter) = self.waiter.take() {
-            waiter.wake();
-        }
-    }
-
-    pub(super) async fn wait(&self) -> JsValue {
-        poll_fn(|cx| {
-            self.waiter.set(Some(StoredWaker::new(cx.waker())));
-            self.value.take().map_or(Poll::Pending, Poll::Ready)
-        })
-        .await
-    }
+    argument.await.expect("the callback lives for as long as this future")
 }

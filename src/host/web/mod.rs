@@ -16,14 +16,15 @@ pub(super) mod event_loop;
 mod policy;
 
 use std::fmt;
+use std::future::pending;
 
-use event_loop::Signal;
 use futures_lite::future::or;
 use js_sys::Promise;
 pub use policy::{Policy, WhenHidden};
 use wasm_bindgen::{JsError, JsValue};
 
 use crate::kernel::ext::Driver;
+use crate::util::oneshot;
 use crate::{Executor, JoinHandle, Spawner};
 
 /// Hands `executor` to the JavaScript event loop, which runs it by `policy`. The [module](self) has an example.
@@ -31,19 +32,28 @@ use crate::{Executor, JoinHandle, Spawner};
 /// An idle executor has no callback pending, so it costs nothing, and Node exits when the work is done.
 /// After a panic, the reason goes to the console and no further slice runs.
 pub fn attach(mut executor: Executor, policy: Policy) -> Attached {
-    let (spawner, stop) = (executor.spawner(), Signal::default());
-    let stopped = stop.clone();
+    let spawner = executor.spawner();
+    let (stop, order) = oneshot::channel();
+    let stopped = async {
+        if order.await == Some(Detach) {
+            pending::<()>().await;
+        }
+    };
     wasm_bindgen_futures::spawn_local(async move {
-        or(stopped.wait(), policy.serve(Driver::new(&mut executor))).await;
+        or(stopped, policy.serve(Driver::new(&mut executor))).await;
     });
-    Attached { spawner, stop: Some(stop) }
+    Attached { spawner, stop }
 }
+
+/// Says that an [`Attached`] which is gone was detached, and not dropped.
+#[derive(PartialEq)]
+struct Detach;
 
 /// An executor that the event loop is running. Dropping it stops that, as [`stop`](Self::stop) does.
 #[must_use = "dropping it stops the executor; keep it, or call `detach`"]
 pub struct Attached {
     spawner: Spawner,
-    stop: Option<Signal>,
+    stop: oneshot::Sender<Detach>,
 }
 
 impl Attached {
@@ -56,14 +66,8 @@ impl Attached {
     pub fn stop(self) {}
 
     /// Lets it run for as long as the page does.
-    pub fn detach(mut self) {
-        self.stop = None;
-    }
-}
-
-impl Drop for Attached {
-    fn drop(&mut self) {
-        self.stop.iter().for_each(|stop| stop.give(JsValue::UNDEFINED));
+    pub fn detach(self) {
+        self.stop.send(Detach);
     }
 }
 

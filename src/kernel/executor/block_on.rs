@@ -10,7 +10,8 @@ use parking::Parker;
 use super::turn::Root;
 use super::{Executor, SliceOptions, Status};
 use crate::kernel::fiber::{Body, Builder, Coroutine, JoinError, RawJoinHandle, Stage};
-use crate::platform::{park_for, unwind};
+use crate::platform::unwind::{self, FirstPanic};
+use crate::platform::{StoredWaker, park_for};
 
 /// No host waits for these slices. They have a deadline so that the alarm keeps turns fair and timers punctual.
 const SLICE: Duration = Duration::from_millis(10);
@@ -52,36 +53,33 @@ impl Executor {
         let mut stage = pin!(Stage::Running { future: root });
         let raw = RawJoinHandle::start(kernel.clone(), None, &mut Builder::new().used_here(), None);
         let parker = Parker::new();
-        kernel.inbox.set_driver(Some(Waker::from(parker.unparker()).into()));
+        let unparker = Waker::from(parker.unparker());
 
-        let mut hook_panic = None;
+        let mut hook_panic = FirstPanic::default();
         // Other threads may be waiting on deferred work, and the host may never run another slice.
         while !raw.is_finished() || kernel.has_deferred_work() {
-            let slice = unwind::catch(|| {
+            let slice = hook_panic.catch(|| {
                 if raw.is_finished() {
                     return self.runner.run_for(SLICE, SliceOptions::CLEAN_UP, None);
                 }
                 self.runner.run_for(SLICE, SliceOptions::USUAL, Some(Root { coroutine: stage.as_mut(), raw: &raw }))
             });
-            match (slice, self.runner.park_timeout) {
-                (Ok(Status::Waiting { .. }), Some(park_timeout)) if !raw.is_finished() => {
-                    park_for(&parker, park_timeout)
+            match slice {
+                Some(Status::Waiting { .. }) if !raw.is_finished() => {
+                    kernel.inbox.driver.register(StoredWaker::new(&unparker));
+                    if kernel.inbox.is_asleep() {
+                        park_for(&parker, self.runner.park_timeout);
+                    }
                 }
-                (Ok(Status::Waiting { .. }), None) if !raw.is_finished() => parker.park(),
-                (Ok(_), _) => {}
-                (Err(payload), _) => {
-                    hook_panic.get_or_insert(unwind::Contained::new(payload));
-                    raw.cancel_quietly();
-                }
+                Some(_) => {}
+                None => raw.cancel_quietly(),
             }
         }
-        if let Err(payload) = unwind::catch(|| kernel.dismiss_driver()) {
-            hook_panic.get_or_insert(unwind::Contained::new(payload));
-        }
+        hook_panic.catch(|| kernel.dismiss_driver());
 
-        if let Some(payload) = hook_panic {
+        if let Some(payload) = hook_panic.into_payload() {
             unwind::ignore(|| stage.as_mut().clear());
-            resume_unwind(payload.into_inner());
+            resume_unwind(payload);
         }
         match raw.take_outcome() {
             Ok(_) => stage.output(),

@@ -54,7 +54,7 @@ impl<'a> Driver<'a> {
 
     pub(crate) fn poll_notified(&self, cx: &mut Context<'_>) -> Poll<()> {
         let inbox = &self.0.runner.kernel.inbox;
-        inbox.set_driver(Some(StoredWaker::new(cx.waker())));
+        inbox.driver.register(StoredWaker::new(cx.waker()));
         if inbox.is_asleep() { Poll::Pending } else { Poll::Ready(()) }
     }
 }

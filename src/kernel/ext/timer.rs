@@ -6,8 +6,9 @@ use std::task::{Poll, Waker};
 
 use crate::kernel::Priority;
 use crate::kernel::context::{self, START_A_FIBER};
-use crate::kernel::state::{Backlog, Frame, Kernel, TimerKey, Timers, Waiter};
+use crate::kernel::state::{Backlog, Frame, Kernel, Timers, Waiter};
 use crate::platform::{Instant, StoredWaker};
+use crate::util::TimerKey;
 
 /// The time that the running fiber's timers follow. `None` outside a fiber, and if the clock panics.
 pub(crate) fn timer_now() -> Option<Instant> {

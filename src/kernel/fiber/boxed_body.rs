@@ -13,7 +13,7 @@ use std::task::{Context, Poll};
 
 use super::{Body, Coroutine, ExitInfo, Fiber, JoinError};
 use crate::kernel::remote::Requests;
-use crate::kernel::store::Pooled;
+use crate::util::Pooled;
 
 pub(in crate::kernel) struct BoxedBody(Erased);
 

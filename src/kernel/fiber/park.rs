@@ -53,7 +53,7 @@ impl ParkTicket {
     fn withdraw(&mut self) {
         let Some(entry) = self.0.take() else { return };
         if let Some(fiber) = entry.kernel.records.upgrade(entry.fiber) {
-            let _waker = fiber.extra(|extra| extra.parked.remove(&entry.ticket));
+            let _waker = fiber.extra(|extra| extra.parked.remove(entry.ticket));
         }
     }
 }

@@ -11,10 +11,11 @@ use std::task::Wake;
 use super::FiberShared;
 use crate::kernel::Spawner;
 use crate::kernel::fiber::{Priorities, Priority};
+use crate::platform::Queue;
 use crate::platform::atomic::AtomicU8;
 use crate::platform::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::platform::unwind::{self, Contained};
-use crate::platform::{Lock, Queue, StoredWaker};
+use crate::util::WakerSlot;
 
 /// The state is this, or has some of the bits below and those of `Priorities`.
 const ASLEEP: u8 = 0;
@@ -38,7 +39,7 @@ pub(in crate::kernel) struct Inbox {
     state: AtomicU8,
     on_wake: Option<WakeHook>,
     /// Wakes the driver that is running the executor, such as `block_on`.
-    driver: Lock<Option<Arc<StoredWaker>>>,
+    pub(in crate::kernel) driver: WakerSlot,
     /// The executor's place among those of its thread.
     pub(in crate::kernel) home: usize,
 }
@@ -46,7 +47,7 @@ pub(in crate::kernel) struct Inbox {
 impl Inbox {
     pub(in crate::kernel) fn new(on_wake: Option<WakeHook>, home: usize) -> Self {
         let messages = Priority::ALL.map(|_| Queue::unbounded());
-        Self { messages, state: AtomicU8::new(ASLEEP), on_wake, driver: Lock::new(None), home }
+        Self { messages, state: AtomicU8::new(ASLEEP), on_wake, driver: WakerSlot::default(), home }
     }
 
     /// Queues `message` behind the others of its priority.
@@ -67,10 +68,7 @@ impl Inbox {
             return true;
         }
         unwind::postpone(|| {
-            let driver = self.driver.lock().clone();
-            if let Some(driver) = driver {
-                driver.wake_by_ref();
-            }
+            self.driver.wake();
             let has_heard = self.call_on_wake();
             if !has_heard {
                 // The next message tries again.
@@ -85,11 +83,7 @@ impl Inbox {
         self.on_wake.as_ref().is_none_or(|hook| unwind::call_out(&**hook).is_some())
     }
 
-    pub(in crate::kernel) fn set_driver(&self, driver: Option<StoredWaker>) {
-        let _dropped_outside_the_lock = std::mem::replace(&mut *self.driver.lock(), driver.map(Arc::new));
-    }
-
-    /// If it is true after `set_driver`, that driver will be woken: a sender that found no driver had written first.
+    /// If it is true after a driver has registered, that driver will be woken: a sender that found no driver had written first.
     pub(in crate::kernel) fn is_asleep(&self) -> bool {
         self.state.load(Relaxed) == ASLEEP
     }

@@ -32,8 +32,8 @@ pub(crate) use watch::{DeepCalls, Polled, WatchedCall, poll_watched};
 use super::budget::admission;
 use super::context;
 use super::fiber::FiberId;
-use super::store::Slot;
 use crate::platform::unwind;
+use crate::util::Slot;
 
 /// The segments under one outermost call. They may borrow for `'env`.
 pub(crate) struct Segments<'env> {

@@ -5,8 +5,8 @@ use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 
 use super::Key;
-use crate::kernel::store::Fifo;
 use crate::platform::{Lock, StoredWaker};
+use crate::util::Fifo;
 
 #[derive(Default)]
 pub(super) struct Ready(Lock<Queue>);

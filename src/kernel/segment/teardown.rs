@@ -7,8 +7,8 @@ use super::{Key, Segments, Work};
 use crate::kernel::context;
 use crate::kernel::record::FiberRef;
 use crate::kernel::state::{Kernel, PIECE};
-use crate::kernel::store::push_pruning;
-use crate::platform::unwind::{self, Contained};
+use crate::platform::unwind::{self, FirstPanic};
+use crate::util::push_pruning;
 
 enum Move<'env> {
     /// It went further in.
@@ -43,20 +43,17 @@ impl<'env> Segments<'env> {
         if self.running.get() != self.root.slot && self.tree.borrow().is_within(self.running.get(), top) {
             return self.abandoned.borrow_mut().push(top);
         }
-        let (mut cursor, mut first_panic) = (top, None);
+        let mut cursor = top;
+        let mut first_panic = FirstPanic::default();
         loop {
             match self.next_move(top, &mut cursor) {
                 Move::Descended => {}
-                Move::Removed(work) => {
-                    if let Err(payload) = unwind::catch(|| drop(work)) {
-                        first_panic.get_or_insert(Contained::new(payload));
-                    }
-                }
+                Move::Removed(work) => _ = first_panic.catch(|| drop(work)),
                 Move::Done => break,
             }
         }
-        if let Some(payload) = first_panic {
-            unwind::resume(payload.into_inner());
+        if let Some(payload) = first_panic.into_payload() {
+            unwind::resume(payload);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::kernel::store::{Slot, Table};
+use crate::util::{Slot, Table};
 
 /// Names a segment for good: unlike a slot, it matches no later one.
 #[derive(Clone, Copy)]

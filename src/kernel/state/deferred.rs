@@ -12,11 +12,8 @@ use super::{Frame, Kernel, PIECE, Timers};
 use crate::kernel::fiber::{Fiber, JoinError, Priority, Spawner};
 use crate::kernel::record::WeakRef;
 use crate::kernel::remote::Message;
-use crate::kernel::store::Fifo;
 use crate::platform::{Instant, unwind};
-
-/// Does one item of work each time that it is called, and returns false once there was none left.
-pub(crate) type Job = Box<dyn FnMut() -> bool>;
+use crate::util::{Fifo, Job};
 
 /// The own work of one priority.
 #[derive(Default)]

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::{Kernel, PIECE};
 use crate::kernel::fiber::Priority;
 use crate::kernel::record::{FiberRef, WeakRef};
-use crate::kernel::store::push_pruning;
+use crate::util::push_pruning;
 
 /// A fiber with more ancestors than this waits for the walks instead, as climbing to its root would take too long.
 const MOST_ANCESTORS: usize = 1024;

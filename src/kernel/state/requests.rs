@@ -7,6 +7,7 @@ use crate::kernel::Fiber;
 use crate::kernel::record::{FiberRef, Flags};
 use crate::kernel::remote::Requests;
 use crate::platform::StoredWaker;
+use crate::util::{Waiter, job};
 
 impl Kernel {
     /// Carries out requests on an unfinished fiber, and runs no user code. The two that are hot have paths of their own.
@@ -95,15 +96,15 @@ impl Kernel {
             self.wake(fiber);
         }
         if before.contains(Flags::PARKED_ELSEWHERE) {
-            let mut parked = fiber.extra(|extra| std::mem::take(&mut extra.parked)).into_values();
-            self.defer(fiber.priority.get(), Box::new(move || parked.next().map(StoredWaker::wake).is_some()));
+            let parked = fiber.extra(|extra| std::mem::take(&mut extra.parked));
+            self.defer(fiber.priority.get(), Box::new(job::for_each(parked, Waiter::wake)));
         }
     }
 
     /// Has the next permit wake `waker`. Returns the ticket to withdraw it by.
     pub(in crate::kernel) fn add_parked(&self, fiber: FiberRef, waker: StoredWaker) -> u64 {
         self.last_ticket.update(|ticket| ticket + 1);
-        fiber.extra(|extra| extra.parked.insert(self.last_ticket.get(), waker));
+        fiber.extra(|extra| extra.parked.push(self.last_ticket.get(), waker, ()));
         self.last_ticket.get()
     }
 }

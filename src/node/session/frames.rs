@@ -123,9 +123,9 @@ impl Session {
     fn admit_one(self: &Arc<Self>) -> bool {
         let mut state = self.state.lock();
         let Some(turn) = (!state.is_lost).then(|| state.windows.take_turn()).flatten() else { return false };
-        if let Some((frame, sender)) = turn {
-            self.commit(state, frame);
-            sender.wake();
+        if let Some(sender) = turn {
+            self.commit(state, sender.value);
+            sender.waker.wake();
         }
         true
     }

@@ -10,9 +10,9 @@ use super::Session;
 use super::windows::PEER_WINDOW;
 use crate::actor::remote::CreditGuard;
 use crate::actor::{Exit, Refusal};
-use crate::node::state::Seat;
 use crate::node::wire::{Frame, Stamp, decode};
 use crate::node::{Loss, NodeEvent};
+use crate::sync::Permit;
 use crate::{checkpoint, yield_now};
 
 /// Credit is given for mail of this cost at a time. It is far below any window, so what is left over holds up nobody.
@@ -34,11 +34,11 @@ pub(super) struct Inbound {
     held: Option<Arc<Held>>,
 }
 
-/// The cost of the peer's mail that has not been read. The peer keeps its seat until that is so, even once it is lost.
+/// The cost of the peer's mail that has not been read. The peer keeps its permit until that is so, even once it is lost.
 struct Held {
     cost: AtomicU64,
     reason_bytes: AtomicUsize,
-    _seat: Seat,
+    _permit: Permit,
 }
 
 /// Gives credit when it is dropped.
@@ -75,9 +75,9 @@ pub(in crate::node) enum Handshake {
 }
 
 impl Inbound {
-    pub(super) fn new(seat: Option<Seat>) -> Self {
+    pub(super) fn new(permit: Option<Permit>) -> Self {
         Self {
-            held: seat.map(|seat| Arc::new(Held { cost: 0.into(), reason_bytes: 0.into(), _seat: seat })),
+            held: permit.map(|permit| Arc::new(Held { cost: 0.into(), reason_bytes: 0.into(), _permit: permit })),
             ..Self::default()
         }
     }

@@ -26,7 +26,6 @@ pub(super) use outbox::Outgoing;
 pub(super) use proxy::Request;
 use windows::Windows;
 
-use super::state::Seat;
 use super::transfer::{Attachments, Awaited, pack};
 use super::wire::{Failure, Frame, Kind, Stamp};
 use super::{Loss, Name, NodeEvent, NodeState, Transfer};
@@ -34,6 +33,7 @@ use crate::actor::remote::{ExitWatch, WeakPid, unique};
 use crate::actor::{AnyPid, AskError, Exit};
 use crate::kernel::ext;
 use crate::platform::{Lock, MutexGuard, unwind};
+use crate::sync::Permit;
 use crate::yield_now;
 
 pub(super) struct Session {
@@ -66,10 +66,10 @@ struct State {
 }
 
 impl Session {
-    /// With no seat, it is lost from the start.
-    pub(super) fn new(node: Arc<NodeState>, peer: Name, life: u64, number: u64, seat: Option<Seat>) -> Arc<Self> {
-        let state = Lock::new(State { is_lost: seat.is_none(), ..State::default() });
-        Arc::new(Self { node, peer, life, number, alias: unique(), state, inbound: Lock::new(Inbound::new(seat)) })
+    /// With no permit, it is lost from the start.
+    pub(super) fn new(node: Arc<NodeState>, peer: Name, life: u64, number: u64, permit: Option<Permit>) -> Arc<Self> {
+        let state = Lock::new(State { is_lost: permit.is_none(), ..State::default() });
+        Arc::new(Self { node, peer, life, number, alias: unique(), state, inbound: Lock::new(Inbound::new(permit)) })
     }
 
     pub(super) fn is_lost(&self) -> bool {

@@ -9,8 +9,8 @@ use std::ops::Bound::{Excluded, Included};
 use std::task::Poll;
 
 use super::Outgoing;
-use crate::kernel::ext::shrink_if_sparse;
 use crate::platform::StoredWaker;
+use crate::util::{WaitList, Waiter, shrink_if_sparse};
 
 const ACTOR_WINDOW: u64 = 1 << 20;
 pub(super) const PEER_WINDOW: u64 = 16 << 20;
@@ -23,7 +23,7 @@ pub(super) struct Windows {
     by_actor: BTreeMap<u64, Window>,
     in_flight: u64,
     /// A waiting sender leaves its frame here, so it need not be polled for the queue to move.
-    senders: BTreeMap<Place, (Outgoing, StoredWaker)>,
+    senders: WaitList<Outgoing, Place>,
     senders_seen: u64,
     /// Actors that have senders, and may have room.
     ready: VecDeque<u64>,
@@ -70,7 +70,7 @@ impl Windows {
     /// Gives the sender's number.
     pub(super) fn wait(&mut self, actor: u64, frame: Outgoing) -> u64 {
         self.senders_seen += 1;
-        self.senders.insert((actor, self.senders_seen), (frame, StoredWaker::noop()));
+        self.senders.push((actor, self.senders_seen), StoredWaker::noop(), frame);
         self.by_actor.entry(actor).or_default().senders += 1;
         self.review(actor);
         self.senders_seen
@@ -78,30 +78,29 @@ impl Windows {
 
     /// Ready with whether the frame has gone. While it waits, `waker` is exchanged for the earlier one.
     pub(super) fn poll(&mut self, place: Place, waker: &mut StoredWaker, is_lost: bool) -> Poll<bool> {
-        let Some((_, known)) = self.senders.get_mut(&place) else { return Poll::Ready(true) };
-        if is_lost || self.by_actor[&place.0].is_shut {
-            return Poll::Ready(false);
+        if !self.senders.swap_waker(place, waker) {
+            return Poll::Ready(true);
         }
-        std::mem::swap(known, waker);
-        Poll::Pending
+        if is_lost || self.by_actor[&place.0].is_shut { Poll::Ready(false) } else { Poll::Pending }
     }
 
-    pub(super) fn leave(&mut self, place: Place) -> Option<(Outgoing, StoredWaker)> {
-        let sender = self.senders.remove(&place)?;
+    pub(super) fn leave(&mut self, place: Place) -> Option<Waiter<Outgoing>> {
+        let sender = self.senders.remove(place)?;
         self.by_actor.entry(place.0).and_modify(|window| window.senders -= 1);
         self.review(place.0);
         Some(sender)
     }
 
     /// Gives the next actor on the ready queue its turn, in which its first sender may go. `None` if there is no turn to give.
-    pub(super) fn take_turn(&mut self) -> Option<Option<(Outgoing, StoredWaker)>> {
+    pub(super) fn take_turn(&mut self) -> Option<Option<Waiter<Outgoing>>> {
         let actor = self.ready.pop_front_if(|_| self.in_flight < PEER_WINDOW)?;
         shrink_if_sparse(&mut self.ready);
         let window = self.by_actor.get_mut(&actor).expect("one on the rota is not forgotten");
         window.is_ready = false;
         let has_room = window.in_flight < ACTOR_WINDOW && !window.is_shut;
-        match self.senders.range((actor, 0)..=(actor, u64::MAX)).next().map(|(&place, _)| place) {
-            Some(first) => Some(has_room.then(|| self.leave(first)).flatten()),
+        match self.senders.first_in((actor, 0)..=(actor, u64::MAX)) {
+            Some((first, _)) if has_room => Some(self.leave(first)),
+            Some(_) => Some(None),
             None => {
                 self.review(actor);
                 Some(None)
@@ -115,7 +114,6 @@ impl Windows {
 
     /// Takes the waker of the next sender, for actors up to `last`.
     pub(super) fn next_sender(&mut self, after: Place, last: u64) -> Option<(Place, StoredWaker)> {
-        let (&place, (_, waker)) = self.senders.range_mut((Excluded(after), Included((last, u64::MAX)))).next()?;
-        Some((place, replace(waker, StoredWaker::noop())))
+        self.senders.take_waker_in((Excluded(after), Included((last, u64::MAX))))
     }
 }

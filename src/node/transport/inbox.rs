@@ -9,14 +9,18 @@ use futures_lite::future::or;
 use super::Arrival;
 use crate::Instant;
 use crate::kernel::ext;
-use crate::platform::{Lock, StoredWaker};
+use crate::platform::Lock;
 use crate::time::{now, sleep_until};
+use crate::util::WakerSlot;
 
 /// Past this many bytes it drops what comes, which the node will see as a gap.
 const MOST_BYTES: usize = 128 << 20;
 
 #[derive(Default)]
-pub(in crate::node) struct Inbox(Lock<Queue>);
+pub(in crate::node) struct Inbox {
+    queue: Lock<Queue>,
+    reader: WakerSlot,
+}
 
 #[derive(Default)]
 struct Queue {
@@ -24,7 +28,6 @@ struct Queue {
     arrivals: BTreeMap<(Option<Instant>, u64), Arrival>,
     seen: u64,
     bytes: usize,
-    reader: Option<StoredWaker>,
 }
 
 fn size_of(arrival: &Arrival) -> usize {
@@ -33,23 +36,20 @@ fn size_of(arrival: &Arrival) -> usize {
 
 impl Inbox {
     pub(in crate::node) fn push(&self, arrival: Arrival, due: Option<Instant>) {
-        let mut queue = self.0.lock();
+        let mut queue = self.queue.lock();
         if queue.bytes < MOST_BYTES {
             (queue.seen, queue.bytes) = (queue.seen + 1, queue.bytes + size_of(&arrival));
             let place = (due, queue.seen);
             queue.arrivals.insert(place, arrival);
         }
-        let reader = queue.reader.take();
         drop(queue);
-        if let Some(reader) = reader {
-            reader.wake();
-        }
+        self.reader.wake();
     }
 
     pub(in crate::node) async fn pop(&self) -> Arrival {
         loop {
             let (due, seen) = {
-                let queue = &mut *self.0.lock();
+                let queue = &mut *self.queue.lock();
                 let due = queue.arrivals.first_key_value().and_then(|((due, _), _)| *due).filter(|&due| due > now());
                 if let Some((_, arrival)) = due.is_none().then(|| queue.arrivals.pop_first()).flatten() {
                     queue.bytes -= size_of(&arrival);
@@ -62,9 +62,13 @@ impl Inbox {
         }
     }
 
+    /// Ready once something has arrived since the count was `seen`.
     fn poll_news(&self, seen: u64, waker: &Waker) -> Poll<()> {
-        let mut queue = self.0.lock();
-        queue.reader = (queue.seen == seen).then(|| ext::clone_waker(waker));
-        if queue.seen == seen { Poll::Pending } else { Poll::Ready(()) }
+        self.reader.register(ext::clone_waker(waker));
+        if self.queue.lock().seen == seen {
+            return Poll::Pending;
+        }
+        self.reader.take();
+        Poll::Ready(())
     }
 }

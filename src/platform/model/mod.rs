@@ -11,7 +11,7 @@ pub use std::time::Instant;
 
 pub(crate) use alarm::Alarm;
 use concurrent_queue::ConcurrentQueue;
-pub(crate) use loom::sync::{Mutex, MutexGuard, atomic};
+pub(crate) use loom::sync::{Mutex, MutexGuard, atomic, mpsc};
 pub(crate) use loom::thread::JoinHandle;
 
 /// Loom's threads have small stacks.
@@ -23,8 +23,13 @@ pub(super) fn now() -> Instant {
 }
 
 /// No time passes, so only a wake can end it.
-pub(crate) fn park_for(parker: &parking::Parker, _span: Duration) {
+pub(crate) fn park_for(parker: &parking::Parker, _timeout: Option<Duration>) {
     parker.park();
+}
+
+/// Waits for a value, however long: no time passes.
+pub(crate) fn receive_within<T>(receiver: &mpsc::Receiver<T>, _timeout: Duration) -> Option<T> {
+    receiver.recv().ok()
 }
 
 /// Never dropped. It lives in std's `Arc`, which wakers need and loom cannot see, so its drop would look like a race.

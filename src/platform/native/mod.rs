@@ -2,7 +2,7 @@
 
 mod alarm;
 
-pub(crate) use std::sync::{Mutex, MutexGuard, atomic};
+pub(crate) use std::sync::{Mutex, MutexGuard, atomic, mpsc};
 pub(crate) use std::thread::JoinHandle;
 use std::time::Duration;
 pub use std::time::Instant;
@@ -19,8 +19,17 @@ pub(super) fn now() -> Instant {
     Instant::now()
 }
 
-pub(crate) fn park_for(parker: &parking::Parker, span: Duration) {
-    parker.park_timeout(span);
+/// Blocks the thread until it is unparked, or for at most `timeout`.
+pub(crate) fn park_for(parker: &parking::Parker, timeout: Option<Duration>) {
+    match timeout {
+        Some(timeout) => _ = parker.park_timeout(timeout),
+        None => parker.park(),
+    }
+}
+
+/// Blocks the thread until a value comes. `None` if none does within `timeout`.
+pub(crate) fn receive_within<T>(receiver: &mpsc::Receiver<T>, timeout: Duration) -> Option<T> {
+    receiver.recv_timeout(timeout).ok()
 }
 
 /// Returns whether `condition` came to hold within `span`.

@@ -1,24 +1,20 @@
 //! What a node's handles, its sessions and its fibers share.
 
-mod seats;
-mod write_queue;
-
 use std::collections::BTreeMap;
 use std::sync::Arc;
-
-pub(super) use seats::Seat;
-use seats::Seats;
-use write_queue::WriteQueue;
 
 use super::builder::Settings;
 use super::exports::Exports;
 use super::name::new_life;
 use super::session::Session;
 use super::wire::{Header, Kind};
+use super::write_queue::WriteQueue;
 use super::{Behaviour, Loss, Name, NodeError, NodeEvent, Peer};
 use crate::actor::{AnyPid, Promise, Refusal, Registry, Reply, remote};
 use crate::kernel::ext;
 use crate::platform::{Lock, unwind};
+use crate::sync::Semaphore;
+use crate::util::job;
 use crate::{checkpoint, yield_now};
 
 pub(super) struct NodeState {
@@ -29,9 +25,11 @@ pub(super) struct NodeState {
     pub(super) exports: Exports,
     pub(super) behaviours: Lock<BTreeMap<String, Arc<Behaviour>>>,
     pub(super) write_queue: WriteQueue,
-    pub(super) spawned: Seats,
+    /// Has a permit for each further actor that peers may spawn.
+    pub(super) spawn_permits: Semaphore,
     pub(super) settings: Settings,
-    peer_slots: Seats,
+    /// Has a permit for each further peer that the node may have.
+    peer_permits: Semaphore,
     peers: Lock<Peers>,
 }
 
@@ -58,8 +56,8 @@ impl NodeState {
             exports: Exports::new(),
             behaviours: Lock::default(),
             write_queue: WriteQueue::default(),
-            spawned: Seats::new(settings.spawn_limit),
-            peer_slots: Seats::new(settings.peer_limit),
+            spawn_permits: Semaphore::new(settings.spawn_limit),
+            peer_permits: Semaphore::new(settings.peer_limit),
             settings,
             peers: Lock::default(),
         }
@@ -93,9 +91,9 @@ impl NodeState {
             return session.clone();
         }
         peers.sessions_opened += 1;
-        let seat = self.peer_slots.take().filter(|_| !peers.is_closed);
-        let (is_open, is_closed) = (seat.is_some(), peers.is_closed);
-        let session = Session::new(self.clone(), peer.clone(), life, peers.sessions_opened, seat);
+        let permit = self.peer_permits.try_acquire().filter(|_| !peers.is_closed);
+        let (is_open, is_closed) = (permit.is_some(), peers.is_closed);
+        let session = Session::new(self.clone(), peer.clone(), life, peers.sessions_opened, permit);
         peers.sessions.extend(is_open.then(|| (life, session.clone())));
         drop(peers);
         match is_open {
@@ -126,7 +124,7 @@ impl NodeState {
         let Some(connects) = self.peers.lock().connects.remove(name) else { return };
         let peer = match life.map(|life| self.open(name, life)) {
             Some(session) if !session.is_lost() => Ok(Peer::new(session)),
-            Some(_) if self.peer_slots.are_all_taken() => Err(NodeError::Refused(Refusal::AtCapacity)),
+            Some(_) if self.peer_permits.available() == 0 => Err(NodeError::Refused(Refusal::AtCapacity)),
             _ => Err(NodeError::NoConnection),
         };
         answer(connects, peer);
@@ -182,8 +180,6 @@ impl NodeState {
 }
 
 fn answer(connects: Vec<(u64, PendingConnect)>, outcome: Result<Peer, NodeError>) {
-    let mut connects = connects.into_iter();
-    ext::defer_shared(ext::current_priority(), move || {
-        connects.next().map(|(_, connect)| connect.send(outcome.clone())).is_some()
-    });
+    let answer_one = move |(_, connect): (u64, PendingConnect)| connect.send(outcome.clone());
+    ext::defer_shared(ext::current_priority(), job::for_each(connects, answer_one));
 }

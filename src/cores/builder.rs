@@ -7,7 +7,7 @@ use parking::Parker;
 use super::pool::WorkerPool;
 use super::{Cores, worker};
 use crate::kernel::ext::{self, RemoteHandle};
-use crate::platform::{Lock, spawn_thread, unwind};
+use crate::platform::{mpsc, spawn_thread, unwind};
 use crate::{Executor, ExecutorBuilder};
 
 /// A simulation must not depend on the machine.
@@ -88,27 +88,22 @@ impl CoresBuilder {
         let pool = Arc::new(WorkerPool::new(parkers.iter().map(Parker::unparker)));
         let mut cores = Cores { pool, threads: Vec::new(), spawners: Vec::new() };
         for (index, parker) in parkers.into_iter().enumerate() {
-            let (pool, options, pin, waiter) = (cores.pool.clone(), self.options.clone(), self.pin, Parker::new());
-            let news = Arc::new(Lock::new(None));
-            let (told, unparker) = (news.clone(), waiter.unparker());
+            let (pool, options, pin) = (cores.pool.clone(), self.options.clone(), self.pin);
+            let (report, started) = mpsc::channel();
             let run = move || {
                 let mut built = Err(io::Error::other("a core's options panicked"));
                 unwind::ignore(|| built = pin(index).map(|()| options(index, Executor::builder()).build()));
-                let (executor, outcome) = match built {
+                match built {
                     Ok(executor) => {
                         pool.cores[index].handle.get_or_init(|| RemoteHandle::of(&executor.spawner()));
-                        let spawner = executor.send_spawner();
-                        (Some(executor), Ok(spawner))
+                        _ = report.send(Ok(executor.send_spawner()));
+                        worker::work(&pool, index, &parker, executor);
                     }
-                    Err(error) => (None, Err(error)),
-                };
-                *told.lock() = Some(outcome);
-                unparker.unpark();
-                executor.into_iter().for_each(|executor| worker::work(&pool, index, &parker, executor));
+                    Err(error) => _ = report.send(Err(error)),
+                }
             };
             cores.threads.push(spawn_thread(format!("{}-{index}", self.name), run)?);
-            waiter.park();
-            cores.spawners.push(news.lock().take().expect("it was told before the unpark")?);
+            cores.spawners.push(started.recv().expect("each thread reports how its start went")?);
         }
         Ok(cores)
     }

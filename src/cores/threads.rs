@@ -1,20 +1,15 @@
 //! The threads behind [`Cores`].
 
-mod builder;
-mod pool;
-mod worker;
-
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{fmt, io};
 
-pub use builder::CoresBuilder;
-use pool::{BehindEarlierWork, Placement, WorkerPool};
-
+use super::CoresBuilder;
+use super::pool::{self, BehindEarlierWork, Placement, WorkerPool};
 use crate::inspect::{Snapshot, State};
 use crate::kernel::ext::{self, Placer};
-use crate::platform::JoinHandle;
+use crate::platform::{JoinHandle, mpsc, receive_within};
 use crate::{Builder, Instant, JoinError, Priority, SendHandle, SendSpawner, Spawner};
 
 /// How often a shutdown asks the cores whether they are done.
@@ -38,9 +33,9 @@ const SHUTDOWN_POLL: Duration = Duration::from_millis(1);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Cores {
-    pool: Arc<WorkerPool>,
-    threads: Vec<JoinHandle<()>>,
-    spawners: Vec<SendSpawner>,
+    pub(super) pool: Arc<WorkerPool>,
+    pub(super) threads: Vec<JoinHandle<()>>,
+    pub(super) spawners: Vec<SendSpawner>,
 }
 
 impl Cores {
@@ -160,7 +155,7 @@ impl Cores {
             let (answer, answers) = mpsc::channel();
             let count = Box::new(move |at: &Spawner| _ = answer.send(ext::fiber_counts(at)));
             BehindEarlierWork(core.handle().clone()).offer(Priority::High, count);
-            answers.recv_timeout(patience()).ok()
+            receive_within(&answers, patience())
         };
         self.pool.cores.iter().map(ask).collect()
     }

@@ -11,9 +11,10 @@ use std::sync::{Arc, OnceLock};
 
 use parking::Unparker;
 
-use crate::kernel::ext::{Fifo, Fork, ForkQueue, Placer, RemoteHandle, RemoteJob, shrink_if_sparse};
+use crate::kernel::ext::{Fork, ForkQueue, Placer, RemoteHandle, RemoteJob};
 use crate::platform::atomic::{AtomicBool, AtomicUsize};
 use crate::platform::{Lock, per_thread, unwind};
+use crate::util::{Fifo, shrink_if_sparse};
 use crate::{Priority, Spawner};
 
 /// A core that is running something counts as having so many more fibers.

@@ -40,7 +40,7 @@ impl<T> Pooled<T> {
 
     /// Gives up ownership, which only `from_raw` may take back.
     #[inline(always)]
-    pub(in crate::kernel) fn into_raw(this: Pin<Self>) -> NonNull<T> {
+    pub(crate) fn into_raw(this: Pin<Self>) -> NonNull<T> {
         // SAFETY: the value stays where it is; the pointer can only be pinned again.
         ManuallyDrop::new(unsafe { Pin::into_inner_unchecked(this) }).0
     }
@@ -48,7 +48,7 @@ impl<T> Pooled<T> {
     /// # Safety
     /// `raw` came from `into_raw`, and is not used again.
     #[inline(always)]
-    pub(in crate::kernel) unsafe fn from_raw(raw: NonNull<T>) -> Pin<Self> {
+    pub(crate) unsafe fn from_raw(raw: NonNull<T>) -> Pin<Self> {
         // SAFETY: it was pinned and owned before `into_raw`.
         unsafe { Pin::new_unchecked(Self(raw, PhantomData)) }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use parking::Parker;
@@ -39,10 +39,8 @@ pub(super) fn work(pool: &Arc<WorkerPool>, index: usize, parker: &Parker, mut ex
             return;
         }
         pool.sleep_or_steal(index, &at, || {
-            match (driver.poll_notified(&mut Context::from_waker(&unparker)), park_timeout) {
-                (Poll::Ready(()), _) => {}
-                (_, Some(park_timeout)) => park_for(parker, park_timeout.saturating_sub(SPIN)),
-                (_, None) => parker.park(),
+            if driver.poll_notified(&mut Context::from_waker(&unparker)).is_pending() {
+                park_for(parker, park_timeout.map(|timeout| timeout.saturating_sub(SPIN)));
             }
         });
     };

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::task::Wake;
 use std::time::Duration;
 
-use super::deferred::Job;
+use super::Job;
 use crate::platform::{Alarm, Instant, Lock, unwind};
 
 /// Longer than the gap between two frames, so that a host which is still running keeps its own work.
@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_millis(100);
 pub(crate) type SendJob = Box<dyn FnMut() -> bool + Send>;
 
 #[derive(Default)]
-pub(in crate::kernel) struct SharedJobs(Lock<State>);
+pub(crate) struct SharedJobs(Lock<State>);
 
 #[derive(Default)]
 struct State {
@@ -32,7 +32,7 @@ struct State {
 
 impl SharedJobs {
     /// Keeps `job`, and returns a job for the executor that does its items for as long as it is still here.
-    pub(in crate::kernel) fn share(self: &Arc<Self>, job: SendJob) -> Job {
+    pub(crate) fn share(self: &Arc<Self>, job: SendJob) -> Job {
         let key = {
             let mut state = self.0.lock();
             state.last_key += 1;
