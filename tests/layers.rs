@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 /// Lowest first.
 const ROWS: &[&[&str]] = &[
     &["platform"],
+    &["util"],
     &["kernel"],
     &["syscall"],
     &["host", "compute", "sync", "time", "inspect"],
@@ -12,7 +13,7 @@ const ROWS: &[&[&str]] = &[
     &["cores", "graph", "sim"],
     &["node"],
 ];
-const SYSCALL_ROW: usize = 2;
+const SYSCALL_ROW: usize = 3;
 
 fn row_of(folder: &str) -> Option<usize> {
     ROWS.iter().position(|row| row.contains(&folder))
