@@ -261,7 +261,7 @@ impl Drop for StoredWaker {
     }
 }
 
-#[cfg(all(test, not(target_family = "wasm")))]
+#[cfg(all(test, not(any(loom, target_family = "wasm"))))]
 mod tests {
     use std::panic::panic_any;
 
