@@ -2,7 +2,8 @@ use std::borrow::Cow;
 
 use super::process::Unstarted;
 use super::{AnyPid, IntoExit, Link, Mailbox, Monitor, Pid};
-use crate::kernel::ext::{self, Call, RemoteHandle, SpawnOptions};
+use crate::kernel::Call;
+use crate::kernel::ext::{Coop, Handle, Placer, RemoteHandle, SpawnOptions};
 use crate::platform::unwind;
 use crate::{Priority, SendSpawner, Spawner};
 
@@ -107,10 +108,14 @@ impl Builder {
         mut self,
         body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static,
     ) -> impl Future<Output = Pid<M>> {
-        let origin = self.origin();
+        let spawn_options = self.spawn_options();
         async move {
-            ext::proceed(Call::Spawn).await;
-            self.start(&ext::spawner_for("an actor's `spawn` was awaited", "call `Builder::spawn_on`"), origin, body)
+            Coop::proceed(Call::Spawn).await;
+            self.start(
+                &Handle::current("an actor's `spawn` was awaited", "call `Builder::spawn_on`"),
+                spawn_options,
+                body,
+            )
         }
     }
 
@@ -122,8 +127,8 @@ impl Builder {
         at: &Spawner,
         body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static,
     ) -> Pid<M> {
-        let origin = self.origin();
-        self.start(at, origin, body)
+        let spawn_options = self.spawn_options();
+        self.start(Handle::of(at), spawn_options, body)
     }
 
     /// As [`spawn_on`](Self::spawn_on), from any thread. The pid can be used at once.
@@ -133,35 +138,39 @@ impl Builder {
         at: &SendSpawner,
         body: impl AsyncFnOnce(Mailbox<M>) -> R + Send + 'static,
     ) -> Pid<M> {
-        let origin = self.origin();
+        let spawn_options = self.spawn_options();
         // Tying it can call `on_wake`, whose panic must not stop the start.
         unwind::postpone(|| {
-            let (unstarted, pid) = self.prepare(at.choose(), &origin);
-            unstarted.start_remotely(origin, body);
+            let (unstarted, pid) = self.prepare(at.choose(), &spawn_options);
+            unstarted.start_remotely(spawn_options, body);
             pid
         })
     }
 
     #[track_caller]
-    pub(super) fn origin(&mut self) -> SpawnOptions {
-        std::mem::take(&mut self.fiber).used_here()
+    pub(super) fn spawn_options(&mut self) -> SpawnOptions {
+        SpawnOptions::new(std::mem::take(&mut self.fiber))
     }
 
     fn start<M: 'static, R: IntoExit>(
         self,
-        at: &Spawner,
-        origin: SpawnOptions,
+        executor: &Handle,
+        spawn_options: SpawnOptions,
         body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static,
     ) -> Pid<M> {
         unwind::postpone(|| {
-            let (unstarted, pid) = self.prepare(RemoteHandle::of(at), &origin);
-            unstarted.start(at, origin, body);
+            let (unstarted, pid) = self.prepare(executor.remote(), &spawn_options);
+            unstarted.start(executor, spawn_options, body);
             pid
         })
     }
 
-    pub(super) fn prepare<M: 'static>(self, executor: RemoteHandle, origin: &SpawnOptions) -> (Unstarted<M>, Pid<M>) {
-        let (unstarted, pid) = Unstarted::new(executor, origin.root_priority(), self.capacity, self.traps_exits);
+    pub(super) fn prepare<M: 'static>(
+        self,
+        executor: RemoteHandle,
+        spawn_options: &SpawnOptions,
+    ) -> (Unstarted<M>, Pid<M>) {
+        let (unstarted, pid) = Unstarted::new(executor, spawn_options.root_priority(), self.capacity, self.traps_exits);
         for (other, tie) in self.ties {
             match tie {
                 Tie::Link(kind) => {

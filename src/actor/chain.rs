@@ -11,7 +11,8 @@ use super::mailbox::as_items;
 use super::process::{Item, Process, Seq, SystemMessage};
 use super::promise::{self, AnyPromise, Source};
 use super::{Actor, AnyPid, AskError, Context, Promise, Reply};
-use crate::kernel::ext::{self, Call};
+use crate::kernel::Call;
+use crate::kernel::ext::Coop;
 use crate::util::waker_fn;
 use crate::{checkpoint, try_run_borrowed};
 
@@ -150,7 +151,7 @@ impl<A: Actor> Context<A> {
             checkpoint().await;
         }
         while let Some(number) = path.pop() {
-            ext::proceed(Call::Run).await;
+            Coop::proceed(Call::Run).await;
             self.refuse_if_ending()?;
             if let Some(mut prior) = self.prior_of(number) {
                 poll_fn(|cx| prior.poll_settled(cx.waker())).await?;

@@ -13,7 +13,8 @@ use futures_lite::future::or;
 use super::id::unique;
 use super::send::Place;
 use super::{ActorId, Exited, Pid};
-use crate::kernel::ext::{self, Call};
+use crate::kernel::Call;
+use crate::kernel::ext::{Coop, Handle};
 use crate::platform::per_thread;
 use crate::time::sleep_until;
 use crate::{Builder, Fiber, Instant, JoinHandle, Priority, checkpoint};
@@ -49,7 +50,7 @@ struct Delivery<M: 'static> {
 impl<M> Unsent for Delivery<M> {
     fn send_now(&self) {
         self.unlist();
-        if self.listed.get().is_some_and(|(_, fiber)| !ext::is_cancelled(fiber))
+        if self.listed.get().is_some_and(|(_, fiber)| !Handle::is_cancelled(fiber))
             && let Some(message) = self.message.take()
         {
             match self.pid.queue_up(message) {
@@ -86,8 +87,8 @@ impl<M> Delivery<M> {
         }
         // Yielding here would let a later timer overtake the message. The simulator's time stands still meanwhile, and its
         // schedules count this step.
-        if ext::stepping::simulator().is_some() {
-            ext::proceed(Call::Send).await;
+        if Handle::simulator().is_some() {
+            Coop::proceed(Call::Send).await;
         }
         while let Some(earlier) = self.take_earlier() {
             if let Some(earlier) = earlier.upgrade() {
@@ -133,7 +134,7 @@ impl<M: 'static> Pid<M> {
     /// Outside a fiber.
     #[track_caller]
     pub fn send_after(&self, message: M, span: Duration) -> Delayed {
-        let at = ext::spawner_for("`send_after` was called", "spawn a fiber that sleeps and sends");
+        let at = Handle::current("`send_after` was called", "spawn a fiber that sleeps and sends").into_spawner();
         let due = crate::time::now().checked_add(span);
         let exited = Exited::new(self, false);
         let delivery = Rc::new(Delivery {
@@ -155,11 +156,11 @@ impl<M: 'static> Pid<M> {
     }
 
     fn priority_of_delayed(&self) -> Priority {
-        if ext::stepping::simulator().is_some() {
+        if Handle::simulator().is_some() {
             // The simulator ignores priorities, except that its schedules number the fibers by them.
             Priority::Normal
         } else if self.is_remote() {
-            ext::current_priority()
+            Handle::current_priority()
         } else {
             self.process().priority
         }

@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use super::AnyPid;
 use super::id::unique;
-use crate::kernel::ext::{self, Call, Coop};
+use crate::kernel::Call;
+use crate::kernel::ext::Coop;
 
 /// Why an actor ended. Any error converts to it, so `?` works in a body that returns `Result<(), Exit>`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -135,10 +136,8 @@ impl Future for Exited {
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Exit> {
         let Self { actor, coop, .. } = &mut *self;
-        if !coop.poll_finish(Call::Exited, cx.waker(), || actor.process().is_dead()) {
-            return Poll::Pending;
-        }
-        ext::noting_wait(Call::Exited, self.actor.process().poll_exit(self.key, self.sees_failure, cx.waker()))
+        ready!(coop.poll_finish(Call::Exited, cx.waker(), || actor.process().is_dead()));
+        Coop::noting_wait(Call::Exited, self.actor.process().poll_exit(self.key, self.sees_failure, cx.waker()))
     }
 }
 

@@ -11,7 +11,8 @@ use std::time::Duration;
 use super::process::{Item, Process, Scanned, SystemMessage};
 use super::{Event, Monitor, Pid};
 use crate::checkpoint;
-use crate::kernel::ext::{self, Call, Coop};
+use crate::kernel::Call;
+use crate::kernel::ext::Coop;
 use crate::platform::unwind::{self, Payload};
 use crate::time::{Elapsed, timeout};
 
@@ -101,15 +102,13 @@ impl<M: 'static> Mailbox<M> {
 
     /// Takes the oldest item that `judge` wants. If that has panicked, the item stays in the mailbox.
     pub(super) async fn scan(&mut self, waits: bool, mut judge: impl FnMut(Item<M>) -> Judged<M>) -> Option<Item<M>> {
-        ext::proceed(Call::Receive).await;
+        Coop::proceed(Call::Receive).await;
         let _stops_receiving = Scanning(self.pid.process());
         self.pid.begin_scan();
         loop {
             let mut coop = Coop::default();
             let next = poll_fn(|cx| {
-                if !coop.poll_resume(Call::Receive, cx.waker(), || self.pid.process().may_have_mail()) {
-                    return Poll::Pending;
-                }
+                ready!(coop.poll_resume(Call::Receive, cx.waker(), || self.pid.process().may_have_mail()));
                 match self.pid.scan_next(waits.then(|| cx.waker())) {
                     None if waits => Poll::Pending,
                     item => Poll::Ready(item),
@@ -180,9 +179,7 @@ impl<M: 'static> Recv<'_, M> {
         item: impl FnOnce(Item<M>) -> T,
     ) -> Poll<T> {
         let pid = &self.mailbox.pid;
-        if !self.coop.poll_finish(Call::Receive, cx.waker(), || pid.process().may_have_mail()) {
-            return Poll::Pending;
-        }
+        ready!(self.coop.poll_finish(Call::Receive, cx.waker(), || pid.process().may_have_mail()));
         self.is_waiting = true;
         let received = match ready!(pid.receive_plainly(cx.waker())) {
             Some(received) => message(received),

@@ -10,7 +10,8 @@ use futures_lite::future::or;
 use super::process::Seq;
 use super::remote::RemoteActor;
 use super::{AskError, Pid, Promise, Reply, SendError, promise};
-use crate::kernel::ext::{self, Call, Coop};
+use crate::kernel::Call;
+use crate::kernel::ext::Coop;
 use crate::time::timeout;
 
 impl<M: 'static> Pid<M> {
@@ -40,7 +41,7 @@ impl<M: 'static> Pid<M> {
     /// # Errors
     /// With the message, if the actor ends first.
     pub async fn send_wait(&self, message: M) -> Result<(), SendError<M>> {
-        ext::proceed(Call::Send).await;
+        Coop::proceed(Call::Send).await;
         self.queue_up(message)?.wait().await
     }
 
@@ -119,10 +120,8 @@ impl<M> Place<M> {
     pub(super) async fn wait(&mut self) -> Result<(), SendError<M>> {
         let mut coop = Coop::default();
         let outcome = poll_fn(|cx| {
-            if !coop.poll_resume(Call::Send, cx.waker(), || self.may_be_settled()) {
-                return Poll::Pending;
-            }
-            ext::noting_wait(Call::Send, self.poll(cx.waker()))
+            ready!(coop.poll_resume(Call::Send, cx.waker(), || self.may_be_settled()));
+            Coop::noting_wait(Call::Send, self.poll(cx.waker()))
         });
         let outcome = outcome.await;
         self.waiting = None;

@@ -8,7 +8,8 @@ use std::task::{Context, Poll, ready};
 use futures_lite::{Stream, StreamExt};
 use pin_project_lite::pin_project;
 
-use crate::kernel::ext::{Call, Coop};
+use crate::kernel::Call;
+use crate::kernel::ext::Coop;
 
 /// Enough that the checkpoints vanish, and few enough that a chunk of arithmetic takes microseconds.
 const CHUNK: usize = 8192;
@@ -58,9 +59,7 @@ impl<S: Stream> Stream for Cooperative<S> {
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
         let this = self.project();
-        if !this.coop.poll_proceed_at(Call::Checkpoint, this.site, cx.waker()) {
-            return Poll::Pending;
-        }
+        ready!(this.coop.poll_proceed_at(Call::Checkpoint, this.site, cx.waker()));
         let item = ready!(this.items.poll_next(cx));
         *this.coop = Coop::default();
         Poll::Ready(item)

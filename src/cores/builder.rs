@@ -6,7 +6,7 @@ use parking::Parker;
 
 use super::pool::WorkerPool;
 use super::{Cores, worker};
-use crate::kernel::ext::{self, RemoteHandle};
+use crate::kernel::ext::Handle;
 use crate::platform::{mpsc, spawn_thread, unwind};
 use crate::{Executor, ExecutorBuilder};
 
@@ -79,7 +79,7 @@ impl CoresBuilder {
         if self.name.contains('\0') {
             return Err(io::Error::new(ErrorKind::InvalidInput, "a thread's name cannot contain NUL"));
         }
-        if let Some(simulator) = ext::stepping::simulator() {
+        if let Some(simulator) = Handle::simulator() {
             let spawners = vec![simulator; self.threads.unwrap_or(SIMULATED_CORES)];
             return Ok(Cores { pool: Arc::new(WorkerPool::new(std::iter::empty())), threads: Vec::new(), spawners });
         }
@@ -95,7 +95,7 @@ impl CoresBuilder {
                 unwind::ignore(|| built = pin(index).map(|()| options(index, Executor::builder()).build()));
                 match built {
                     Ok(executor) => {
-                        pool.cores[index].handle.get_or_init(|| RemoteHandle::of(&executor.spawner()));
+                        pool.cores[index].handle.get_or_init(|| Handle::of(&executor.spawner()).remote());
                         _ = report.send(Ok(executor.send_spawner()));
                         worker::work(&pool, index, &parker, executor);
                     }

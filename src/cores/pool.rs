@@ -11,11 +11,11 @@ use std::sync::{Arc, OnceLock};
 
 use parking::Unparker;
 
-use crate::kernel::ext::{Fork, ForkQueue, Placer, RemoteHandle, RemoteJob};
+use crate::Priority;
+use crate::kernel::ext::{Fork, ForkQueue, Handle, Placer, RemoteHandle, RemoteJob};
 use crate::platform::atomic::{AtomicBool, AtomicUsize};
 use crate::platform::{Lock, per_thread, unwind};
 use crate::util::{Fifo, shrink_if_sparse};
-use crate::{Priority, Spawner};
 
 /// A core that is running something counts as having so many more fibers.
 const BUSY: usize = 1000;
@@ -71,7 +71,7 @@ impl Core {
     }
 
     /// Starts one piece of work that `take` finds here. Returns false if there is none.
-    fn start_one(&self, at: &Spawner, take: impl Fn(&mut Queues) -> Option<Work>) -> bool {
+    fn start_one(&self, at: &Handle, take: impl Fn(&mut Queues) -> Option<Work>) -> bool {
         loop {
             match self.with_queues(&take) {
                 Some(Work::Fork(fork)) if fork.clone().start(at) => return true,
@@ -80,11 +80,11 @@ impl Core {
                 None => return false,
             }
         }
-        at.announce_root();
+        at.announce_spawn();
         true
     }
 
-    pub(super) fn start_own_fork(&self, at: &Spawner) -> Option<Arc<dyn Fork>> {
+    pub(super) fn start_own_fork(&self, at: &Handle) -> Option<Arc<dyn Fork>> {
         let newest =
             || self.seems_to_have_work.load(Relaxed).then(|| self.with_queues(|queues| queues.forks.pop_back()))?;
         std::iter::from_fn(newest).find(|fork| fork.clone().start(at))
@@ -127,7 +127,7 @@ impl WorkerPool {
     }
 
     /// Starts the oldest work of some core on the core `thief`. Unless it `is_thorough`, it goes by the hints.
-    pub(super) fn steal(&self, thief: usize, at: &Spawner, is_thorough: bool) -> bool {
+    pub(super) fn steal(&self, thief: usize, at: &Handle, is_thorough: bool) -> bool {
         let (earlier, rest) = self.cores.split_at(thief);
         let take = |queues: &mut Queues| {
             queues
@@ -143,7 +143,7 @@ impl WorkerPool {
     }
 
     /// Calls `sleep`, unless there is work to steal. An offer from now on unparks the core.
-    pub(super) fn sleep_or_steal(&self, index: usize, at: &Spawner, sleep: impl FnOnce()) {
+    pub(super) fn sleep_or_steal(&self, index: usize, at: &Handle, sleep: impl FnOnce()) {
         let core = &self.cores[index];
         self.sleepers.fetch_add(1, Relaxed);
         core.is_asleep.store(true, Relaxed);
@@ -198,7 +198,7 @@ impl Placer for Placement {
             self.0.wake_a_sleeper();
         }
         let take = move |queues: &mut Queues| queues.placed[priority as usize].pop().map(Work::Placed);
-        core.handle().post(priority, move |at| _ = pool.cores[index].start_one(at, take));
+        core.handle().post(priority, Box::new(move |at| _ = pool.cores[index].start_one(at, take)));
     }
 }
 

@@ -8,9 +8,9 @@ use std::{fmt, io};
 use super::CoresBuilder;
 use super::pool::{self, BehindEarlierWork, Placement, WorkerPool};
 use crate::inspect::{Snapshot, State};
-use crate::kernel::ext::{self, Placer};
+use crate::kernel::ext::{Handle, Placer, RemoteHandle};
 use crate::platform::{JoinHandle, mpsc, receive_within};
-use crate::{Builder, Instant, JoinError, Priority, SendHandle, SendSpawner, Spawner};
+use crate::{Builder, Instant, JoinError, Priority, SendHandle, SendSpawner};
 
 /// How often a shutdown asks the cores whether they are done.
 const SHUTDOWN_POLL: Duration = Duration::from_millis(1);
@@ -93,7 +93,7 @@ impl Cores {
         if self.is_simulated() {
             return self.spawners[0].clone();
         }
-        ext::spawner_through(Arc::new(Placement(self.pool.clone())))
+        Placement(self.pool.clone()).into_spawner()
     }
 
     /// Places each spawn on one core, from which it is not stolen. `None` if there are not so many.
@@ -104,7 +104,7 @@ impl Cores {
     /// The fibers of every core, each core's as they were between two of its turns.
     pub fn snapshot(&self) -> SendHandle<Snapshot> {
         let options = || Builder::new().name("snapshot").priority(Priority::High);
-        let in_order = |core: &pool::Core| ext::spawner_through(Arc::new(BehindEarlierWork(core.handle().clone())));
+        let in_order = |core: &pool::Core| BehindEarlierWork(core.handle().clone()).into_spawner();
         let spawners =
             if self.is_simulated() { vec![self.spawner()] } else { self.pool.cores.iter().map(in_order).collect() };
         options().spawn_via(&spawners[0].clone(), async move || {
@@ -153,7 +153,7 @@ impl Cores {
     fn fiber_counts(&self, patience: impl Fn() -> Duration) -> Option<Vec<(u64, bool)>> {
         let ask = |core: &pool::Core| {
             let (answer, answers) = mpsc::channel();
-            let count = Box::new(move |at: &Spawner| _ = answer.send(ext::fiber_counts(at)));
+            let count = Box::new(move |executor: &Handle| _ = answer.send((executor.spawned(), !executor.is_done())));
             BehindEarlierWork(core.handle().clone()).offer(Priority::High, count);
             receive_within(&answers, patience())
         };
@@ -165,7 +165,7 @@ impl Cores {
     }
 
     fn own_index(&self) -> Option<usize> {
-        self.pool.cores.iter().position(|core| core.handle.get().is_some_and(ext::RemoteHandle::is_here))
+        self.pool.cores.iter().position(|core| core.handle.get().is_some_and(RemoteHandle::is_here))
     }
 }
 

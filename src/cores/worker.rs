@@ -8,17 +8,18 @@ use std::time::Duration;
 use parking::Parker;
 
 use super::pool::{Core, OwnForks, WorkerPool};
-use crate::kernel::ext::{self, Driver, Fork, SliceOptions};
+use crate::kernel::ext::{Driver, Fork, Handle, SliceOptions};
 use crate::platform::{park_for, spin_until, unwind};
-use crate::{Executor, Spawner, Status};
+use crate::{Executor, Status};
 
 const SLICE: Duration = Duration::from_millis(1);
 /// About what a sleep and a wake cost, so that spinning at most doubles the price of waiting.
 const SPIN: Duration = Duration::from_micros(50);
 
 pub(super) fn work(pool: &Arc<WorkerPool>, index: usize, parker: &Parker, mut executor: Executor) {
-    let (core, at) = (&pool.cores[index], executor.spawner());
-    ext::offer_forks(&at, OwnForks(pool.clone(), index));
+    let core = &pool.cores[index];
+    let at = Handle::of(&executor.spawner()).clone();
+    at.install_fork_queue(OwnForks(pool.clone(), index));
     let unparker = Waker::from(parker.unparker());
     let mut driver = Driver::new(&mut executor);
     let mut throttle = ForkThrottle::default();
@@ -49,7 +50,7 @@ pub(super) fn work(pool: &Arc<WorkerPool>, index: usize, parker: &Parker, mut ex
         unwind::ignore(|| unwind::postpone(&mut round));
     }
     core.close();
-    ext::cancel_all(&at);
+    at.cancel_all();
     // A fiber whose fork another core has taken finishes only after that fork, so the inbox must stay open until then.
     while driver.executor().fiber_count() > 0 {
         unwind::ignore(|| {
@@ -76,7 +77,7 @@ impl ForkThrottle {
     /// A recursion's queue is no longer than this, and its oldest forks are large.
     const KEPT_FOR_THIEVES: usize = 32;
 
-    fn after_a_busy_slice(&mut self, core: &Core, at: &Spawner) {
+    fn after_a_busy_slice(&mut self, core: &Core, at: &Handle) {
         self.slices_since += 1;
         self.count = match self.last.as_ref().map(|fork| fork.is_runnable(at)) {
             Some(Some(true)) if self.slices_since < Self::PATIENCE => return,

@@ -14,10 +14,10 @@ use std::time::Duration;
 
 use super::state::{GraphState, Key, Starting};
 use super::{TaskError, TaskStatus};
-use crate::kernel::ext::{self, RemoteFiber, RemoteHandle};
+use crate::kernel::ext::{self, Handle, Placer, RemoteFiber, SpawnOptions};
 use crate::platform::{Lock, MutexGuard, StoredWaker, unwind};
 use crate::util::Slot;
-use crate::{Builder, JoinError, Priority, SendSpawner, Spawner, yield_now};
+use crate::{Builder, JoinError, Priority, SendSpawner, yield_now};
 
 const MOST_AT_ONCE: usize = 16;
 /// A runner takes more at once while a round takes less than this.
@@ -80,7 +80,7 @@ impl Shared {
         unwind::postpone(|| {
             if self.do_a_piece(state) {
                 let this = self.clone();
-                ext::defer_shared(ext::current_priority(), move || this.do_a_piece(this.state.lock()));
+                ext::defer_shared(Handle::current_priority(), move || this.do_a_piece(this.state.lock()));
             }
         });
     }
@@ -106,15 +106,16 @@ impl Shared {
         has_more
     }
 
-    fn start_runner(self: Arc<Self>, at: &Spawner) {
-        let (here, mut state) = (RemoteHandle::of(at), self.state.lock());
+    fn start_runner(self: Arc<Self>, at: &Handle) {
+        let mut state = self.state.lock();
         state.has_requested_worker = false;
-        if state.taking.iter().any(|&slot| state.runners[slot].fiber.is_at(&here)) {
+        if state.taking.iter().any(|&slot| state.runners[slot].fiber.lives_on(at)) {
             return;
         }
         let (runner_state, graph) = (Rc::<RunnerState>::default(), self.clone());
         let (body, cleared) = (self.clone().run_tasks(runner_state.clone()), runner_state.clone());
-        let fiber = ext::start_root(at, Builder::new().name("graph").used_here(), body, move |_, exit_info| {
+        let here = at.remote();
+        let fiber = at.spawn_with(SpawnOptions::new(Builder::new().name("graph")), body, move |_, exit_info| {
             let mut state = graph.state.lock();
             let slot = cleared.report_to(&mut state);
             state.runners.remove(slot);
@@ -122,6 +123,7 @@ impl Shared {
             state.last_runner = Some((here, exit_info));
             graph.carry_on(state);
         });
+        let fiber = fiber.remote().expect("it has had no turn yet");
         let slot = state.runners.insert(Runner { fiber, is_cancelled: false });
         runner_state.slot.set(Some(slot));
         state.taking.push(slot);
@@ -139,17 +141,17 @@ impl Shared {
                 runner_state.next_end().await;
                 continue;
             }
-            let began = ext::clock_now();
+            let began = Handle::read_clock();
             let count = batch.len();
             runner_state.running.set(count);
             // Their cache misses overlap here, where the lock of each would make them wait for one another.
             black_box(batch.iter().map(|task| Arc::strong_count(&task.work)).max());
             for Starting { work, site, name } in batch.drain(..) {
                 let options = name.map_or_else(Builder::new, |name| Builder::new().name(name));
-                work.start(runner_state.clone(), options.used_here().at(site));
+                work.start(runner_state.clone(), SpawnOptions::new(options).at(site));
             }
             yield_now().await;
-            most = if ext::clock_now() - began < BRIEF { (2 * count).min(MOST_AT_ONCE) } else { count.div_ceil(4) };
+            most = if Handle::read_clock() - began < BRIEF { (2 * count).min(MOST_AT_ONCE) } else { count.div_ceil(4) };
         }
     }
 
@@ -194,7 +196,7 @@ impl Drop for Shared {
 struct WorkerRequest(Option<Arc<Shared>>);
 
 impl WorkerRequest {
-    fn answer(&mut self, at: &Spawner) {
+    fn answer(&mut self, at: &Handle) {
         self.0.take().into_iter().for_each(|graph| graph.start_runner(at));
     }
 }

@@ -9,8 +9,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use super::TaskError;
 use super::runner::{RunnerState, Shared};
 use super::state::Key;
-use crate::JoinError;
-use crate::kernel::ext::{self, SpawnOptions};
+use crate::kernel::ext::{self, Handle, SpawnOptions};
 use crate::platform::{Lock, unwind};
 
 /// A task's number. It means something for as long as the task is unfinished, or has a handle.
@@ -83,7 +82,7 @@ impl<T, W: ?Sized> Drop for Cell<T, W> {
 
 pub(super) trait Work: Send + Sync {
     /// Starts it as a child of the running fiber.
-    fn start(self: Arc<Self>, runner_state: Rc<RunnerState>, origin: SpawnOptions);
+    fn start(self: Arc<Self>, runner_state: Rc<RunnerState>, spawn_options: SpawnOptions);
 
     /// Drops the closure, which a handle would otherwise keep.
     fn abandon(&self);
@@ -94,14 +93,14 @@ where
     T: Send + Sync + 'static,
     F: AsyncFnOnce() -> Result<T, TaskError> + Send + 'static,
 {
-    fn start(self: Arc<Self>, runner_state: Rc<RunnerState>, origin: SpawnOptions) {
+    fn start(self: Arc<Self>, runner_state: Rc<RunnerState>, spawn_options: SpawnOptions) {
         let work = self.work.lock().take().expect("a task starts once");
-        ext::start_child(origin, async move { work().await }, move |result, _| {
+        Handle::spawn_child_with(spawn_options, async move { work().await }, move |result, _| {
             let outcome = result.map(|result| result.map(|output| _ = self.output.set(output)));
             // With no handle left, this drops the output.
             let key = self.id.key;
-            let dropped = unwind::catch(move || drop(self));
-            runner_state.task_ended(key, dropped.map_err(JoinError::from_panic).and(outcome));
+            let dropped = ext::catch_failure(move || drop(self));
+            runner_state.task_ended(key, dropped.and(outcome));
         })
     }
 

@@ -43,7 +43,7 @@ impl Executor {
         // Other threads may be waiting on deferred work, and the host may never run another slice.
         while driver.has_deferred_work() {
             outer_loop::turn().await;
-            if outer_loop::run_slice(&mut driver, budget, SliceOptions::CLEAN_UP).is_none() {
+            if outer_loop::run_slice(&mut driver, budget, SliceOptions::OWN_WORK).is_none() {
                 break;
             }
         }

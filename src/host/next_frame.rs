@@ -1,8 +1,9 @@
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
-use crate::kernel::ext::{self, Call, Coop, Frame, Timer};
+use crate::kernel::Call;
+use crate::kernel::ext::{Coop, Timer};
 
 /// Resumes in the host's next `run_until`, `run_for` or turn of `drive`: for work that is done once a frame.
 ///
@@ -29,8 +30,8 @@ pub fn next_frame() -> NextFrame {
 /// The future of [`next_frame`].
 #[must_use = "futures do nothing unless awaited"]
 pub struct NextFrame {
-    began_in: Option<Frame>,
-    timer: Timer<Frame>,
+    began_in: Option<u64>,
+    timer: Timer<u64>,
     coop: Coop,
 }
 
@@ -40,11 +41,9 @@ impl Future for NextFrame {
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         // Noted before the `Coop`, whose yield may already be the wait.
-        let frame = *self.began_in.get_or_insert_with(ext::running_frame);
-        if !self.coop.poll_finish(Call::NextFrame, cx.waker(), || ext::running_frame() != frame) {
-            return Poll::Pending;
-        }
-        ext::noting_wait(Call::NextFrame, self.timer.poll(frame, cx.waker()))
+        let frame = *self.began_in.get_or_insert_with(Timer::frame);
+        ready!(self.coop.poll_finish(Call::NextFrame, cx.waker(), || Timer::frame() != frame));
+        Coop::noting_wait(Call::NextFrame, self.timer.poll(frame, cx.waker()))
     }
 }
 

@@ -19,4 +19,4 @@ pub use trace::Trace;
 
 #[cfg(feature = "tracing")]
 pub use self::tracing::to_tracing;
-pub use crate::kernel::ext::{Call, Event, FiberInfo, Observation, State, Wait};
+pub use crate::kernel::{Call, Event, FiberInfo, Observation, State, Wait};

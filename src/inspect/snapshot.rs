@@ -1,7 +1,7 @@
 use std::fmt;
 
 use super::{FiberInfo, State};
-use crate::kernel::ext;
+use crate::kernel::ext::Handle;
 use crate::{Executor, Instant, Spawner};
 
 /// Deeper fibers are not indented further, so that the text grows only with their number.
@@ -37,7 +37,7 @@ impl Spawner {
     /// As [`Executor::snapshot`]. It also works from a fiber or a hook.
     #[must_use]
     pub fn snapshot(&self) -> Snapshot {
-        let (fibers, taken_at) = ext::snapshot(self);
+        let (fibers, taken_at) = Handle::of(self).snapshot();
         Snapshot { fibers, taken_at }
     }
 }

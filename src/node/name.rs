@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::NodeError;
 use crate::actor::remote::unique;
-use crate::kernel::ext::stepping;
+use crate::kernel::ext::Handle;
 
 /// It has no character that means anything in a NATS subject.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +31,7 @@ impl Deref for Name {
 
 /// It is never 0. Sessions are ordered by it, so a simulation counts instead of drawing.
 pub(super) fn new_life() -> u64 {
-    match stepping::simulator() {
+    match Handle::simulator() {
         Some(_) => unique(),
         None => getrandom::u64().expect("the system gave no random number, by which a node's life is known").max(1),
     }

@@ -11,7 +11,7 @@ use super::wire::{Header, Kind};
 use super::write_queue::WriteQueue;
 use super::{Behaviour, Loss, Name, NodeError, NodeEvent, Peer};
 use crate::actor::{AnyPid, Promise, Refusal, Registry, Reply, remote};
-use crate::kernel::ext;
+use crate::kernel::ext::{self, Handle};
 use crate::platform::{Lock, unwind};
 use crate::sync::Semaphore;
 use crate::util::job;
@@ -181,5 +181,5 @@ impl NodeState {
 
 fn answer(connects: Vec<(u64, PendingConnect)>, outcome: Result<Peer, NodeError>) {
     let answer_one = move |(_, connect): (u64, PendingConnect)| connect.send(outcome.clone());
-    ext::defer_shared(ext::current_priority(), job::for_each(connects, answer_one));
+    ext::defer_shared(Handle::current_priority(), job::for_each(connects, answer_one));
 }

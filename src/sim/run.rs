@@ -10,12 +10,13 @@ use super::journal::{Entry, Journal, called};
 use super::schedule::{Choice, Kind, Schedule};
 use super::{Failure, FailureKind, Sim};
 use crate::inspect::State;
-use crate::kernel::ext::{Driver, SliceOptions, Turns, stepping};
+use crate::kernel::ext::{Driver, SliceOptions};
 use crate::{Builder, Executor, FiberId, JoinHandle, ManualClock, Spawner, Status};
 
 /// As long as a real turn. Without it, a loop that waits for another fiber would pass for a livelock.
 const MOST_STEPS_PASSED_OVER: usize = 2000;
 const FRAME: Duration = Duration::from_nanos(1_000_000_000 / 60);
+const WITHIN_A_FRAME: SliceOptions = SliceOptions { is_a_frame: false, ..SliceOptions::USUAL };
 
 /// Gives a complaint if it went wrong.
 pub(super) type Root = Pin<Box<dyn Future<Output = Option<String>>>>;
@@ -56,10 +57,10 @@ pub(super) fn run(options: &Sim, root: Root, decide: &mut dyn FnMut(usize, Kind,
         })
         .build();
     let at = executor.spawner();
-    stepping::mark_simulated(&at);
     let root = Builder::new().name("root").spawn_on(&at, root);
 
-    let (driver, choices) = (Driver::new(&mut executor), Vec::new());
+    let driver = Driver::new(&mut executor);
+    driver.begin_simulation();
     let mut run = Run {
         options,
         driver,
@@ -67,7 +68,7 @@ pub(super) fn run(options: &Sim, root: Root, decide: &mut dyn FnMut(usize, Kind,
         clock,
         journal: journal.clone(),
         decide,
-        choices,
+        choices: Vec::new(),
         latest: None,
         passed_over: BTreeMap::new(),
         victims_met: BTreeSet::new(),
@@ -96,15 +97,15 @@ impl Run<'_> {
             if let Some(message) = self.journal.borrow_mut().unobserved.take() {
                 return Err((FailureKind::Unobserved, message));
             }
-            if stepping::has_own_work(&self.at) {
-                self.slice(Turns::Nobody, false);
+            if self.driver.has_own_work() {
+                self.slice(SliceOptions::OWN_WORK);
             } else if let Some(result) = root.try_join() {
                 let complaint = result.unwrap_or_else(|error| Some(error.to_string()));
                 return complaint.map_or(Ok(()), |complaint| Err((FailureKind::Root, complaint)));
             } else if !self.inject_a_fault() {
                 match self.choose_a_fiber() {
                     Some(fiber) => {
-                        self.slice(Turns::Only(fiber), false);
+                        self.slice(SliceOptions { only_fiber: Some(fiber), ..WITHIN_A_FRAME });
                         (steps, rounds_since_a_step) = (steps + 1, 0);
                     }
                     None => self.let_time_pass()?,
@@ -114,8 +115,8 @@ impl Run<'_> {
         Err((FailureKind::Livelock, format!("the root has not finished in {limit} steps:\n{}", self.who_waits())))
     }
 
-    fn slice(&mut self, turns: Turns, is_a_frame: bool) -> Status {
-        self.driver.run_for(Duration::ZERO, SliceOptions { turns, is_a_frame, ..SliceOptions::USUAL })
+    fn slice(&mut self, options: SliceOptions) -> Status {
+        self.driver.run_for(Duration::ZERO, options)
     }
 
     fn choose(&mut self, kind: Kind, ways: usize) -> usize {
@@ -128,7 +129,7 @@ impl Run<'_> {
     }
 
     fn choose_a_fiber(&mut self) -> Option<FiberId> {
-        let runnable = stepping::runnable(&self.at);
+        let runnable = self.driver.runnable();
         let waited = |fiber: &FiberId| self.passed_over.get(fiber).map_or(0, |steps| steps + 1);
         self.passed_over = runnable.iter().map(|fiber| (*fiber, waited(fiber))).collect();
         let patience = MOST_STEPS_PASSED_OVER + runnable.len();
@@ -164,20 +165,20 @@ impl Run<'_> {
         self.victims_met.extend(victims.iter().filter_map(|victim| victim.name.clone()));
         let Some(place) = self.choose(Kind::Fault, victims.len() + 1).checked_sub(1) else { return false };
         self.journal.borrow_mut().add_fault(&victims[place]);
-        stepping::cancel(&self.at, victims[place].id);
+        self.driver.cancel(victims[place].id);
         self.has_had_its_fault = true;
         true
     }
 
     /// For when nothing can run. The slice only clears the queue of fibers that are on hold.
     fn let_time_pass(&mut self) -> Result<(), Wrong> {
-        match self.slice(Turns::Fair, false) {
+        match self.slice(WITHIN_A_FRAME) {
             Status::Waiting { next_timer: Some(due) } if due > self.clock.now() => {
                 self.clock.advance(due - self.clock.now())
             }
             Status::Waiting { next_timer: Some(_) } => {
                 self.clock.advance(FRAME);
-                self.slice(Turns::Nobody, true);
+                self.slice(SliceOptions { is_a_frame: true, ..SliceOptions::OWN_WORK });
             }
             Status::Waiting { next_timer: None } => {
                 return Err((FailureKind::Deadlock, format!("the root can never finish:\n{}", self.who_waits())));

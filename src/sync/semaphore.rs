@@ -1,10 +1,11 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use crate::Priority;
-use crate::kernel::ext::{self, Call, Coop};
+use crate::kernel::Call;
+use crate::kernel::ext::{self, Coop, Handle};
 use crate::platform::{Lock, StoredWaker, unwind};
 use crate::util::{WaitList, Waiter};
 
@@ -76,7 +77,7 @@ impl Counter {
 
     /// The first waiter of each priority that has one, highest first, and the permits that it wants.
     fn firsts(&self) -> impl Iterator<Item = (Ticket, usize)> {
-        Priority::ALL.into_iter().filter_map(|priority| {
+        Priority::all().filter_map(|priority| {
             let (number, &wanted) = self.waiting[priority as usize].first_in(..)?;
             Some((Ticket { priority, number }, wanted))
         })
@@ -203,15 +204,13 @@ impl Future for Acquire {
             let counter = semaphore.0.lock();
             ticket.is_none_or(|ticket| !counter.is_waiting(ticket)) || counter.next_to_serve().is_some()
         };
-        if !coop.poll_finish(Call::Acquire, cx.waker(), may_be_served) {
-            return Poll::Pending;
-        }
+        ready!(coop.poll_finish(Call::Acquire, cx.waker(), may_be_served));
         // Declared before the guard, so that a waker is never dropped under the lock.
         let mut waker = StoredWaker::new(cx.waker());
         let mut counter = semaphore.0.lock();
         let waiting = match *ticket {
             None if counter.firsts().next().is_none() && counter.try_take(*wanted) => None,
-            None => Some(counter.add_waiter(ext::current_priority(), *wanted, waker)),
+            None => Some(counter.add_waiter(Handle::current_priority(), *wanted, waker)),
             Some(ticket) => {
                 let is_waiting = counter.waiting[ticket.priority as usize].swap_waker(ticket.number, &mut waker);
                 is_waiting.then_some(ticket)
@@ -224,7 +223,7 @@ impl Future for Acquire {
             self.ticket = None;
             return Poll::Ready(Permit { semaphore: self.semaphore.clone(), count: self.wanted });
         }
-        ext::noting_wait(Call::Acquire, Poll::Pending)
+        Coop::noting_wait(Call::Acquire, Poll::Pending)
     }
 }
 
@@ -234,7 +233,7 @@ impl Acquire {
     #[cold]
     fn serve_those_ahead(&mut self, cx: &Context<'_>) -> bool {
         // The simulator hands them out before its next step, and its schedules count on that order.
-        let Some(ticket) = self.ticket.filter(|_| ext::stepping::simulator().is_none()) else { return false };
+        let Some(ticket) = self.ticket.filter(|_| Handle::simulator().is_none()) else { return false };
         loop {
             let mut counter = self.semaphore.0.lock();
             if counter.has_enough_for_all() || counter.next_to_serve() == Some(ticket) || !counter.is_waiting(ticket) {
@@ -244,7 +243,7 @@ impl Acquire {
             }
             drop(counter);
             // Each wake is a step.
-            if !ext::spend_by_the_clock() {
+            if !Coop::spend_by_the_clock() {
                 cx.waker().wake_by_ref();
                 return false;
             }

@@ -1,7 +1,8 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use crate::kernel::{Call, Coop};
+use crate::kernel::Call;
+use crate::kernel::ext::Coop;
 
 /// Spends a reduction, and suspends only if the fiber's turn or the slice is over. Put one in every long loop.
 ///
@@ -36,7 +37,7 @@ impl Future for Checkpoint {
     #[inline]
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        if self.0.poll_proceed(Call::Checkpoint, cx.waker()) { Poll::Ready(()) } else { Poll::Pending }
+        self.0.poll_proceed(Call::Checkpoint, cx.waker())
     }
 }
 
@@ -73,6 +74,6 @@ impl Future for YieldNow {
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
-        if self.0.poll_finish(Call::Checkpoint, cx.waker(), || true) { Poll::Ready(()) } else { Poll::Pending }
+        self.0.poll_finish(Call::Checkpoint, cx.waker(), || true)
     }
 }

@@ -7,8 +7,9 @@ use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 
-use crate::kernel::segment::{SegmentHandle, Segments, StackAddr, StackLimit};
-use crate::kernel::{Answer, Coop, Syscall, dispatch};
+use super::segment::{SegmentHandle, Segments};
+use crate::kernel::ext::Coop;
+use crate::kernel::{Answer, StackAddr, StackLimit, Syscall, dispatch};
 use crate::util::Pooled;
 
 pub(super) type BoxedFrame<'env, F> = Pin<Pooled<Frame<'env, F>>>;
@@ -19,16 +20,16 @@ pin_project! {
     pub(super) enum Frame<'env, F: Future> {
         InPlace { coop: Coop, #[pin] child: F },
         /// The child has become a segment.
-        Away { link: Aside<SegmentHandle<'env, F::Output>> },
+        Segment { handle: ColdBox<SegmentHandle<'env, F::Output>> },
         /// The child is the outermost `run`, and there are segments under it.
-        Outermost { driver: Option<Aside<Driver<'env, F>>> },
+        Outermost { driver: Option<ColdBox<Driver<'env, F>>> },
     }
 }
 
 /// A box for what few frames hold. Its destructor stays out of line, which keeps every frame's own small.
-pub(super) struct Aside<T>(ManuallyDrop<Option<Box<T>>>);
+pub(super) struct ColdBox<T>(ManuallyDrop<Option<Box<T>>>);
 
-impl<T> Aside<T> {
+impl<T> ColdBox<T> {
     pub(super) fn new(value: T) -> Self {
         Self(ManuallyDrop::new(Some(Box::new(value))))
     }
@@ -38,7 +39,7 @@ impl<T> Aside<T> {
     }
 }
 
-impl<T> Drop for Aside<T> {
+impl<T> Drop for ColdBox<T> {
     #[cold]
     #[inline(never)]
     fn drop(&mut self) {
@@ -46,17 +47,18 @@ impl<T> Drop for Aside<T> {
     }
 }
 
+/// The outermost `run`, once it has segments to poll.
 pub(super) struct Driver<'env, F: Future> {
     pub(super) frame: BoxedFrame<'env, F>,
-    pub(super) segments: Closing<'static>,
-    /// A second poll in the same turn would undo a yield.
+    pub(super) segments: CloseGuard<'static>,
+    /// Makes the next poll skip the frame, as a second poll in the same turn would undo a yield.
     pub(super) was_just_polled: bool,
 }
 
 /// Closes segments when dropped. They hold frames that point back at them, so counting references is not enough.
-pub(super) struct Closing<'env>(pub(super) Rc<Segments<'env>>);
+pub(super) struct CloseGuard<'env>(pub(super) Rc<Segments<'env>>);
 
-impl Drop for Closing<'_> {
+impl Drop for CloseGuard<'_> {
     fn drop(&mut self) {
         self.0.close();
     }
@@ -74,14 +76,16 @@ impl<'env, F: Future> Frame<'env, F> {
     pub(super) fn call(self: Pin<&mut Self>, base: StackAddr, cx: &mut Context<'_>) -> Option<Poll<F::Output>> {
         let FrameRef::InPlace { coop, child } = self.project() else { return None };
         let mut fits = false;
-        // Two calls, so that each is compiled for a room of constant size.
-        let answer = match coop.is_new() {
-            true => dispatch(Syscall::Run { limit: StackLimit::to_call(base), fits: &mut fits }, coop, cx.waker()),
-            false => dispatch(Syscall::Run { limit: StackLimit::to_resume(base), fits: &mut fits }, coop, cx.waker()),
+        // There are two calls so that each is compiled for a limit of constant size.
+        let answer = if coop.is_new() {
+            dispatch(Syscall::Run { limit: StackLimit::to_call(base), fits: &mut fits }, coop, cx.waker())
+        } else {
+            dispatch(Syscall::Run { limit: StackLimit::to_resume(base), fits: &mut fits }, coop, cx.waker())
         };
         match answer {
             Answer::Suspend => Some(Poll::Pending),
-            Answer::Resume => fits.then(|| child.poll(cx)),
+            Answer::Resume if fits => Some(child.poll(cx)),
+            Answer::Resume => None,
         }
     }
 
@@ -89,20 +93,20 @@ impl<'env, F: Future> Frame<'env, F> {
     pub(super) fn resume(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         match self.project() {
             FrameRef::InPlace { child, .. } => child.poll(cx),
-            FrameRef::Away { link } => link.get().poll(cx.waker()),
+            FrameRef::Segment { handle } => handle.get().poll(cx.waker()),
             FrameRef::Outermost { .. } => unreachable!("`Run` polls a driver itself"),
         }
     }
 }
 
 /// Turns a child that is in place into one of `segments`.
-pub(super) fn send_away<'env, F: Future + 'env>(
+pub(super) fn make_segment<'env, F: Future + 'env>(
     frame: &mut BoxedFrame<'env, F>,
     segments: Rc<Segments<'env>>,
     cx: &mut Context<'_>,
 ) -> Poll<F::Output> {
     let mut child = std::mem::replace(frame, Pooled::pin(Frame::Outermost { driver: None }));
     let child = std::future::poll_fn(move |cx| child.as_mut().resume(cx));
-    frame.set(Frame::Away { link: Aside::new(SegmentHandle::new(segments, child, cx.waker())) });
+    frame.set(Frame::Segment { handle: ColdBox::new(SegmentHandle::new(segments, child, cx.waker())) });
     Poll::Pending
 }

@@ -5,8 +5,14 @@ mod frame;
 mod park;
 mod run;
 mod run_borrowed;
+mod segment;
 mod spawn;
 mod stack;
+
+/// What the layers above may use of this one besides the public API.
+pub(crate) mod ext {
+    pub(crate) use super::segment::{DeepCalls, Polled};
+}
 
 pub use checkpoint::{Checkpoint, YieldNow, checkpoint, yield_now};
 pub use park::{Park, Unpark, park, unpark};

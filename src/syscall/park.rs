@@ -2,7 +2,8 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use crate::kernel::{Coop, Fiber, ParkTicket, Syscall, dispatch};
+use crate::kernel::ext::Coop;
+use crate::kernel::{Fiber, ParkEntry, Syscall, dispatch};
 
 /// Takes the fiber's one permit, or waits until [`unpark`] gives it. An early `unpark` is therefore never lost.
 ///
@@ -32,14 +33,14 @@ use crate::kernel::{Coop, Fiber, ParkTicket, Syscall, dispatch};
 /// When awaited outside a fiber.
 #[inline]
 pub fn park() -> Park {
-    Park { coop: Coop::default(), ticket: ParkTicket::default() }
+    Park { coop: Coop::default(), entry: ParkEntry::default() }
 }
 
 /// The future of [`park`].
 #[must_use = "futures do nothing unless awaited"]
 pub struct Park {
     coop: Coop,
-    ticket: ParkTicket,
+    entry: ParkEntry,
 }
 
 impl Future for Park {
@@ -48,8 +49,8 @@ impl Future for Park {
     #[inline(always)]
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { coop, ticket } = &mut *self;
-        dispatch(Syscall::Park(ticket), coop, cx.waker()).then(|| ())
+        let Self { coop, entry } = &mut *self;
+        dispatch(Syscall::Park(entry), coop, cx.waker()).then(|| ())
     }
 }
 

@@ -3,8 +3,9 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use super::frame::{Aside, BoxedFrame, Closing, Driver, Frame, FrameRef, send_away};
-use crate::kernel::segment::{Driving, Segments, StackAddr, WatchedCall};
+use super::frame::{BoxedFrame, CloseGuard, ColdBox, Driver, Frame, FrameRef, make_segment};
+use super::segment::{Segments, WatchedCall};
+use crate::kernel::{Driving, DropInSteps, StackAddr};
 use crate::util::Pooled;
 
 /// Calls `child` and waits for its result: recursion that can be preempted, to a depth limited only by memory.
@@ -60,12 +61,12 @@ impl<F: Future + 'static> Run<F> {
         }
         let polled = match self.0.as_mut().project() {
             FrameRef::InPlace { .. } if Driving::base() == StackAddr::NOWHERE => return self.poll_as_outermost(cx),
-            FrameRef::InPlace { .. } => send_away(&mut self.0, Driving::segments(), cx),
+            FrameRef::InPlace { .. } => make_segment(&mut self.0, Segments::of_outermost_run(), cx),
             FrameRef::Outermost { driver: Some(driver) } => return driver.get().poll(cx),
             _ => self.0.as_mut().resume(cx),
         };
-        if let FrameRef::Away { link } = self.0.as_mut().project() {
-            link.get().show_to_watcher();
+        if let FrameRef::Segment { handle } = self.0.as_mut().project() {
+            handle.get().show_to_watcher();
         }
         polled
     }
@@ -81,40 +82,45 @@ impl<F: Future + 'static> Run<F> {
         polled
     }
 
-    /// Most outermost calls never have a segment, and need no driver.
+    /// Polls the outermost call. Most never have a segment, and so the `Driver` is made only for one that does.
     #[inline]
     fn poll_as_outermost(&mut self, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let mut made = Made(None);
-        let driving = Driving::begin(&mut made.0);
+        let mut new_segments = NewSegments(None);
+        let driving = Driving::begin(&mut new_segments.0);
         let polled = self.0.as_mut().resume(cx);
         drop(driving);
-        let Some(segments) = made.0.take_if(|_| polled.is_pending()) else { return polled };
+        let Some(segments) = new_segments.0.take_if(|_| polled.is_pending()) else { return polled };
         let frame = std::mem::replace(&mut self.0, Pooled::pin(Frame::Outermost { driver: None }));
-        let driver = Some(Aside::new(Driver { frame, segments: Closing(segments), was_just_polled: true }));
+        let driver = Some(ColdBox::new(Driver {
+            frame,
+            segments: CloseGuard(Segments::downcast(segments)),
+            was_just_polled: true,
+        }));
         self.0.set(Frame::Outermost { driver });
         self.poll_elsewhere(cx)
     }
 }
 
 /// The segments made during a poll that may yet return or panic, and so never need them.
-struct Made(Option<Rc<Segments<'static>>>);
+struct NewSegments(Option<Rc<dyn DropInSteps>>);
 
-impl Drop for Made {
+impl Drop for NewSegments {
     #[inline]
     fn drop(&mut self) {
-        self.0.take().map(Closing);
+        if let Some(segments) = self.0.take() {
+            Segments::downcast(segments).close();
+        }
     }
 }
 
 impl<F: Future> Driver<'static, F> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<F::Output> {
         let segments = &self.segments.0;
-        segments.enrol();
-        let mut lent = Some(segments.clone());
+        segments.register_with_fiber();
+        let mut lent: Option<Rc<dyn DropInSteps>> = Some(segments.clone());
         let _driving = Driving::begin(&mut lent);
-        segments.drive(cx, |cx| match std::mem::take(&mut self.was_just_polled) {
-            true => Poll::Pending,
-            false => self.frame.as_mut().resume(cx),
+        segments.drive(cx, |cx| {
+            if std::mem::take(&mut self.was_just_polled) { Poll::Pending } else { self.frame.as_mut().resume(cx) }
         })
     }
 }

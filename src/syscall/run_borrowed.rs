@@ -3,8 +3,8 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use crate::kernel::segment::Borrowing;
-use crate::kernel::{Coop, Syscall, dispatch};
+use crate::kernel::ext::Coop;
+use crate::kernel::{Borrowing, Syscall, dispatch};
 
 /// As [`run`](crate::run), for a child that may borrow anything, `&mut self` included. The price is that calls nest
 /// on the native stack, so depth is limited, and a resume passes through every level. Dropping the future drops
@@ -70,7 +70,8 @@ impl<F: Future> RunBorrowed<F> {
     #[inline]
     #[track_caller]
     fn try_poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<F::Output, TooDeep>> {
-        let ((_borrowing, limit), mut fits) = (Borrowing::begin(), false);
+        let (_borrowing, limit) = Borrowing::begin();
+        let mut fits = false;
         ready!(dispatch(Syscall::Run { limit, fits: &mut fits }, &mut self.coop, cx.waker()).then(|| ()));
         self.has_started |= fits;
         if self.has_started { self.child.as_mut().poll(cx).map(Ok) } else { Poll::Ready(Err(TooDeep(()))) }

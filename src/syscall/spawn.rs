@@ -3,7 +3,8 @@ use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use crate::kernel::{Builder, Coop, JoinHandle, NewFiber};
+use crate::kernel::ext::{Coop, SpawnOptions};
+use crate::kernel::{Builder, JoinHandle, NewFiber};
 
 /// Starts a child of the calling fiber, at the back of the queue. The caller goes on.
 ///
@@ -35,7 +36,7 @@ impl Builder {
     #[inline]
     #[track_caller]
     pub fn spawn<F: Future + 'static>(self, child: F) -> Spawn<F::Output> {
-        Spawn(ManuallyDrop::new(Some((Coop::default(), NewFiber::new(self, child)))))
+        Spawn(ManuallyDrop::new(Some((Coop::default(), NewFiber::new(child, SpawnOptions::new(self))))))
     }
 }
 

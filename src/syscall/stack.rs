@@ -5,9 +5,10 @@ use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use super::frame::{BoxedFrame, Closing, Frame, send_away};
+use super::frame::{BoxedFrame, CloseGuard, Frame, make_segment};
 use super::run_borrowed;
-use crate::kernel::segment::{Segments, StackAddr};
+use super::segment::Segments;
+use crate::kernel::StackAddr;
 
 /// Recursion to any depth over borrowed data: the children of [`Stack::run`] may borrow what outlives this call.
 ///
@@ -31,7 +32,7 @@ use crate::kernel::segment::{Segments, StackAddr};
 /// With a child's panic. Calls of `with_stack` itself nest on the native stack, as those of [`run_borrowed`] do.
 pub async fn with_stack<'env, T>(body: impl AsyncFnOnce(Stack<'env>) -> T) -> T {
     let stack = Stack(Rc::new(Shared { segments: Rc::default(), driver: Cell::new(StackAddr::NOWHERE) }));
-    let segments = Closing(stack.0.segments.clone());
+    let segments = CloseGuard(stack.0.segments.clone());
     let mut body = pin!(body(stack.clone()));
     run_borrowed(poll_fn(|cx| {
         let _polling = Polling::begin(&stack.0.driver);
@@ -50,6 +51,7 @@ struct Shared<'env> {
     driver: Cell<StackAddr>,
 }
 
+/// Keeps `Shared::driver` set for the length of a poll.
 struct Polling<'a>(&'a Cell<StackAddr>);
 
 impl<'a> Polling<'a> {
@@ -103,7 +105,7 @@ impl<'env, F: Future + 'env> Future for StackRun<'env, F> {
             return frame.as_mut().resume(cx);
         }
         assert!(!shared.segments.is_closed(), "a `Stack` was used after its `with_stack` had ended; keep it inside");
-        send_away(frame, shared.segments.clone(), cx)
+        make_segment(frame, shared.segments.clone(), cx)
     }
 }
 

@@ -23,7 +23,7 @@ pub use sleep::{Sleep, sleep, sleep_until};
 pub use timeout::{Elapsed, Timeout, timeout};
 
 use crate::Instant;
-use crate::kernel::ext;
+use crate::kernel::ext::Timer;
 
 /// The time by the clock that the running fiber's timers follow. [`sleep`] has an example.
 ///
@@ -31,5 +31,5 @@ use crate::kernel::ext;
 /// Outside a fiber.
 #[track_caller]
 pub fn now() -> Instant {
-    ext::require_timer_now("`time::now` was called")
+    Timer::now("`time::now` was called")
 }

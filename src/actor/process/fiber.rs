@@ -12,14 +12,14 @@ use pin_project_lite::pin_project;
 use super::local::{LocalExtra, LocalState};
 use super::thread_bound::ThreadBound;
 use super::{Process, Shared, shared_queue, teardown};
+use crate::Priority;
 use crate::actor::exit::sealed::Key;
 use crate::actor::promise::{self, WaitEdge};
 use crate::actor::{ActorId, AnyPid, AskError, Exit, IntoExit, Mailbox, Pid, Promise};
-use crate::kernel::ext::{self, LocalFiber, RemoteHandle, SpawnOptions};
+use crate::kernel::ext::{self, Handle, LocalFiber, RemoteHandle, SpawnOptions};
 use crate::platform::unwind::Contained;
 use crate::platform::{Lock, per_thread};
 use crate::util::{self, job};
-use crate::{Priority, Spawner};
 
 per_thread! {
     /// The actor whose body is being polled. It is empty again before the thread exits.
@@ -66,11 +66,11 @@ impl<M: 'static> Unstarted<M> {
         (Self { actor: Some(actor.clone()), is_bounded: capacity.is_some() }, actor)
     }
 
-    /// `at` is the executor that was named as its home.
+    /// Starts the actor's fiber on `executor`, which is the one that `new` was given.
     pub(in crate::actor) fn start<R: IntoExit>(
         mut self,
-        at: &Spawner,
-        origin: SpawnOptions,
+        executor: &Handle,
+        spawn_options: SpawnOptions,
         body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static,
     ) {
         let actor = self.actor.take().expect("only this takes it");
@@ -80,33 +80,36 @@ impl<M: 'static> Unstarted<M> {
             body: async move { body(mailbox).await.reason(Key(())) },
         };
         let finishing = actor.clone();
-        let on_start = |fiber: LocalFiber| {
-            let process = actor.process();
-            process.local.fill(LocalState::new(fiber.clone(), self.is_bounded));
-            // If it is ended without this seeing the flag, the cancel is posted, and comes later.
-            if process.must_lock.load(Relaxed) && !process.is_alive() {
-                fiber.cancel();
-            }
-        };
-        LocalFiber::start(at, origin, future, on_start, |verdict, fiber| {
-            teardown::begin(finishing, verdict.err(), Some(fiber))
-        });
+        let on_exit = |result: Result<(), _>, exit_info| teardown::begin(finishing, result.err(), Some(exit_info));
+        let fiber = executor.spawn_with(spawn_options, future, on_exit);
+        fiber.label_as_actor();
+        let process = actor.process();
+        process.local.fill(LocalState::new(fiber.clone(), self.is_bounded));
+        // A thread that ends the actor too late for this to see it posts a cancel, which comes after this.
+        if process.must_lock.load(Relaxed) && !process.is_alive() {
+            fiber.cancel();
+        }
+        executor.announce_spawn();
     }
 
+    /// Has the actor's executor, which may be on another thread, call `start`.
     pub(in crate::actor) fn start_remotely<R: IntoExit>(
         self,
-        origin: SpawnOptions,
+        spawn_options: SpawnOptions,
         body: impl AsyncFnOnce(Mailbox<M>) -> R + Send + 'static,
     ) where
         M: Send,
     {
         let executor = self.actor.as_ref().expect("only `start` takes it").process().executor.clone();
-        // A tuple, so that an job that is never run drops the body before the actor ends.
+        // A tuple fixes the order of dropping: a job that never runs drops the body before the actor ends.
         let captured = (Contained::new(body), self);
-        executor.post(origin.root_priority(), move |at| {
-            let (body, unstarted) = { captured };
-            unstarted.start(at, origin, body.into_inner());
-        });
+        executor.post(
+            spawn_options.root_priority(),
+            Box::new(move |executor| {
+                let (body, unstarted) = { captured };
+                unstarted.start(executor, spawn_options, body.into_inner());
+            }),
+        );
     }
 }
 
@@ -164,7 +167,7 @@ impl AnyPid {
     fn conclude(&self, reason: Exit) {
         let failure = matches!(reason, Exit::Error(_) | Exit::Panicked(_)).then(|| reason.to_string());
         _ = self.process().begin_to_end(&mut self.process().shared.lock(), reason);
-        failure.map_or_else(ext::cancel_children, ext::fail);
+        failure.map_or_else(LocalFiber::cancel_children_of_running, LocalFiber::fail_running);
     }
 
     /// Resolves when the body first suspends, or, if it has put that off, when it says so.

@@ -11,7 +11,8 @@ use super::thread_bound::LocalQueue;
 use super::{Action, Cursor, Item, Process, Seq};
 use crate::actor::promise::WaitEdge;
 use crate::actor::{AnyPid, AskError, Exit, Pid, SendError};
-use crate::kernel::ext::{self, Call, LocalFiber};
+use crate::kernel::Call;
+use crate::kernel::ext::{Coop, LocalFiber};
 use crate::platform::StoredWaker;
 use crate::util::Fifo;
 
@@ -111,7 +112,7 @@ impl<M: 'static> Pid<M> {
         local.queue.of(self).push(message);
         local.sent += 1;
         let seq = Seq::local(local.sent - 1);
-        if local.is_waiting && local.fiber.try_wake_quietly() {
+        if local.is_waiting && local.fiber.try_wake_in_slice() {
             local.is_waiting = false;
         } else if local.is_waiting || !local.is_plain {
             cold_path();
@@ -171,7 +172,7 @@ impl<M: 'static> Pid<M> {
             drop(local);
             let waker = StoredWaker::new(waker);
             process.local.borrow()?.extra().receiver = Some(waker);
-            ext::note_wait(Call::Receive);
+            Coop::note_wait(Call::Receive);
         }
         None
     }

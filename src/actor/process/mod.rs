@@ -130,7 +130,7 @@ impl AnyPid {
     fn perform(&self, action: Action) {
         if !self.perform_locally(action) && matches!(action, Action::Cancel | Action::Wake { is_first: true }) {
             let actor = self.clone();
-            self.process().executor.post(self.process().priority, move |_| _ = actor.perform_locally(action));
+            self.process().executor.post(self.process().priority, Box::new(move |_| _ = actor.perform_locally(action)));
         }
     }
 

@@ -6,7 +6,7 @@ use super::ties::Ties;
 use super::{Action, CreditGuard, Phase};
 use crate::actor::{AnyPid, AskError, Down, Exit, Pid};
 use crate::kernel::ext::{self, ExitInfo};
-use crate::platform::{StoredWaker, unwind};
+use crate::platform::StoredWaker;
 use crate::{JoinError, yield_now};
 
 struct Teardown {
@@ -138,7 +138,7 @@ impl Teardown {
 
     /// Does one item of work, which may run user code. `None` if that panics.
     async fn item<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
-        let outcome = unwind::catch(work).map_err(|panic| self.report(JoinError::from_panic(panic))).ok();
+        let outcome = ext::catch_failure(work).map_err(|error| self.report(error)).ok();
         yield_now().await;
         outcome
     }

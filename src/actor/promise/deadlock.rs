@@ -11,7 +11,7 @@ use std::task::Waker;
 
 use crate::actor::process::{Seq, running_actor};
 use crate::actor::{ActorId, AnyPid};
-use crate::kernel::ext::{self};
+use crate::kernel::ext;
 use crate::platform::atomic::fence;
 use crate::platform::{Lock, StoredWaker};
 use crate::util::{Fifo, job};

@@ -6,7 +6,7 @@ use std::task::{Poll, Waker};
 use super::deadlock::{Source, WaitNode};
 use crate::Priority;
 use crate::actor::{AnyPid, AskError};
-use crate::kernel::ext;
+use crate::kernel::ext::{self, Handle};
 use crate::platform::{Lock, StoredWaker, unwind};
 use crate::util::{WaitList, Waiter, job};
 
@@ -126,9 +126,9 @@ impl<R> Slot<R> {
         node.inspect(|node| node.close());
         unwind::postpone(|| {
             // A wake is a step, so only one is part of this one.
-            let is_simulated = ext::stepping::simulator().is_some();
+            let is_simulated = Handle::simulator().is_some();
             let mut wakes_left = if is_simulated { WOKEN_AT_ONCE_WHEN_SIMULATED } else { usize::from(first.is_none()) };
-            for (priority, mut waiters) in Priority::ALL.into_iter().zip(others) {
+            for (priority, mut waiters) in Priority::all().zip(others) {
                 while wakes_left > 0
                     && let Some(waiter) = waiters.pop_first()
                 {
@@ -184,7 +184,7 @@ impl<R> Slot<R> {
             drop((state, earlier));
         } else {
             let earlier = state.rare().remove_waiter(key);
-            state.rare().other_waiters[ext::current_priority() as usize].push(key, waker, ());
+            state.rare().other_waiters[Handle::current_priority() as usize].push(key, waker, ());
             drop((state, earlier));
         }
         Poll::Pending

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::SendSpawner;
 use crate::actor::{AnyPid, AskError, Builder, Event, Exit, IntoExit, Link, Mailbox, Pid, Promise, Reply, SendError};
-use crate::kernel::ext::{self, RemoteHandle};
+use crate::kernel::ext::{Handle, Placer};
 use crate::platform::Lock;
 
 /// When a child is restarted.
@@ -58,11 +58,11 @@ impl<M: 'static> Child<M> {
     pub fn new<R: IntoExit>(name: impl Into<String>, body: impl AsyncFn(Mailbox<M>) -> R + 'static) -> Self {
         let (body, site) = (Rc::new(body), std::panic::Location::caller());
         Self::started_by(name.into(), move |mut options, publish| {
-            let at = ext::spawner_for("a supervisor was started", "await `start` in one");
-            let (origin, body) = (options.origin().at(site), body.clone());
-            let (unstarted, pid) = options.prepare(RemoteHandle::of(&at), &origin);
+            let at = Handle::current("a supervisor was started", "await `start` in one");
+            let (spawn_options, body) = (options.spawn_options().at(site), body.clone());
+            let (unstarted, pid) = options.prepare(at.remote(), &spawn_options);
             let starting = publish(pid);
-            unstarted.start(&at, origin, async move |mailbox| body(mailbox).await);
+            unstarted.start(&at, spawn_options, async move |mailbox| body(mailbox).await);
             starting
         })
     }
@@ -96,10 +96,10 @@ impl<M: 'static> Child<M> {
     {
         let (body, at, site) = (Arc::new(body), at.clone(), std::panic::Location::caller());
         Self::started_by(name.into(), move |mut options, publish| {
-            let (origin, body) = (options.origin().at(site), body.clone());
-            let (unstarted, pid) = options.prepare(at.choose(), &origin);
+            let (spawn_options, body) = (options.spawn_options().at(site), body.clone());
+            let (unstarted, pid) = options.prepare(at.choose(), &spawn_options);
             let starting = publish(pid);
-            unstarted.start_remotely(origin, async move |mailbox| body(mailbox).await);
+            unstarted.start_remotely(spawn_options, async move |mailbox| body(mailbox).await);
             starting
         })
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::handle::Request;
 use super::{ChildError, ChildStatus, Command, Restart, Spec, StartError, Strategy, Supervisor};
 use crate::actor::{AnyPid, AskError, Builder, Event, Exit, Guard, Mailbox, Monitor, Pid};
-use crate::kernel::ext;
+use crate::kernel::ext::LocalFiber;
 use crate::time::{self, timeout};
 use crate::{Instant, checkpoint};
 
@@ -70,7 +70,7 @@ pub(super) async fn supervise(
     let ending = this.serve(&mut mailbox).await;
     this.stop_all().await;
     ending.unwrap_or_else(|TooOften(child, reason)| {
-        ext::fail(format!(
+        LocalFiber::fail_running(format!(
             "a supervisor gave up, as its children restarted too often; the last was {child:?} ({reason})"
         ));
         Exit::Shutdown

@@ -13,7 +13,8 @@ use std::task::{Context, Poll, Waker, ready};
 use futures_lite::Stream;
 pub use items::Items;
 
-use crate::kernel::ext::{Call, Coop, PollScope};
+use crate::kernel::Call;
+use crate::kernel::ext::{Coop, PollScope};
 
 /// Makes a coroutine that yields values through its [`Yielder`], and ends with a return value.
 ///
@@ -124,9 +125,7 @@ impl<T, F: Future> Stream for Generator<T, F> {
     #[inline(always)]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let site = self.site;
-        if !self.coop.poll_proceed_at(Call::Checkpoint, site, cx.waker()) {
-            return Poll::Pending;
-        }
+        ready!(self.coop.poll_proceed_at(Call::Checkpoint, site, cx.waker()));
         let item = ready!(self.resume(cx));
         self.coop = Coop::default();
         Poll::Ready(item)

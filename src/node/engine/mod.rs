@@ -13,7 +13,7 @@ use super::builder::Settings;
 use super::wire::Kind;
 use super::{Name, NodeEvent, NodeState, Transport};
 use crate::actor::{self, Exit, Mailbox};
-use crate::kernel::ext;
+use crate::kernel::ext::{self, Handle};
 use crate::time::sleep;
 use crate::{Builder, Priority, checkpoint};
 
@@ -31,7 +31,7 @@ pub(super) fn start(name: Name, settings: Settings, transport: impl Transport) -
     let closing = Rc::new(OnceCell::<Closing>::new());
     let given = closing.clone();
     let body = async move |_: Mailbox<()>| run(&given.get().expect("it is set before any step").0, transport).await;
-    let at = ext::spawner_for("a node's `start` was awaited", "await it in one");
+    let at = Handle::current("a node's `start` was awaited", "await it in one").into_spawner();
     // However many fibers are busy, heartbeats must go out.
     let pid = actor::Builder::new().name(format!("node {}", &*name)).priority(Priority::High).spawn_on(&at, body);
     closing.get_or_init(|| Closing(Arc::new(NodeState::new(name, pid.into(), settings)))).0.clone()

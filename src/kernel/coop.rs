@@ -1,0 +1,332 @@
+//! Charging a reduction for a step, and deciding whether the running fiber may take that step.
+//!
+//! The fast path is one comparison on the meter. Once the meter is at its limit, the clock decides, and `Fairness`
+//! overrules the clock where a refusal would otherwise become starvation.
+
+use std::future::poll_fn;
+use std::hint::cold_path;
+use std::mem;
+use std::panic::Location;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use super::budget::{DEFAULT_REDUCTIONS_PER_TURN, TURN_TIME};
+use super::fairness::{Fairness, Refusal};
+use super::sched::{Event, FiberRef, Kernel, context};
+use super::state::{Flags, Mark};
+use super::types::Call;
+
+/// A future that is refused so often while nothing else happens is being polled in a loop, as another crate's
+/// `block_on` would poll it, and is let through. `FuturesUnordered` polls one only twice before it yields.
+const MOST_REPEATS: u16 = 5;
+
+/// The part of a library future that charges it one reduction at its first poll, and decides when it may resume.
+///
+/// A `poll_` method that gives `Pending` has woken the waker. The future must then return before it has any effect.
+#[derive(Debug, Default)]
+pub struct Coop {
+    stage: CoopStage,
+    /// Means something only in the stage `Refused`.
+    refusal: Refusal,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+enum CoopStage {
+    #[default]
+    New,
+    Charged,
+    Refused,
+}
+
+/// How far the running executor has got, for a future that watches another's poll.
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    /// How often a future has had to yield because a turn was over.
+    pub refusals: u64,
+    /// Grows with every turn and every step.
+    pub progress: u64,
+}
+
+impl Coop {
+    /// How long a turn lasts at most.
+    pub const TURN_TIME: Duration = TURN_TIME;
+    /// How many steps a turn has at most, unless the executor's builder says otherwise.
+    pub const TURN_STEPS: u32 = DEFAULT_REDUCTIONS_PER_TURN;
+
+    /// Makes the `Coop` of a future that has been suspended already.
+    #[inline]
+    pub fn suspended() -> Self {
+        Self { stage: CoopStage::Charged, refusal: Refusal::default() }
+    }
+
+    /// Whether its future has yet to be polled.
+    #[inline]
+    pub fn is_new(&self) -> bool {
+        self.stage == CoopStage::New
+    }
+
+    /// Charges a future that finishes as soon as it may go on, or that passes its later polls on to another.
+    #[inline(always)]
+    #[track_caller]
+    pub fn poll_proceed(&mut self, call: Call, waker: &Waker) -> Poll<()> {
+        self.poll_proceed_at(call, Location::caller(), waker)
+    }
+
+    /// As `poll_proceed`, for a future that a loop in a library polls: observers are told of `site` instead.
+    #[inline(always)]
+    pub fn poll_proceed_at(&mut self, call: Call, site: &'static Location<'static>, waker: &Waker) -> Poll<()> {
+        if self.stage == CoopStage::Charged {
+            return Poll::Ready(());
+        }
+        // Written before the meter is read, this store merges with the one that made the `Coop`.
+        let stage = mem::replace(&mut self.stage, CoopStage::Charged);
+        if stage == CoopStage::New && context::try_spend() {
+            return Poll::Ready(());
+        }
+        self.poll_slowly(stage, call, site, waker)
+    }
+
+    /// Charges a future that may wait. One poll of a combinator can resume many of those, each followed by a step, so
+    /// a later poll must be let through too, if the future `is_ready`.
+    #[inline(always)]
+    #[track_caller]
+    pub fn poll_finish(&mut self, call: Call, waker: &Waker, is_ready: impl FnOnce() -> bool) -> Poll<()> {
+        if self.stage == CoopStage::Charged && context::try_resume() {
+            return Poll::Ready(());
+        }
+        let stage = mem::replace(&mut self.stage, CoopStage::Charged);
+        if stage == CoopStage::New && context::try_spend() {
+            return Poll::Ready(());
+        }
+        cold_path();
+        if stage != CoopStage::New && !is_ready() {
+            return Poll::Ready(());
+        }
+        self.poll_slowly(stage, call, Location::caller(), waker)
+    }
+
+    /// As `poll_finish`, for a wait whose first poll is free.
+    #[inline(always)]
+    #[track_caller]
+    pub fn poll_resume(&mut self, call: Call, waker: &Waker, is_ready: impl FnOnce() -> bool) -> Poll<()> {
+        if self.is_new() {
+            self.stage = CoopStage::Charged;
+            return Poll::Ready(());
+        }
+        self.poll_finish(call, waker, is_ready)
+    }
+
+    /// Takes the slow path. It passes copies there, so that the compiler can keep the `Coop` in a register.
+    #[inline(always)]
+    fn poll_slowly(
+        &mut self,
+        stage: CoopStage,
+        call: Call,
+        site: &'static Location<'static>,
+        waker: &Waker,
+    ) -> Poll<()> {
+        let Some(refusal) = decide(stage, self.refusal, call, site, waker) else { return Poll::Ready(()) };
+        self.stage = CoopStage::Refused;
+        self.refusal = refusal;
+        Poll::Pending
+    }
+
+    /// Gives up the `Coop` of a suspended future, and returns what `from_refusal` needs to make it again.
+    #[inline]
+    pub(super) fn into_refusal(mut self) -> Option<Refusal> {
+        let stage = mem::replace(&mut self.stage, CoopStage::Charged);
+        (stage == CoopStage::Refused && self.refusal.repeats > 0).then_some(self.refusal)
+    }
+
+    #[inline]
+    pub(super) fn from_refusal(refusal: Option<Refusal>) -> Self {
+        refusal.map_or_else(Self::suspended, |refusal| Self { stage: CoopStage::Refused, refusal })
+    }
+
+    /// Charges a reduction as a checkpoint does, but observers see it as `call`.
+    pub fn proceed(call: Call) -> impl Future<Output = ()> + Send {
+        let mut coop = Self::default();
+        poll_fn(move |cx| coop.poll_proceed(call, cx.waker()))
+    }
+
+    /// Spends a reduction in one of the library's own loops. Returns false if the running fiber's turn is over.
+    #[inline(always)]
+    pub fn spend() -> bool {
+        context::try_spend() || Self::spend_by_the_clock()
+    }
+
+    /// As `spend`, but it always reads the clock, so it suits work that may have taken long.
+    #[cold]
+    pub fn spend_by_the_clock() -> bool {
+        let Some(kernel) = context::active() else { return true };
+        let may_go_on = end_step(&kernel, None);
+        // Ending a step may have opened the fast path to a fiber that must stay off it.
+        with_watched(&kernel, |_| ());
+        if !may_go_on {
+            kernel.budget.note_refusal();
+        }
+        may_go_on
+    }
+
+    /// Reads the running executor's counts, which are zero outside a slice.
+    #[inline]
+    pub fn counts() -> Counts {
+        let Some(kernel) = context::active() else { return Counts::default() };
+        Counts { refusals: kernel.budget.refusals(), progress: kernel.budget.progress() }
+    }
+
+    /// Tells snapshots that the running fiber, if there is one, waits in `call`.
+    #[inline]
+    pub fn note_wait(call: Call) {
+        if let Some(fiber) = context::running() {
+            fiber.state.note_wait(call);
+        }
+    }
+
+    /// Calls `note_wait` if `polled` is pending, and returns it.
+    #[inline]
+    pub fn noting_wait<T>(call: Call, polled: Poll<T>) -> Poll<T> {
+        if polled.is_pending() {
+            Self::note_wait(call);
+        }
+        polled
+    }
+}
+
+impl Drop for Coop {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.stage == CoopStage::Refused {
+            note_dropped(self.refusal);
+        }
+    }
+}
+
+/// Decides whether a future may go on, and wakes `waker` if it may not. `earlier` is its last refusal, if it had one.
+#[cold]
+#[inline(never)]
+fn decide(
+    stage: CoopStage,
+    earlier: Refusal,
+    call: Call,
+    site: &'static Location<'static>,
+    waker: &Waker,
+) -> Option<Refusal> {
+    let refusal = match stage {
+        CoopStage::New => decide_on_first_poll(call, site),
+        CoopStage::Charged => decide_on_resuming(call, None, waker),
+        CoopStage::Refused if context::try_resume() => None,
+        CoopStage::Refused => decide_on_resuming(call, Some(earlier), waker),
+    };
+    if refusal.is_some() {
+        waker.wake_by_ref();
+    }
+    refusal
+}
+
+fn decide_on_first_poll(call: Call, site: &'static Location<'static>) -> Option<Refusal> {
+    let kernel = context::active()?;
+    let has_time = end_step(&kernel, Some((call, site)));
+    let may_go_on = with_watched(&kernel, |fairness| fairness.admit_new(call, has_time)).unwrap_or(has_time);
+    if may_go_on { None } else { Some(refuse(&kernel, call, 0)) }
+}
+
+fn decide_on_resuming(call: Call, earlier: Option<Refusal>, waker: &Waker) -> Option<Refusal> {
+    let kernel = context::active()?;
+    let repeats = earlier.filter(|&earlier| is_current(&kernel, earlier)).map_or(0, |earlier| earlier.repeats);
+    let by_place = with_watched(&kernel, Fairness::admit_resumed).flatten();
+    if repeats == MOST_REPEATS || by_place.unwrap_or_else(|| has_time_to_resume(&kernel)) {
+        kernel.budget.note_free_step();
+        return None;
+    }
+    if by_place.is_none() {
+        let has_the_fibers_waker = kernel.running_with_waker(waker.data()).is_some();
+        with_fairness(&kernel, kernel.running()?, |fairness| fairness.note_out_of_time(has_the_fibers_waker));
+    }
+    Some(refuse(&kernel, call, repeats + 1))
+}
+
+fn refuse(kernel: &Kernel, call: Call, repeats: u16) -> Refusal {
+    kernel.budget.note_refusal();
+    Refusal { call, repeats, progress: kernel.budget.progress() as u32 }
+}
+
+/// Whether no step has been taken since `refusal`.
+fn is_current(kernel: &Kernel, refusal: Refusal) -> bool {
+    refusal.progress == kernel.budget.progress() as u32
+}
+
+/// Notes that a future has been dropped after `refusal`.
+#[cold]
+#[inline(never)]
+fn note_dropped(refusal: Refusal) {
+    context::with_running(|kernel, fiber| {
+        // A future that lost to another of this library's, or was polled again, has had its chance.
+        if refusal.repeats == 0 && is_current(kernel, refusal) && !fiber.is(Flags::ENDING) {
+            with_fairness(kernel, fiber, |fairness| fairness.note_dropped(refusal.call, fiber.reductions.get()));
+        }
+    });
+}
+
+/// Lends the fiber's `Fairness`, and then keeps the fiber on the slow path for as long as that needs.
+fn with_fairness<T>(kernel: &Kernel, fiber: FiberRef, use_it: impl FnOnce(&mut Fairness) -> T) -> T {
+    let (outcome, watches_turns, watches_calls) = fiber.extra(|extra| {
+        let fairness = extra.fairness.get_or_insert_default();
+        (use_it(fairness), fairness.watches_turns(), fairness.watches_calls())
+    });
+    fiber.state.mark(Mark::IsWatched, watches_turns);
+    if watches_calls {
+        kernel.budget.stop_fast_paths();
+    }
+    outcome
+}
+
+/// As `with_fairness`, for the running fiber if it is being watched.
+fn with_watched<T>(kernel: &Kernel, use_it: impl FnOnce(&mut Fairness) -> T) -> Option<T> {
+    let fiber = kernel.running().filter(|fiber| fiber.is(Flags::IS_WATCHED))?;
+    Some(with_fairness(kernel, fiber, use_it))
+}
+
+/// Tells the fiber's `Fairness`, if that is watching, of the turn that has just begun.
+pub(super) fn begin_watched_turn(kernel: &Kernel, fiber: FiberRef) {
+    with_watched(kernel, |fairness| fairness.begin_turn(fiber.reductions.get(), kernel.budget.reductions_per_turn));
+}
+
+/// Whether the running turn has time for the step that follows a suspension. Only time can refuse it, and not the
+/// count of reductions, so each branch of a combinator takes a step in each turn while steps are cheap.
+pub fn has_time_to_resume(kernel: &Kernel) -> bool {
+    if kernel.running().is_none() {
+        return true;
+    }
+    let Some(has_time) = kernel.budget.review_resumption(kernel.now()) else { return true };
+    tell_observers(kernel, None);
+    has_time
+}
+
+/// Ends a step with `call`, or else in the library's own loop. Returns whether the turn goes on.
+fn end_step(kernel: &Kernel, call: Option<(Call, &'static Location<'static>)>) -> bool {
+    let Some(fiber) = kernel.running() else { return true };
+    tell_observers(kernel, call);
+    // The batch's end will read the clock, if that is due.
+    if kernel.budget.has_spent_its_turn() {
+        return false;
+    }
+    let review = kernel.budget.review_turn(kernel.now());
+    // The clock and the observers are user code, and may have switched stacks.
+    if kernel.running() == Some(fiber) {
+        fiber.state.mark(Mark::HasSlowSteps, review.steps_are_slow);
+    }
+    review.may_go_on
+}
+
+fn tell_observers(kernel: &Kernel, call: Option<(Call, &'static Location<'static>)>) {
+    if kernel.observers.exist()
+        && let Some(fiber) = kernel.running()
+    {
+        let fiber = &kernel.handle(fiber);
+        kernel.observe(|step| match call {
+            Some((call, site)) => Event::Syscall { fiber, call, site, step },
+            None => Event::StepEnded { fiber, step },
+        });
+    }
+}

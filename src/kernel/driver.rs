@@ -1,0 +1,105 @@
+//! Running an executor on a host's behalf.
+
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use super::executor::Executor;
+use super::run_loop::{Deadline, SliceOptions};
+use super::sched::Kernel;
+use super::types::{FiberId, Status};
+use crate::platform::StoredWaker;
+
+/// Runs an executor's slices, and is what the executor notifies for as long as it lives.
+pub struct Driver<'a>(&'a mut Executor);
+
+impl<'a> Driver<'a> {
+    pub fn new(executor: &'a mut Executor) -> Self {
+        Self(executor)
+    }
+
+    pub fn executor(&self) -> &Executor {
+        self.0
+    }
+
+    fn kernel(&self) -> &Kernel {
+        &self.0.run_loop.kernel
+    }
+
+    pub fn run_for(&mut self, budget: Duration, options: SliceOptions) -> Status {
+        self.0.run_loop.run_slice(Deadline::After(budget), options, None)
+    }
+
+    /// Whether work that has been put off is unfinished. Slices with `SliceOptions::OWN_WORK` finish it.
+    pub fn has_deferred_work(&self) -> bool {
+        self.kernel().has_deferred_work()
+    }
+
+    /// How long to sleep after `Waiting` or `Done`, in real time, unless the executor is notified first.
+    pub fn park_timeout(&self) -> Option<Duration> {
+        self.0.run_loop.park_timeout
+    }
+
+    /// Whether the executor has been notified. The read is relaxed: spin on it, but never sleep on it.
+    pub fn seems_notified(&self) -> bool {
+        !self.kernel().inbox.is_asleep()
+    }
+
+    /// Ready once the sleeping executor has been notified of work.
+    pub fn poll_notified(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let inbox = &self.kernel().inbox;
+        inbox.driver.register(StoredWaker::new(cx.waker()));
+        if inbox.is_asleep() { Poll::Pending } else { Poll::Ready(()) }
+    }
+}
+
+/// What a driver needs where a panic is a trap, which runs no destructor.
+#[cfg(target_family = "wasm")]
+impl Driver<'_> {
+    /// Whether a slice has neither returned nor unwound.
+    pub fn was_cut_off(&self) -> bool {
+        self.kernel().host.phase.get() == super::sched::Phase::InSlice
+    }
+
+    /// Runs `slice`. If that says by `None` that it has trapped, this does what its skipped destructors would have.
+    pub fn recover_from_trap<T>(&mut self, slice: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let _borrowing = super::stack::Borrowing::begin();
+        let outcome = crate::platform::unwind::survive_trap(|| slice(self));
+        super::sched::context::leave(self.kernel());
+        outcome
+    }
+}
+
+/// What a driver needs to choose each step itself, as the simulator does.
+impl Driver<'_> {
+    /// Tells the executor, and through `Handle::simulator` its fibers, that nothing may depend on real time.
+    pub fn begin_simulation(&self) {
+        self.kernel().host.is_simulated.set(true);
+    }
+
+    /// Whether the executor has something to do besides giving turns.
+    pub fn has_own_work(&self) -> bool {
+        let kernel = self.kernel();
+        let timer_is_due = kernel.next_timer().is_some_and(|due| due <= kernel.timer_now());
+        !kernel.with_own_work().is_empty() || kernel.inbox.has_messages() || timer_is_due
+    }
+
+    /// Lists the fibers that could take a turn, in the order of the run queue.
+    pub fn runnable(&self) -> Vec<FiberId> {
+        let kernel = self.kernel();
+        kernel.queue.fibers().filter(|fiber| fiber.has_use_for_a_turn()).map(|fiber| kernel.id_of(fiber)).collect()
+    }
+
+    /// Cancels the fiber that has `id`. It takes as long as there are fibers.
+    pub fn cancel(&self, id: FiberId) {
+        let kernel = self.kernel();
+        if let Some(fiber) = kernel.records.all().into_iter().find(|&fiber| kernel.id_of(fiber) == id) {
+            kernel.cancel(fiber);
+        }
+    }
+}
+
+impl Drop for Driver<'_> {
+    fn drop(&mut self) {
+        self.kernel().dismiss_driver();
+    }
+}

@@ -1,0 +1,271 @@
+//! All that the layers above `syscall` may use of the kernel besides the public API. `tests/layers.rs` lists the names.
+//!
+//! | Name | Gives |
+//! |---|---|
+//! | [`Coop`] | charging a reduction, and labelling a wait |
+//! | [`Handle`], [`RemoteHandle`], [`RemoteJob`] | an executor, from its own thread or from another |
+//! | [`SpawnOptions`], [`ExitInfo`] | what [`Handle::spawn_with`] takes, and what it gives back at the end |
+//! | [`LocalFiber`], [`RemoteFiber`] | waking, cancelling and failing a fiber without allocating a `Fiber` |
+//! | [`Driver`], [`SliceOptions`] | running slices, for hosts and for the simulator |
+//! | [`Placer`], [`ForkQueue`], [`Fork`] | placing and stealing work among several executors |
+//! | [`defer`], [`defer_shared`], [`defer_async`] | long work, an item at a time between turns |
+//! | [`Timer`], [`PollScope`] | waiting for a time or a frame; keeping deep calls inside one poll |
+//! | [`clone_waker`], [`catch_failure`] | keeping a waker cheaply; turning a panic into a `JoinError` |
+
+use std::rc::Rc;
+use std::task::Waker;
+
+use super::error::JoinError;
+use super::sched::context::{self, START_A_FIBER};
+use super::sched::{Fiber, FiberRef, Kernel, Phase, Requests, WeakRef};
+use super::snapshot::FiberInfo;
+use super::spawn::{SendSpawner, Spawner, Target};
+use super::state::{Flags, Mark};
+use super::types::{Call, FiberId, Priority};
+use crate::platform::{Instant, StoredWaker, unwind};
+use crate::util::job;
+
+pub use super::coop::Coop;
+pub use super::driver::Driver;
+pub use super::error::catch_failure;
+pub use super::run_loop::SliceOptions;
+pub use super::sched::{ExitInfo, Fork, ForkQueue, Handle, RemoteFiber, RemoteHandle, RemoteJob, SpawnOptions};
+pub use super::spawn::Placer;
+pub use super::stack::PollScope;
+pub use super::timer::Timer;
+
+impl Handle {
+    pub fn of(spawner: &Spawner) -> &Self {
+        &spawner.0
+    }
+
+    /// The executor of the running fiber.
+    ///
+    /// # Panics
+    /// Outside a fiber, with a message made of `what` happened and the `remedy`.
+    #[inline]
+    #[track_caller]
+    pub fn current(what: &str, remedy: &str) -> Self {
+        Self { kernel: context::require_fiber(what, remedy).0 }
+    }
+
+    /// The priority of the running fiber or job, or `Normal` outside a slice.
+    pub fn current_priority() -> Priority {
+        context::active().map_or(Priority::Normal, |kernel| kernel.queue.serving())
+    }
+
+    /// Reads the clock that the running fiber's deadlines follow.
+    pub fn read_clock() -> Instant {
+        context::require_fiber("the clock was read", START_A_FIBER).0.now()
+    }
+
+    /// A spawner for the running executor, if that is a simulator's.
+    pub fn simulator() -> Option<SendSpawner> {
+        let kernel = context::active().filter(|kernel| kernel.host.is_simulated.get())?;
+        Some(SendSpawner(Target::One(RemoteHandle::new(&kernel))))
+    }
+
+    /// Whether `fiber`, which is one of the running executor's, has been cancelled or has finished.
+    pub fn is_cancelled(fiber: &Fiber) -> bool {
+        let kernel = context::active().expect("it is called by a fiber");
+        fiber.shared().resolve(&kernel).is_none_or(|fiber| fiber.is(Flags::CANCELLED))
+    }
+
+    pub fn into_spawner(self) -> Spawner {
+        Spawner(self)
+    }
+
+    pub fn remote(&self) -> RemoteHandle {
+        RemoteHandle::new(&self.kernel)
+    }
+
+    /// Starts a root fiber, and has `on_exit` called between turns once it has finished. Outside a slice, the caller
+    /// must then call `announce_spawn`.
+    #[inline]
+    pub fn spawn_with<T>(
+        &self,
+        options: SpawnOptions,
+        future: impl Future<Output = T> + 'static,
+        on_exit: impl FnOnce(Result<T, JoinError>, ExitInfo) + 'static,
+    ) -> LocalFiber {
+        let fiber = self.kernel.spawn_with_callback(future, on_exit, options, None);
+        LocalFiber { kernel: self.kernel.clone(), fiber: self.kernel.records.downgrade(fiber) }
+    }
+
+    /// As `spawn_with`, for a child of the running fiber.
+    #[inline]
+    pub fn spawn_child_with<T>(
+        options: SpawnOptions,
+        future: impl Future<Output = T> + 'static,
+        on_exit: impl FnOnce(Result<T, JoinError>, ExitInfo) + 'static,
+    ) {
+        context::with_running(|kernel, parent| kernel.spawn_with_callback(future, on_exit, options, Some(parent)));
+    }
+
+    /// Installs the queue from which other executors steal forks. Panics if one is installed.
+    pub fn install_fork_queue(&self, queue: impl ForkQueue + 'static) {
+        assert!(self.kernel.host.forks.set(Box::new(queue)).is_ok(), "an executor has one queue of forks");
+    }
+
+    /// How many fibers the executor has ever started.
+    pub fn spawned(&self) -> u64 {
+        self.kernel.spawned()
+    }
+
+    /// Whether the executor has neither a fiber nor deferred work.
+    pub fn is_done(&self) -> bool {
+        self.kernel.alive() == 0 && !self.kernel.has_deferred_work()
+    }
+
+    /// Cancels the executor's fibers, and every one that is spawned on it from now on.
+    pub fn cancel_all(&self) {
+        self.kernel.cancel_all();
+    }
+
+    /// Describes the executor's unfinished fibers, and reads its timers' clock.
+    pub fn snapshot(&self) -> (Vec<FiberInfo>, Instant) {
+        (self.kernel.snapshot(), self.kernel.timer_now())
+    }
+}
+
+/// A fiber, finished or not, as code on its own thread holds it. Unlike a `Fiber` or a waker, it allocates nothing.
+#[derive(Clone)]
+pub struct LocalFiber {
+    kernel: Rc<Kernel>,
+    fiber: WeakRef,
+}
+
+impl LocalFiber {
+    /// Cancels the running fiber's children, if it has any, by cancelling that fiber.
+    #[inline]
+    pub fn cancel_children_of_running() {
+        context::with_running(|kernel, fiber| {
+            if fiber.has_children() {
+                kernel.cancel(fiber);
+            }
+        });
+    }
+
+    /// Ends the running fiber with [`JoinError::Failed`].
+    pub fn fail_running(reason: String) {
+        context::with_running(|kernel, fiber| kernel.fail(fiber, JoinError::Failed(reason)));
+    }
+
+    #[inline(always)]
+    fn unfinished(&self) -> Option<FiberRef> {
+        self.kernel.records.upgrade(self.fiber)
+    }
+
+    /// The same fiber for other threads, unless it has finished.
+    pub fn remote(&self) -> Option<RemoteFiber> {
+        self.unfinished().map(|fiber| RemoteFiber::new(&self.kernel, fiber))
+    }
+
+    /// Has snapshots show the fiber as an actor's. The scheduler treats it as any other.
+    #[inline]
+    pub fn label_as_actor(&self) {
+        if let Some(fiber) = self.unfinished() {
+            fiber.state.mark(Mark::Actor, true);
+        }
+    }
+
+    /// Notes that the fiber waits in `call` and returns true, if `waker` is its own. `wake` can then stand in for that.
+    #[inline(always)]
+    pub fn wait_in(&self, call: Call, waker: &Waker) -> bool {
+        if let Some(fiber) = context::fiber_woken_by(waker)
+            && self.fiber.points_to(fiber)
+        {
+            fiber.state.note_wait(call);
+            return true;
+        }
+        false
+    }
+
+    /// Wakes the fiber and returns true, if its executor is in a slice and so needs no hook to be called.
+    #[inline(always)]
+    pub fn try_wake_in_slice(&self) -> bool {
+        if self.kernel.host.phase.get() == Phase::InSlice
+            && let Some(fiber) = self.unfinished()
+        {
+            self.kernel.wake(fiber);
+            return true;
+        }
+        false
+    }
+
+    pub fn wake(&self) {
+        self.request(Requests::WAKE);
+    }
+
+    pub fn cancel(&self) {
+        self.request(Requests::CANCEL);
+    }
+
+    fn request(&self, requests: Requests) {
+        if let Some(fiber) = self.unfinished() {
+            self.kernel.serve(fiber, requests);
+        }
+        self.kernel.tell_host();
+    }
+
+    pub fn is_running(&self) -> bool {
+        context::running().is_some_and(|fiber| self.fiber.points_to(fiber))
+    }
+
+    /// Whether the running fiber will get another turn without waiting.
+    pub fn is_woken(&self) -> bool {
+        self.unfinished().is_some_and(|fiber| fiber.is(Flags::WOKEN))
+    }
+
+    pub fn has_children(&self) -> bool {
+        self.unfinished().is_some_and(|fiber| fiber.has_children())
+    }
+
+    /// Whether the fiber has been cancelled, or has finished.
+    pub fn is_cancelled(&self) -> bool {
+        self.unfinished().is_none_or(|fiber| fiber.is(Flags::CANCELLED))
+    }
+
+    /// The fiber's id and its reductions, until it has finished.
+    pub fn describe(&self) -> Option<(FiberId, u64)> {
+        self.unfinished().map(|fiber| (self.kernel.id_of(fiber), fiber.reductions.get()))
+    }
+}
+
+/// Calls `job` between turns until it returns false, on this thread and at the priority of its caller.
+///
+/// Each call is a step. Outside a slice there is no deadline to keep, so it makes all the calls at once.
+pub fn defer(job: impl FnMut() -> bool + 'static) {
+    match context::active() {
+        Some(kernel) => kernel.defer(kernel.queue.serving(), Box::new(job)),
+        None => job::finish(job),
+    }
+}
+
+/// As `defer`, for work on which other threads may be waiting. If the executor stops running, another thread does it.
+pub fn defer_shared(priority: Priority, job: impl FnMut() -> bool + Send + 'static) {
+    let Some(kernel) = context::active() else { return job::finish(job) };
+    // A simulation must not depend on real time, and does all such work before its next step.
+    if kernel.host.is_simulated.get() || !kernel.host.may_use_threads {
+        kernel.defer(priority, Box::new(job));
+    } else {
+        kernel.defer(priority, kernel.shared_jobs.get_or_init(Default::default).share(Box::new(job)));
+    }
+}
+
+/// Polls `work`, which yields between its items and waits for nothing, once at once and then as `defer` would.
+pub fn defer_async(work: impl Future<Output = ()> + 'static) {
+    let mut job = job::from_future(work);
+    unwind::postpone(|| {
+        if job() {
+            defer(job);
+        }
+    });
+}
+
+/// Clones `waker`. For the running fiber's own it makes an equivalent, which keeps that fiber's turns on the fast path.
+#[inline]
+pub fn clone_waker(waker: &Waker) -> StoredWaker {
+    let own = context::fiber_woken_by(waker).and_then(|_| context::with_running(|kernel, fiber| kernel.handle(fiber)));
+    own.map_or_else(|| StoredWaker::new(waker), |fiber| Waker::from(fiber.into_shared()).into())
+}

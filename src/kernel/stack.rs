@@ -1,0 +1,262 @@
+//! How much native stack the calls in progress have used, and which of them drives the calls that lie deeper.
+//!
+//! `syscall::segment` has the deep calls themselves. They are kept here and in a fiber's record only as
+//! [`DropInSteps`], so that the kernel can hide them from a nested executor, and drop them when it cancels the fiber.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
+
+use super::types::FiberId;
+use crate::platform::{DEFAULT_STACK_LIMIT, per_thread};
+
+/// How far from the outermost call a child may begin in place.
+const STACK_TO_CALL: usize = 16 << 10;
+/// How far from the outermost call a child may resume in place. This is less, so that a loop of calls at the limit moves
+/// its own frame into a segment once, instead of making a segment of every call.
+const STACK_TO_RESUME: usize = STACK_TO_CALL / 2;
+
+/// Frames that a cancel drops a few at a time, innermost first.
+pub trait DropInSteps: Any {
+    /// Whether any frames are left that the cancel of `fiber` must drop.
+    fn has_frames_of(&self, fiber: FiberId) -> bool;
+
+    /// Does one step of dropping them.
+    fn drop_step(&self);
+}
+
+/// A place on the native stack.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct StackAddr(usize);
+
+impl StackAddr {
+    /// Above any stack, so that there is no room below it.
+    pub const NOWHERE: Self = Self(usize::MAX);
+    /// As `NOWHERE`, so that the next `run` leaves the fast path and tells the watcher of itself.
+    pub const WATCHED: Self = Self(usize::MAX - 1);
+
+    #[inline(always)]
+    pub fn here() -> Self {
+        let local = std::mem::MaybeUninit::<u8>::uninit();
+        Self(local.as_ptr().addr())
+    }
+}
+
+/// The stretch of native stack in which a child may be polled.
+#[derive(Clone, Copy)]
+pub struct StackLimit {
+    base: StackAddr,
+    size: usize,
+}
+
+impl StackLimit {
+    /// For the first poll of a child that can become a segment, under a driver at `base`.
+    #[inline]
+    pub fn to_call(base: StackAddr) -> Self {
+        Self { base, size: STACK_TO_CALL }
+    }
+
+    /// For its later polls.
+    #[inline]
+    pub fn to_resume(base: StackAddr) -> Self {
+        Self { base, size: STACK_TO_RESUME }
+    }
+
+    #[inline(always)]
+    pub fn is_left(self) -> bool {
+        // Stacks grow downwards on every target that Rust supports.
+        StackAddr::here().0.wrapping_add(self.size) > self.base.0
+    }
+}
+
+/// A future whose poll a `timeout` is watching, to learn which deep calls it owns.
+#[derive(Clone, Copy)]
+pub struct Watch {
+    /// The address of the future.
+    pub start: usize,
+    /// The size of the future, or zero if nothing is watched.
+    pub size: usize,
+    /// Where the outermost `run` is, while `Driving::base` reads `StackAddr::WATCHED`.
+    pub base: StackAddr,
+}
+
+impl Watch {
+    const NONE: Self = Self { start: 0, size: 0, base: StackAddr::NOWHERE };
+
+    #[inline]
+    pub fn innermost() -> Self {
+        CALLS.with(|calls| calls.watch.get())
+    }
+
+    /// Makes this the innermost watch, and returns the one that was.
+    #[inline]
+    pub fn make_innermost(self) -> Self {
+        CALLS.with(|calls| calls.watch.replace(self))
+    }
+
+    /// Whether `address` lies in the future's own bytes.
+    pub fn contains(self, address: usize) -> bool {
+        address.wrapping_sub(self.start) < self.size
+    }
+}
+
+/// The calls in progress on a thread.
+struct Calls {
+    /// Where the outermost `run` is.
+    driver: Cell<StackAddr>,
+    /// The segments of that `run`, once it has any. This is empty again before the thread exits.
+    segments: ManuallyDrop<Cell<Option<Rc<dyn DropInSteps>>>>,
+    /// Where the outermost `run_borrowed` is.
+    borrower: Cell<StackAddr>,
+    stack_limit: Cell<usize>,
+    /// The owner of the innermost `PollScope`.
+    scope_owner: Cell<*const ()>,
+    watch: Cell<Watch>,
+}
+
+impl Calls {
+    const fn none(stack_limit: usize) -> Self {
+        Self {
+            driver: Cell::new(StackAddr::NOWHERE),
+            segments: ManuallyDrop::new(Cell::new(None)),
+            borrower: Cell::new(StackAddr::NOWHERE),
+            stack_limit: Cell::new(stack_limit),
+            scope_owner: Cell::new(std::ptr::null()),
+            watch: Cell::new(Watch::NONE),
+        }
+    }
+
+    /// Exchanges everything but `borrower`, since the stack that `run_borrowed` has used counts for a nested executor too.
+    fn swap(&self, other: &Self) {
+        self.driver.swap(&other.driver);
+        self.segments.swap(&other.segments);
+        self.stack_limit.swap(&other.stack_limit);
+        self.scope_owner.swap(&other.scope_owner);
+        self.watch.swap(&other.watch);
+    }
+}
+
+per_thread! {
+    static CALLS: Calls = Calls::none(DEFAULT_STACK_LIMIT);
+}
+
+/// Hides the `run`s in progress from an executor that is nested in one, until it is dropped.
+pub struct OuterCalls(Calls);
+
+impl OuterCalls {
+    pub fn set_aside(stack_limit: usize) -> Self {
+        let outer = Calls::none(stack_limit);
+        CALLS.with(|calls| calls.swap(&outer));
+        Self(outer)
+    }
+}
+
+impl Drop for OuterCalls {
+    fn drop(&mut self) {
+        CALLS.with(|calls| calls.swap(&self.0));
+    }
+}
+
+/// Has each `run` drive its own segments, until it is dropped. So all that a future calls is polled inside its own poll.
+pub struct PollScope {
+    outer_driver: StackAddr,
+    outer_owner: *const (),
+}
+
+impl PollScope {
+    #[inline]
+    pub fn begin(owner: *const ()) -> Self {
+        CALLS.with(|calls| Self {
+            outer_driver: calls.driver.replace(StackAddr::NOWHERE),
+            outer_owner: calls.scope_owner.replace(owner),
+        })
+    }
+
+    /// The owner of the innermost one, or null.
+    #[inline]
+    pub fn owner() -> *const () {
+        CALLS.with(|calls| calls.scope_owner.get())
+    }
+}
+
+impl Drop for PollScope {
+    #[inline]
+    fn drop(&mut self) {
+        CALLS.with(|calls| {
+            calls.driver.set(self.outer_driver);
+            calls.scope_owner.set(self.outer_owner);
+        });
+    }
+}
+
+/// Makes a `run` the outermost one, until it is dropped.
+pub struct Driving<'a> {
+    /// Holds the outer driver's segments meanwhile, and this one's afterwards.
+    segments: &'a mut Option<Rc<dyn DropInSteps>>,
+    outer: StackAddr,
+}
+
+impl<'a> Driving<'a> {
+    #[inline]
+    pub fn begin(segments: &'a mut Option<Rc<dyn DropInSteps>>) -> Self {
+        CALLS.with(|calls| {
+            calls.segments.swap(Cell::from_mut(segments));
+            Self { segments, outer: calls.driver.replace(StackAddr::here()) }
+        })
+    }
+
+    /// Where the outermost `run` is, or `NOWHERE`.
+    #[inline]
+    pub fn base() -> StackAddr {
+        CALLS.with(|calls| calls.driver.get())
+    }
+
+    #[inline]
+    pub fn replace_base(base: StackAddr) -> StackAddr {
+        CALLS.with(|calls| calls.driver.replace(base))
+    }
+
+    /// The segments of the outermost `run`, of which there must be one. They come from `make` if it has none yet.
+    pub fn segments(make: fn() -> Rc<dyn DropInSteps>) -> Rc<dyn DropInSteps> {
+        CALLS.with(|calls| {
+            let segments = calls.segments.take().unwrap_or_else(make);
+            calls.segments.set(Some(segments.clone()));
+            segments
+        })
+    }
+}
+
+impl Drop for Driving<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        CALLS.with(|calls| {
+            calls.driver.set(self.outer);
+            calls.segments.swap(Cell::from_mut(self.segments));
+        });
+    }
+}
+
+/// Counts native stack for `run_borrowed`, from the outermost one, until it is dropped.
+pub struct Borrowing {
+    outer: StackAddr,
+}
+
+impl Borrowing {
+    #[inline]
+    pub fn begin() -> (Self, StackLimit) {
+        CALLS.with(|calls| {
+            let outer = calls.borrower.get();
+            let base = if outer == StackAddr::NOWHERE { StackAddr::here() } else { outer };
+            calls.borrower.set(base);
+            (Self { outer }, StackLimit { base, size: calls.stack_limit.get().min((usize::MAX - base.0) / 2) })
+        })
+    }
+}
+
+impl Drop for Borrowing {
+    #[inline]
+    fn drop(&mut self) {
+        CALLS.with(|calls| calls.borrower.set(self.outer));
+    }
+}
