@@ -62,8 +62,8 @@ pub use kernel::{
 };
 pub use platform::{Clock, Instant, ManualClock};
 pub use syscall::{
-    Run, RunBorrowed, Stack, StackRun, TooDeep, checkpoint, join, park, run, run_borrowed, spawn, try_run_borrowed,
-    unpark, with_stack, yield_now,
+    Joinable, Run, RunBorrowed, Stack, StackRun, TooDeep, checkpoint, join, park, run, run_borrowed, spawn,
+    try_run_borrowed, unpark, with_stack, yield_now,
 };
 
 /// The types of the syscalls' futures, for the rare code that must name one.

@@ -61,7 +61,7 @@ impl Builder {
         Self { fiber: self.fiber.name(name), ..self }
     }
 
-    /// Without this, it has `Normal`.
+    /// Sets the actor's priority. The default is `Normal`.
     pub fn priority(self, priority: Priority) -> Self {
         Self { fiber: self.fiber.priority(priority), ..self }
     }
@@ -76,7 +76,7 @@ impl Builder {
         Self { capacity: Some(messages), ..self }
     }
 
-    /// It [traps exits](Mailbox::trap_exits) from before its first step.
+    /// Has the actor [trap exits](Mailbox::trap_exits) from before its first step.
     pub fn trap_exits(self) -> Self {
         Self { traps_exits: true, ..self }
     }

@@ -19,7 +19,7 @@ use crate::{checkpoint, try_run_borrowed};
 pub(super) trait Step<A: Actor> {
     fn prior(&self) -> &dyn AnyPromise;
 
-    /// Its prior is settled.
+    /// Runs the step on the actor. The promise that the step waits for has been settled.
     fn run<'a>(self: Box<Self>, actor: &'a mut A, cx: &'a mut Context<A>) -> Pin<Box<dyn Future<Output = ()> + 'a>>;
 }
 
@@ -180,7 +180,7 @@ impl<A: Actor> Context<A> {
         self.refuse_if_ending()
     }
 
-    /// It does nothing if `get` has run the step already.
+    /// Runs the step that has this number, unless `get` has run it already.
     pub(super) async fn run_step(&mut self, number: u64, actor: &mut A) {
         if let Some(step) = self.steps.get_mut().remove(&number) {
             step.run(actor, self).await;

@@ -41,7 +41,7 @@ trait Unsent {
 
 struct Delivery<M: 'static> {
     pid: Pid<M>,
-    /// Its place in `UNSENT` and its fiber, unless its time never comes.
+    /// The message's key in `UNSENT`, and the fiber that sends it. Both are absent if its time never comes.
     listed: OnceCell<(Key, Fiber)>,
     message: Cell<Option<M>>,
     place: Cell<Option<Place<M>>>,

@@ -9,9 +9,9 @@ use super::{AnyPid, Exit};
 pub enum SendError<M> {
     /// The actor has ended.
     Dead(M),
-    /// Its mailbox is bounded and has no room, or it is on another node and has enough mail on the way.
+    /// The mailbox is bounded and has no room, or the actor is on another node and has enough mail on the way.
     Full(M),
-    /// It is on another node, to which this message cannot go.
+    /// The actor is on another node, to which this message cannot go.
     Refused(M, Refusal),
 }
 
@@ -53,7 +53,11 @@ impl<M> fmt::Display for SendError<M> {
     }
 }
 
-impl<M> Error for SendError<M> {}
+impl<M> Error for SendError<M> {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        if let Self::Refused(_, reason) = self { Some(reason) } else { None }
+    }
+}
 
 /// The actor has ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -105,31 +109,37 @@ impl fmt::Display for AskError {
             Self::NoReply => f.write_str("the request was dropped without an answer"),
             Self::Deadlock(cycle) => {
                 f.write_str("deadlock: ")?;
-                cycle.iter().try_for_each(|actor| write!(f, "{actor} waits for "))?;
-                cycle.iter().take(1).try_for_each(|first| first.fmt(f))
+                for actor in cycle {
+                    write!(f, "{actor} waits for ")?;
+                }
+                cycle.first().map_or(Ok(()), |first| first.fmt(f))
             }
             Self::TooDeep => f.write_str("`get` has re-entered the handler too deeply; chain the work with `then`"),
         }
     }
 }
 
-impl Error for AskError {}
+impl Error for AskError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        if let Self::Refused(reason) = self { Some(reason) } else { None }
+    }
+}
 
 /// Why something did not pass from one node to another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Refusal {
-    /// It takes more than 512 KiB, or holds more than 4,096 pids and replies, or a million elements.
+    /// The value takes more than 512 KiB, or holds more than 4,096 pids and replies, or a million elements.
     TooLarge,
-    /// It nests more than 128 levels deep.
+    /// The value nests more than 128 levels deep.
     TooDeep,
-    /// Its `Serialize` failed, or needs a format that describes itself, as `#[serde(flatten)]` does.
+    /// The value's `Serialize` failed, or needs a format that describes itself, as `#[serde(flatten)]` does.
     Unencodable,
-    /// Its bytes are no value of the type that was expected.
+    /// The bytes are no value of the type that was expected.
     Malformed,
     /// The actor or behaviour takes another type.
     WrongType,
-    /// It is in this version of the format, which the receiver does not know.
+    /// The packet is in this version of the format, which the receiver does not know.
     UnknownVersion(u8),
     /// The node has no actor, or no behaviour, of that name.
     UnknownName,

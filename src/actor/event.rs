@@ -57,6 +57,6 @@ pub struct Down {
 pub struct Signal {
     /// The actor that has ended, or sent it.
     pub from: AnyPid,
-    /// Its reason.
+    /// Why the actor ended.
     pub reason: Exit,
 }

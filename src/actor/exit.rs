@@ -13,21 +13,21 @@ use crate::kernel::ext::Coop;
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Exit {
-    /// Its work is done. Only a [`Link::AnyExit`](super::Link::AnyExit) passes this on.
+    /// The actor's work is done. Only a [`Link::AnyExit`](super::Link::AnyExit) passes this on.
     Normal,
-    /// It was asked to stop, or it is a supervisor that has given up.
+    /// The actor was asked to stop, or is a supervisor that has given up.
     Shutdown,
     /// A shutdown with a reason: Erlang's `{shutdown, Reason}`.
     Stopped(String),
     /// By [`AnyPid::kill`], by a cancel of its fiber, or by the drop of its executor.
     Killed,
-    /// With this message.
+    /// The actor panicked with this message.
     Panicked(String),
-    /// With an error, of which this is the text.
+    /// The actor returned an error, of which this is the text.
     Error(String),
-    /// It had already ended when it was linked, monitored or asked.
+    /// The actor had already ended when it was linked, monitored or asked.
     NoActor,
-    /// Its node cannot be reached.
+    /// The actor's node cannot be reached.
     NoConnection,
 }
 

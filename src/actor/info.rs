@@ -25,7 +25,7 @@ pub struct Info {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Activity {
-    /// Its fiber, as a [snapshot](crate::inspect::Snapshot) lists it.
+    /// The actor's fiber, as a [snapshot](crate::inspect::Snapshot) lists it.
     pub fiber: FiberId,
     /// Whether it waits to receive.
     pub is_waiting: bool,

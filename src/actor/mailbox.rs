@@ -44,7 +44,7 @@ impl<M: 'static> Mailbox<M> {
 
     /// The next event, if one is there.
     pub fn try_recv(&mut self) -> Option<Event<M>> {
-        self.pid.receive_in_general(None).map(Item::into_event)
+        self.pid.receive_slowly(None).map(Item::into_event)
     }
 
     /// As [`recv`](Self::recv), for at most `span`.
@@ -134,7 +134,8 @@ type Judged<M> = (Item<M>, Result<bool, Payload>);
 
 fn as_events<M>(mut wanted: impl FnMut(&Event<M>) -> bool) -> impl FnMut(Item<M>) -> Judged<M> {
     move |item| {
-        let (seq, event) = (item.seq(), item.into_event());
+        let seq = item.seq();
+        let event = item.into_event();
         let is_wanted = unwind::catch(|| wanted(&event));
         (Item::from_event(event, seq), is_wanted)
     }
@@ -181,9 +182,9 @@ impl<M: 'static> Recv<'_, M> {
         let pid = &self.mailbox.pid;
         ready!(self.coop.poll_finish(Call::Receive, cx.waker(), || pid.process().may_have_mail()));
         self.is_waiting = true;
-        let received = match ready!(pid.receive_plainly(cx.waker())) {
+        let received = match ready!(pid.try_receive_local(cx.waker())) {
             Some(received) => message(received),
-            None => item(ready!(pid.receive_in_general(Some(cx.waker())).map_or(Poll::Pending, Poll::Ready))),
+            None => item(ready!(pid.receive_slowly(Some(cx.waker())).map_or(Poll::Pending, Poll::Ready))),
         };
         self.is_waiting = false;
         Poll::Ready(received)

@@ -106,8 +106,9 @@ impl AnyPid {
         }
     }
 
-    /// False from the moment that it begins to end, which is before its destructors have run. After a panic or a
-    /// cancel of its fiber, that moment comes once they have. For an actor on another node, it comes with the news.
+    /// Whether the actor has yet to begin to end. It begins to end before its destructors have run, but after a panic
+    /// or a cancel of its fiber, only once they have. For an actor on another node, this turns false when the news
+    /// arrives.
     pub fn is_alive(&self) -> bool {
         self.0.is_alive()
     }
@@ -154,8 +155,13 @@ impl fmt::Debug for AnyPid {
 pub struct Pid<M>(AnyPid, PhantomData<Arc<Mutex<M>>>);
 
 impl<M> Pid<M> {
-    /// Rule TYPED of `process::thread_bound` says who may call it.
-    pub(super) fn assume(actor: AnyPid) -> Self {
+    /// Gives `actor` a message type.
+    ///
+    /// # Safety
+    /// Either `actor` takes no message, or its message type is `M` and this is its thread unless `M` is `Send`.
+    /// That is rule TYPED of `process::thread_bound`.
+    #[allow(unsafe_code)]
+    pub(super) unsafe fn assume(actor: AnyPid) -> Self {
         Self(actor, PhantomData)
     }
 }
@@ -177,7 +183,7 @@ impl<M> From<Pid<M>> for AnyPid {
 
 impl<M> Clone for Pid<M> {
     fn clone(&self) -> Self {
-        Self::assume(self.0.clone())
+        Self(self.0.clone(), PhantomData)
     }
 }
 
@@ -233,6 +239,8 @@ impl Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        self.0.iter().for_each(AnyPid::kill);
+        if let Some(actor) = &self.0 {
+            actor.kill();
+        }
     }
 }

@@ -71,7 +71,8 @@ impl Registry {
         if let Some(name) = registry.names.get(&pid.id()) {
             return Err(RegistryError::AlreadyNamed { name: name.clone() });
         }
-        let (weak_names, id) = (Arc::downgrade(&self.0), pid.id());
+        let weak_names = Arc::downgrade(&self.0);
+        let id = pid.id();
         let free = move || {
             let Some(registry) = weak_names.upgrade() else { return };
             let registry = &mut *registry.lock();
@@ -102,7 +103,9 @@ impl Registry {
             Some(Entry { thread: Some(thread), .. }) if *thread != thread_number() => {
                 Err(RegistryError::OtherThread { name: name.into() })
             }
-            Some(entry) => Ok(Pid::assume(entry.actor.clone())),
+            #[allow(unsafe_code)]
+            // SAFETY: the arms above have checked the type, and the thread unless the type is `Send`.
+            Some(entry) => Ok(unsafe { Pid::assume(entry.actor.clone()) }),
         }
     }
 
@@ -137,7 +140,7 @@ pub enum RegistryError {
     /// The actor receives another type.
     #[non_exhaustive]
     WrongType { name: String, wanted: &'static str, actual: &'static str },
-    /// It was registered with [`Registry::register_local`], on another thread.
+    /// The name was registered with [`Registry::register_local`], on another thread.
     #[non_exhaustive]
     OtherThread { name: String },
 }

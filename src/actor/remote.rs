@@ -1,8 +1,8 @@
 //! What `node` needs of actors.
 //!
 //! An actor on another node is represented by a *proxy*: a process with no fiber and no mail. What is sent to it goes
-//! to its [`RemoteActor`]. It is tied as any actor is, and is buried when its actor has ended, which tells whoever was tied.
-#![cfg_attr(not(feature = "node"), allow(dead_code, unused_imports, reason = "only `node` makes stand-ins"))]
+//! to its [`RemoteActor`]. It is tied as any actor is, and is torn down when its actor has ended, which tells whoever was tied.
+#![cfg_attr(not(feature = "node"), allow(dead_code, unused_imports, reason = "only `node` makes proxies"))]
 
 use std::any::Any;
 use std::sync::{Arc, Weak};
@@ -23,7 +23,7 @@ pub(crate) trait RemoteActor: Any + Send + Sync {
     /// Ready with whether the message at `place` has gone, once it has or never will.
     fn poll_place(&self, place: u64, waker: &Waker) -> Poll<bool>;
 
-    /// Returns whether the message was still waiting.
+    /// Takes back the message at `place`. Returns whether it was still waiting.
     fn leave_place(&self, place: u64) -> bool;
 
     fn tell(&self, control: Control<'_>);
@@ -47,13 +47,18 @@ pub(crate) fn proxy(beside: &AnyPid, node: u64, serial: u64, remote: Arc<dyn Rem
 }
 
 /// A pid for an actor of this heap that has ended and been forgotten.
+#[allow(unsafe_code)]
 pub(crate) fn ended<M>(beside: &AnyPid, serial: u64) -> Pid<M> {
-    Pid::assume(AnyPid::new(beside.process().without_fiber(ActorId::of(0, serial), None)))
+    let dead = AnyPid::new(beside.process().without_fiber(ActorId::of(0, serial), None));
+    // SAFETY: a process that is made dead takes no message.
+    unsafe { Pid::assume(dead) }
 }
 
-/// A proxy holds no mail, so it can have any type. `None` if `actor` is no proxy.
+/// Gives a message type to `actor`, if it is a proxy. A proxy holds no mail, so it can have any type.
+#[allow(unsafe_code)]
 pub(crate) fn typed<M>(actor: AnyPid) -> Option<Pid<M>> {
-    actor.is_remote().then(|| Pid::assume(actor))
+    // SAFETY: a proxy takes no message.
+    actor.is_remote().then(|| unsafe { Pid::assume(actor) })
 }
 
 /// A promise that the actor `producer` owes.
@@ -67,7 +72,11 @@ pub(crate) fn when_settled<R: Send + 'static>(
     hear: impl Fn(Result<R, AskError>) + Send + Sync + 'static,
 ) {
     let copy = promise.copy();
-    promise.wake_when_settled(waker_fn(move || copy.take_settled().into_iter().for_each(&hear)));
+    promise.wake_when_settled(waker_fn(move || {
+        if let Some(result) = copy.take_settled() {
+            hear(result);
+        }
+    }));
 }
 
 /// A monitor that the node `future` has numbered.
@@ -79,12 +88,15 @@ pub(crate) fn monitor(future: u64, number: u64) -> Monitor {
 pub(crate) struct ExitWatch(AnyPid, u64);
 
 impl ExitWatch {
-    /// It begins when the closure is called, which must be with no lock held, as that may call `hear` at once.
+    /// Prepares a watch, which begins when the returned closure is called. No lock may be held then, as that may call
+    /// `hear` at once.
     pub(crate) fn prepare<F: Fn(Exit) + Send + Sync + 'static>(
         actor: &AnyPid,
         hear: F,
     ) -> (Self, impl FnOnce() + use<F>) {
-        let (key, monitors, ended) = (unique(), actor.clone(), actor.clone());
+        let key = unique();
+        let monitors = actor.clone();
+        let ended = actor.clone();
         let begin = move || {
             let waker = waker_fn(move || hear(ended.process().reason().unwrap_or(Exit::NoActor)));
             if monitors.process().poll_exit(key, false, &waker).is_ready() {

@@ -42,7 +42,7 @@ pub fn stream<S: Stream>(items: S) -> Cooperative<S> {
 pin_project! {
     /// The stream of [`iter`] and [`stream`].
     ///
-    /// It pays before it takes an item, so abandoning a wait for one loses none. Dropping the future of one of its loops
+    /// It charges a reduction before it takes an item, so abandoning a wait for one loses none. Dropping the future of one of its loops
     /// drops the items that remain, and what the loop had gathered.
     #[must_use = "streams do nothing unless polled"]
     pub struct Cooperative<S> {

@@ -43,7 +43,9 @@ impl<T> Latest<T> {
 
     /// Cancels the job, and empties the slot.
     pub fn cancel(&mut self) {
-        self.job.take().iter().for_each(JoinHandle::cancel);
+        if let Some(job) = self.job.take() {
+            job.cancel();
+        }
     }
 
     /// Whether the slot holds a job that has not finished.

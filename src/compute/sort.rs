@@ -103,12 +103,15 @@ struct Bucket<T> {
 async fn deal<T>(items: &mut Vec<T>, round: u32, compare: &mut impl FnMut(&T, &T) -> Ordering) -> Vec<Bucket<T>> {
     checkpoint().await;
     let splitters = splitters(items, round, compare);
-    let (mut places, mut sizes) = (Vec::with_capacity(items.len()), vec![0; 2 * splitters.len() + 1]);
+    let mut places = Vec::with_capacity(items.len());
+    let mut sizes = vec![0; 2 * splitters.len() + 1];
     for stride in items.chunks(STRIDE) {
         checkpoint().await;
         for group in stride.chunks(ABREAST) {
             let found = &places_of(group, &splitters, compare)[..group.len()];
-            found.iter().for_each(|&place| sizes[usize::from(place)] += 1);
+            for &place in found {
+                sizes[usize::from(place)] += 1;
+            }
             places.extend_from_slice(found);
         }
     }
@@ -122,13 +125,15 @@ async fn deal<T>(items: &mut Vec<T>, round: u32, compare: &mut impl FnMut(&T, &T
     let mut items = items.drain(..);
     for stride in places.chunks(STRIDE) {
         checkpoint().await;
-        stride.iter().zip(&mut items).for_each(|(&place, item)| buckets[usize::from(place)].items.push(item));
+        for (&place, item) in stride.iter().zip(&mut items) {
+            buckets[usize::from(place)].items.push(item);
+        }
     }
     buckets.reverse();
     buckets
 }
 
-/// In order, and a power of two in number.
+/// Picks the items that divide the buckets. They are in order, and a power of two in number.
 fn splitters<'a, T>(items: &'a [T], round: u32, compare: &mut impl FnMut(&T, &T) -> Ordering) -> Vec<&'a T> {
     let count = (items.len() / (SMALL / 2)).next_power_of_two().min(SMALL / 2);
     let seed = if round < PREDICTABLE_ROUNDS { round.into() } else { RandomState::new().hash_one(()) };
@@ -143,7 +148,8 @@ fn splitters<'a, T>(items: &'a [T], round: u32, compare: &mut impl FnMut(&T, &T)
 #[inline]
 fn places_of<T>(group: &[T], splitters: &[&T], compare: &mut impl FnMut(&T, &T) -> Ordering) -> [u16; ABREAST] {
     let group: [_; ABREAST] = std::array::from_fn(|at| &group[at.min(group.len() - 1)]);
-    let (mut found, mut span) = ([0; ABREAST], splitters.len() / 2);
+    let mut found = [0; ABREAST];
+    let mut span = splitters.len() / 2;
     while span > 0 {
         for (found, item) in found.iter_mut().zip(group) {
             *found = select_unpredictable(compare(splitters[*found + span - 1], item).is_lt(), *found + span, *found);

@@ -88,7 +88,9 @@ impl CoresBuilder {
         let pool = Arc::new(WorkerPool::new(parkers.iter().map(Parker::unparker)));
         let mut cores = Cores { pool, threads: Vec::new(), spawners: Vec::new() };
         for (index, parker) in parkers.into_iter().enumerate() {
-            let (pool, options, pin) = (cores.pool.clone(), self.options.clone(), self.pin);
+            let pool = cores.pool.clone();
+            let options = self.options.clone();
+            let pin = self.pin;
             let (report, started) = mpsc::channel();
             let run = move || {
                 let mut built = Err(io::Error::other("a core's options panicked"));

@@ -151,19 +151,26 @@ impl WorkerPool {
             sleep();
         }
         // If it was woken for an offer and has other work, a sleeper that is left must look instead.
-        if !self.claim(core) && self.seems_to_have_work() {
+        if !self.mark_awake(core) && self.seems_to_have_work() {
             self.wake_a_sleeper();
         }
     }
 
-    fn claim(&self, core: &Core) -> bool {
-        core.is_asleep.swap(false, Relaxed).then(|| self.sleepers.fetch_sub(1, Relaxed)).is_some()
+    /// Counts `core` as awake. Returns whether it was counted as asleep until now.
+    fn mark_awake(&self, core: &Core) -> bool {
+        let was_asleep = core.is_asleep.swap(false, Relaxed);
+        if was_asleep {
+            self.sleepers.fetch_sub(1, Relaxed);
+        }
+        was_asleep
     }
 
     #[inline]
     fn wake_a_sleeper(&self) {
-        if self.sleepers.load(Relaxed) > 0 {
-            self.cores.iter().find(|core| self.claim(core)).inspect(|core| _ = core.unparker.unpark());
+        if self.sleepers.load(Relaxed) > 0
+            && let Some(core) = self.cores.iter().find(|core| self.mark_awake(core))
+        {
+            core.unparker.unpark();
         }
     }
 
@@ -189,10 +196,15 @@ impl Placer for Placement {
     }
 
     fn offer(&self, priority: Priority, job: RemoteJob) {
-        let (pool, index, mut job) = (self.0.clone(), self.0.lightly_loaded(), Some(job));
+        let pool = self.0.clone();
+        let index = self.0.lightly_loaded();
+        let mut job = Some(job);
         let core = &self.0.cores[index];
         core.with_queues(|queues| {
-            job.take_if(|_| !queues.is_closed).map(|job| queues.placed[priority as usize].push(job))
+            // A job that is refused is dropped outside the lock.
+            if let Some(job) = job.take_if(|_| !queues.is_closed) {
+                queues.placed[priority as usize].push(job);
+            }
         });
         if !core.is_asleep.load(Relaxed) {
             self.0.wake_a_sleeper();

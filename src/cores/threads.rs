@@ -47,7 +47,7 @@ impl Cores {
         Self::builder().build()
     }
 
-    /// So many, whatever the machine has.
+    /// Starts `count` threads, however many cores the machine has.
     ///
     /// # Errors
     /// If `count` is zero, or a thread cannot be started.
@@ -108,7 +108,8 @@ impl Cores {
         let spawners =
             if self.is_simulated() { vec![self.spawner()] } else { self.pool.cores.iter().map(in_order).collect() };
         options().spawn_via(&spawners[0].clone(), async move || {
-            let (mut whole, me) = (crate::spawner().snapshot(), crate::current().id());
+            let mut whole = crate::spawner().snapshot();
+            let me = crate::current().id();
             whole.fibers.retain(|fiber| fiber.id != me);
             for core in &spawners[1..] {
                 let part = options().spawn_via(core, async || crate::spawner().snapshot()).await;
@@ -142,14 +143,18 @@ impl Cores {
         loop {
             let counts = self.fiber_counts(|| left().max(SHUTDOWN_POLL * 100)).ok_or(Unfinished(()))?;
             if counts.iter().any(|&(_, has_work)| has_work) {
-                (!left().is_zero()).then(|| std::thread::sleep(SHUTDOWN_POLL.min(left()))).ok_or(Unfinished(()))?;
+                if left().is_zero() {
+                    return Err(Unfinished(()));
+                }
+                std::thread::sleep(SHUTDOWN_POLL.min(left()));
             } else if earlier.replace(counts.clone()) == Some(counts) {
                 return Ok(());
             }
         }
     }
 
-    /// `None` if a core does not answer in time.
+    /// Asks each core how many fibers it has ever started, and whether it has work. It gives `None` if one does not
+    /// answer in time.
     fn fiber_counts(&self, patience: impl Fn() -> Duration) -> Option<Vec<(u64, bool)>> {
         let ask = |core: &pool::Core| {
             let (answer, answers) = mpsc::channel();
@@ -172,7 +177,9 @@ impl Cores {
 impl Drop for Cores {
     fn drop(&mut self) {
         self.pool.is_stopping.store(true, Relaxed);
-        self.pool.cores.iter().for_each(|core| _ = core.unparker.unpark());
+        for core in &self.pool.cores {
+            _ = core.unparker.unpark();
+        }
         // One of these cores cannot wait for the others, which may be waiting for a fork that it has taken.
         if self.own_index().is_none() {
             for thread in self.threads.drain(..) {

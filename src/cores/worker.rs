@@ -86,6 +86,7 @@ impl ForkThrottle {
             }
             _ => 1,
         };
-        (self.last, self.slices_since) = ((0..self.count).map_while(|_| core.start_own_fork(at)).last(), 0);
+        self.last = (0..self.count).map_while(|_| core.start_own_fork(at)).last();
+        self.slices_since = 0;
     }
 }

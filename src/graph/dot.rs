@@ -27,7 +27,7 @@ impl Graph {
     }
 }
 
-/// Graphviz reads escapes such as `\N` in a label, and entities such as `&lt;`.
+/// Escapes a name for a label, in which Graphviz reads escapes such as `\N` and entities such as `&lt;`.
 fn as_label(name: &str) -> String {
     let escape = |letter: char| match letter {
         '"' | '\\' => format!("\\{letter}"),

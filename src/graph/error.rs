@@ -14,7 +14,7 @@ pub enum GraphError {
     Unknown(TaskId),
     /// The task has been started, or cancelled.
     AlreadyStarted(TaskId),
-    /// With the edge, each of these tasks would wait for the next, and the last for the first.
+    /// The edge would close a cycle: each of these tasks would wait for the next, and the last for the first.
     Cycle(Vec<TaskId>),
 }
 
@@ -75,8 +75,16 @@ impl fmt::Display for Incomplete {
         let counts = [self.failed.len(), self.skipped.len(), self.stuck.len(), self.cancelled.len()];
         let [failed, skipped, stuck, cancelled] = counts;
         write!(f, "tasks did not finish: {failed} failed, {skipped} skipped, {stuck} stuck, {cancelled} cancelled")?;
-        self.failed.iter().try_for_each(|(task, error)| write!(f, "\n  {}: {error}", task.called(self.name(*task))))
+        for (task, error) in &self.failed {
+            write!(f, "\n  {}: {error}", task.called(self.name(*task)))?;
+        }
+        Ok(())
     }
 }
 
-impl std::error::Error for Incomplete {}
+impl std::error::Error for Incomplete {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        let (_, first_failure) = self.failed.first()?;
+        Some(&**first_failure)
+    }
+}

@@ -43,7 +43,9 @@ impl<I: Inputs> Inputs for Vec<I> {
     type Outputs = Vec<I::Outputs>;
 
     fn add_ids(&self, ids: &mut Ids) {
-        self.iter().for_each(|input| input.add_ids(ids));
+        for input in self {
+            input.add_ids(ids);
+        }
     }
 
     fn outputs(self, key: Key) -> Result<Self::Outputs, TaskId> {

@@ -61,7 +61,9 @@ impl RunnerState {
     }
 
     fn report_to(&self, state: &mut GraphState) -> Slot {
-        self.ended.borrow_mut().drain(..).for_each(|(key, status, error)| state.end(key, status, error));
+        for (key, status, error) in self.ended.borrow_mut().drain(..) {
+            state.end(key, status, error);
+        }
         self.slot.get().expect("a runner is entered before its first turn")
     }
 
@@ -85,10 +87,11 @@ impl Shared {
         });
     }
 
-    /// Returns whether there is more to do.
+    /// Draws a bounded part of the consequences of a change. Returns whether there is more to do.
     fn do_a_piece(self: &Arc<Self>, mut state: MutexGuard<'_, GraphState>) -> bool {
         state.pass_on(RELEASES / MOST_AT_ONCE);
-        let (abandoned, requests_a_worker) = (state.take_abandoned(), state.should_request_worker());
+        let abandoned = state.take_abandoned();
+        let requests_a_worker = state.should_request_worker();
         let watcher = if state.is_at_rest() { state.watchers.pop_first() } else { None };
         let has_more = state.has_more_to_pass_on() || (watcher.is_some() && !state.watchers.is_empty());
         drop(state);
@@ -112,8 +115,10 @@ impl Shared {
         if state.taking.iter().any(|&slot| state.runners[slot].fiber.lives_on(at)) {
             return;
         }
-        let (runner_state, graph) = (Rc::<RunnerState>::default(), self.clone());
-        let (body, cleared) = (self.clone().run_tasks(runner_state.clone()), runner_state.clone());
+        let runner_state = Rc::<RunnerState>::default();
+        let graph = self.clone();
+        let body = self.clone().run_tasks(runner_state.clone());
+        let cleared = runner_state.clone();
         let here = at.remote();
         let fiber = at.spawn_with(SpawnOptions::new(Builder::new().name("graph")), body, move |_, exit_info| {
             let mut state = graph.state.lock();
@@ -130,7 +135,8 @@ impl Shared {
     }
 
     async fn run_tasks(self: Arc<Self>, runner_state: Rc<RunnerState>) {
-        let (mut batch, mut most) = (Vec::new(), 1);
+        let mut batch = Vec::new();
+        let mut most = 1;
         loop {
             self.exchange(&runner_state, if runner_state.running.get() == 0 { most } else { 0 }, &mut batch);
             if batch.is_empty() {
@@ -164,7 +170,9 @@ impl Shared {
             state.take_ready(most, batch);
         }
         state.taking.retain(|&other| other != slot);
-        state.taking.extend(Some(slot).filter(|_| !batch.is_empty()));
+        if !batch.is_empty() {
+            state.taking.push(slot);
+        }
         self.carry_on(state);
     }
 }
@@ -186,7 +194,9 @@ impl Drop for Shared {
                     unwind::ignore(|| work.abandon());
                     return true;
                 }
-                state.report.failed.pop().map(unwind::discard).is_some()
+                let Some(failure) = state.report.failed.pop() else { return false };
+                unwind::discard(failure);
+                true
             });
         });
     }
@@ -197,7 +207,9 @@ struct WorkerRequest(Option<Arc<Shared>>);
 
 impl WorkerRequest {
     fn answer(&mut self, at: &Handle) {
-        self.0.take().into_iter().for_each(|graph| graph.start_runner(at));
+        if let Some(graph) = self.0.take() {
+            graph.start_runner(at);
+        }
     }
 }
 

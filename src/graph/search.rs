@@ -44,7 +44,8 @@ impl<'a> Search<'a> {
 }
 
 impl GraphState {
-    /// If `last` waits for `first`, directly or not: `first`, then `last`, and on through what each waits for.
+    /// Finds whether `last` waits for `first`, directly or not. The path is `first`, then `last`, and on through what
+    /// each waits for.
     #[inline]
     pub(super) fn way_between(&self, first: Key, last: Key) -> Option<Vec<Key>> {
         if first == last {

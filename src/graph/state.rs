@@ -15,7 +15,7 @@ use crate::util::{Fifo, Slot, Table, WaitList};
 
 /// A repeat of one of a task's latest edges is not stored. Others are, and count and are released twice.
 const RECENT_EDGES: usize = 8;
-/// After a burst, the queue of ready tasks keeps room for so many.
+/// How much room the queue of ready tasks keeps after a burst.
 const KEPT_READY: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,7 +31,7 @@ pub(super) struct Node {
     /// How many edges into it have yet to be released.
     waits_for: u32,
     pub(super) status: TaskStatus,
-    /// It will be skipped when it is started.
+    /// Whether the task will be skipped when it is started.
     is_doomed: bool,
     is_held: bool,
     work: Option<Arc<dyn Work>>,
@@ -61,7 +61,7 @@ pub(super) struct GraphState {
     running: usize,
     waiting: usize,
     pub(super) has_requested_worker: bool,
-    /// Its executors are gone, so a task that is ready is cancelled.
+    /// Whether the graph's executors are gone, so that a task that is ready is cancelled.
     pub(super) has_no_executor: bool,
     pub(super) report: Incomplete,
     pub(super) watchers: WaitList,
@@ -203,16 +203,19 @@ impl GraphState {
     }
 
     pub(super) fn end(&mut self, key: Key, status: TaskStatus, error: Option<TaskError>) {
-        let (id, node) = (self.id(key), &mut self.nodes[key.slot]);
+        let id = self.id(key);
+        let node = &mut self.nodes[key.slot];
         let was_started = node.status != TaskStatus::Created;
         self.running -= usize::from(std::mem::replace(&mut node.status, status) == TaskStatus::Running);
         node.predecessors = Keys::new();
-        let (work, successors) = (node.work.take(), std::mem::take(&mut node.successors));
+        let work = node.work.take();
+        let successors = std::mem::take(&mut node.successors);
         match (status, error) {
             (TaskStatus::Done, _) => {}
             (TaskStatus::Skipped, _) => self.report.skipped.push(id),
             (_, Some(error)) => self.report.failed.push((id, error)),
-            (_, None) => self.report.cancelled.extend(was_started.then_some(id)),
+            (_, None) if was_started => self.report.cancelled.push(id),
+            (_, None) => {}
         }
         if status != TaskStatus::Done && was_started {
             self.report.names.extend(self.names.get(&key).map(|name| (id, name.clone())));
@@ -222,7 +225,7 @@ impl GraphState {
         self.free_if_unused(key);
     }
 
-    /// For a task whose last handle has gone.
+    /// Notes that the last handle of a task has gone.
     pub(super) fn let_go(&mut self, key: Key) {
         if self.node(key).is_some() {
             self.nodes[key.slot].is_held = false;
@@ -238,7 +241,9 @@ impl GraphState {
     }
 
     fn abandon(&mut self, work: Option<Arc<dyn Work>>) {
-        work.into_iter().for_each(|work| self.abandoned.push(work));
+        if let Some(work) = work {
+            self.abandoned.push(work);
+        }
     }
 
     fn release(&mut self, successors: Keys, went_well: bool) {
@@ -254,7 +259,8 @@ impl GraphState {
         }
         for _ in 0..most {
             let Some((successors, went_well)) = self.releases.front_mut() else { break };
-            let (next, went_well) = (successors.pop(), *went_well);
+            let next = successors.pop();
+            let went_well = *went_well;
             if successors.is_empty() {
                 self.releases.pop();
             }
@@ -289,15 +295,20 @@ impl GraphState {
     pub(super) fn cancel(&mut self) -> Vec<RemoteFiber> {
         let is_idle = |node: &Node| !node.status.is_final() && node.status != TaskStatus::Running;
         let idle: Vec<_> = self.keys().filter(|(_, node)| is_idle(node)).map(|(key, _)| key).collect();
-        (self.ready, self.waiting) = (BinaryHeap::new(), 0);
-        idle.into_iter().for_each(|key| self.end(key, TaskStatus::Cancelled, None));
+        self.ready = BinaryHeap::new();
+        self.waiting = 0;
+        for key in idle {
+            self.end(key, TaskStatus::Cancelled, None);
+        }
         let runners: Vec<_> = self.runners.iter().map(|(slot, runner)| (slot, runner.fiber.clone())).collect();
-        runners.iter().for_each(|&(slot, _)| self.runners[slot].is_cancelled = true);
+        for &(slot, _) in &runners {
+            self.runners[slot].is_cancelled = true;
+        }
         self.taking.clear();
         runners.into_iter().map(|(_, fiber)| fiber).collect()
     }
 
-    /// For a graph at rest.
+    /// Takes the report of a graph that is at rest.
     pub(super) fn take_report(&mut self) -> Incomplete {
         let mut report = std::mem::take(&mut self.report);
         let stuck = self.keys().filter(|(_, node)| node.status == TaskStatus::Waiting).take(self.waiting);

@@ -35,21 +35,21 @@ impl fmt::Display for TaskId {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum TaskStatus {
-    /// It has not been started.
+    /// The task has not been started.
     Created,
-    /// It has been started, and some predecessor is not done.
+    /// The task has been started, and some predecessor is not done.
     Waiting,
-    /// It waits for a core.
+    /// The task waits for a core.
     Ready,
-    /// Its fiber has not finished.
+    /// The task's fiber has not finished.
     Running,
-    /// It has its output.
+    /// The task has its output.
     Done,
-    /// It gave an error, or panicked.
+    /// The task gave an error, or panicked.
     Failed,
     /// A task that it depends on has failed or was cancelled.
     Skipped,
-    /// It was cancelled.
+    /// The task was cancelled.
     Cancelled,
 }
 
@@ -72,7 +72,9 @@ pub(super) struct Cell<T, W: ?Sized> {
 
 impl<T, W: ?Sized> Drop for Cell<T, W> {
     fn drop(&mut self) {
-        self.graph.upgrade().inspect(|graph| graph.state.lock().let_go(self.id.key));
+        if let Some(graph) = self.graph.upgrade() {
+            graph.state.lock().let_go(self.id.key);
+        }
         // One unwinding may drop several handles, and a second panic would abort the process.
         if std::thread::panicking() {
             unwind::discard(self.output.take());
@@ -110,7 +112,7 @@ where
 }
 
 impl<T> Task<T> {
-    /// Its number.
+    /// The task's number.
     pub fn id(&self) -> TaskId {
         self.0.id
     }

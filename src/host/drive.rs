@@ -53,7 +53,8 @@ impl Executor {
 
 pub(super) async fn serve<T>(driver: &mut Driver<'_>, budget: Duration) -> T {
     // It carries over a sleep, since a host may answer a wake at once, without taking a turn.
-    let (mut left, mut options) = (budget, AS_A_GUEST);
+    let mut left = budget;
+    let mut options = AS_A_GUEST;
     while let Some(status) = outer_loop::run_slice(driver, left, options) {
         left = left.saturating_sub(driver.executor().last_slice().time.max(LEAST_CHARGE));
         let is_at_rest = status != Status::OutOfTime;

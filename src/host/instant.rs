@@ -13,6 +13,7 @@ use crate::Instant;
 #[must_use]
 pub fn deadline_from(when: instant::Instant) -> Instant {
     // On wasm the two types share no origin. A time that has passed becomes the present, which as a deadline has too.
-    let (ours, theirs) = (Instant::now(), instant::Instant::now());
+    let ours = Instant::now();
+    let theirs = instant::Instant::now();
     ours + when.saturating_duration_since(theirs)
 }

@@ -46,13 +46,19 @@ impl fmt::Display for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for fiber in &self.fibers {
             write!(f, "{:1$}fiber {2}", "", 2 * fiber.depth.min(MOST_INDENTS), fiber.id)?;
-            fiber.name.iter().try_for_each(|name| write!(f, " {name:?}"))?;
+            if let Some(name) = &fiber.name {
+                write!(f, " {name:?}")?;
+            }
             write!(f, "{}: {}", if fiber.is_actor { ", an actor" } else { "" }, in_words(fiber))?;
             for (number, wait) in fiber.waits.iter().enumerate() {
                 write!(f, " {} {}", if number == 0 { "in" } else { "and" }, wait.call)?;
-                wait.fiber.iter().try_for_each(|other| write!(f, " of fiber {other}"))?;
+                if let Some(other) = &wait.fiber {
+                    write!(f, " of fiber {other}")?;
+                }
                 let left = wait.until.map(|due| due.saturating_duration_since(self.taken_at));
-                left.iter().try_for_each(|left| write!(f, " for {left:.1?} more"))?;
+                if let Some(left) = &left {
+                    write!(f, " for {left:.1?} more")?;
+                }
             }
             writeln!(f, "; {:?}, {} reductions, spawned at {}", fiber.priority, fiber.reductions, fiber.spawn_site)?;
         }

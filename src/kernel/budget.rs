@@ -146,7 +146,8 @@ impl Budget {
         let timing = &mut *self.timing.borrow_mut();
         timing.full_patience = u64::try_from(length.as_nanos()).unwrap_or(u64::MAX) / ASSUMED_STEP_NANOS;
         timing.patience = timing.full_patience;
-        (timing.deadline, timing.is_out_of_time) = (deadline, length.is_zero());
+        timing.deadline = deadline;
+        timing.is_out_of_time = length.is_zero();
         timing.last = Reading { time: now, spent: self.meter.spent() };
         timing.batch_began = timing.last;
     }
@@ -224,7 +225,8 @@ impl Budget {
 
     /// Allows the running fiber more steps, and charges it for the first, unless its turn is over.
     pub fn review_turn(&self, now: Instant) -> Review {
-        let (timing, began_at) = (&mut *self.timing.borrow_mut(), self.turn_began_at.get());
+        let timing = &mut *self.timing.borrow_mut();
+        let began_at = self.turn_began_at.get();
         let time_in_turn = timing.time_in_turn(now, began_at);
         let steps_are_slow = timing.take_reading(now, self.meter.spent()) > 2 * READING_GAP;
         if steps_are_slow {
@@ -233,7 +235,8 @@ impl Budget {
         if steps_are_slow || timing.is_out_of_time {
             self.cut_batch();
         }
-        let (spent, ends_at) = (self.meter.spent(), began_at + self.reductions_per_turn);
+        let spent = self.meter.spent();
+        let ends_at = began_at + self.reductions_per_turn;
         let may_go_on = !timing.is_out_of_time
             && spent < ends_at
             && time_in_turn < TURN_TIME
@@ -257,7 +260,7 @@ pub struct Batch<'a> {
 }
 
 impl Batch<'_> {
-    /// For a fiber whose steps are known to be slow.
+    /// Shortens the turn's opening, for a fiber whose steps are known to be slow.
     pub fn with_a_short_opening(self) -> Self {
         Self { opening: 1, ..self }
     }
@@ -294,10 +297,11 @@ impl Timing {
         self.deadline.is_some_and(|deadline| now >= deadline)
     }
 
-    /// Returns the time since the reading before.
+    /// Notes a reading of the clock, and returns the time since the one before.
     fn take_reading(&mut self, now: Instant, spent: u64) -> Duration {
         let before = std::mem::replace(&mut self.last, Reading { time: now, spent });
-        let (steps, elapsed) = (self.last.spent - before.spent, now.saturating_duration_since(before.time));
+        let steps = self.last.spent - before.spent;
+        let elapsed = now.saturating_duration_since(before.time);
         self.patience = if elapsed.is_zero() { self.patience.saturating_sub(steps) } else { self.full_patience };
         self.is_out_of_time |= self.patience == 0 || self.has_passed_deadline(now);
         self.stride.adapt(steps, elapsed, now, self.deadline);

@@ -10,9 +10,9 @@ use crate::platform::unwind::{self, Contained, Payload};
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum JoinError {
-    /// It, or an ancestor, was cancelled, or its executor was dropped.
+    /// The fiber or an ancestor was cancelled, or its executor was dropped.
     Cancelled,
-    /// It panicked, or a child did whose handle was dropped unread.
+    /// The fiber panicked, or a child did whose handle was dropped unread.
     Panicked(Panic),
     /// An actor ended with an error that nothing observed.
     Failed(String),

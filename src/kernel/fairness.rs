@@ -30,7 +30,7 @@ impl Default for Refusal {
     }
 }
 
-/// For how many turns the branches are watched after one of them has found no time left.
+/// The number of turns for which the branches are watched after one of them has found no time left.
 const WATCHED_TURNS: u8 = 16;
 /// How many of one turn's dropped futures are remembered, which bounds the steps that their successors add to a turn.
 const MOST_OWED_IN_A_TURN: usize = 8;
@@ -41,7 +41,7 @@ const MOST_DROPS_IN_A_TURN: usize = 64;
 pub struct Fairness {
     branches: Branches,
     drops: Drops,
-    /// It breaks up cycles in which the same future always loses. Its seed is fixed, so that runs repeat.
+    /// Breaks up cycles in which the same future always loses. The seed is fixed, so that runs repeat.
     random: Rng,
 }
 

@@ -159,7 +159,8 @@ impl<F: Send + 'static, T: Send + 'static> SharedWork<F, T> {
             }
             Err(error) => Some(error),
         };
-        let (executor, priority) = (proxy.executor.clone(), self.priority);
+        let executor = proxy.executor.clone();
+        let priority = self.priority;
         let tell_proxy = move |Handle { kernel }: &Handle| {
             let Some(fiber) = proxy.resolve(kernel) else { return };
             self.state.lock().stolen = None;

@@ -20,7 +20,8 @@ use crate::platform::{Alarm, Instant};
 /// The meter of a thread that runs no executor. It allows nothing, so it is never written.
 pub static NO_METER: Meter = Meter::new();
 
-/// Only loads and stores touch it, never a read-modify-write.
+/// The count of reductions, and the limit at which the clock must be read. Only loads and stores touch it, never a
+/// read-modify-write.
 pub struct Meter {
     spent: AtomicU64,
     /// A syscall that finds this reading consults the clock.
@@ -154,8 +155,12 @@ impl Stride {
 
     /// Calls off the alarm, and forgets what steps cost.
     pub fn reset(&mut self) {
-        (self.steps, self.alarm, self.cheap_steps) = (1, None, 0);
-        self.guarded.iter().for_each(|meter| meter.forget_alarm());
+        self.steps = 1;
+        self.alarm = None;
+        self.cheap_steps = 0;
+        if let Some(meter) = &self.guarded {
+            meter.forget_alarm();
+        }
     }
 
     /// Learns that `steps` steps took `elapsed`, up to `now`.
@@ -205,12 +210,15 @@ mod tests {
     fn the_alarm_is_set_again_until_the_deadline_is_near() {
         alarm_tests::pretend_to_be_punctual();
         // So far off that only the test rings the alarm.
-        let (meter, now) = (Arc::new(Meter::new()), Instant::now() + Duration::from_secs(3600));
+        let meter = Arc::new(Meter::new());
+        let now = Instant::now() + Duration::from_secs(3600);
         let mut stride = Stride::new(Some(meter.clone()), 32);
         for (time_left, expected) in [(Duration::from_secs(1), GUARDED_STRIDE), (ALARM_LEAD, 1)] {
             meter.clone().wake();
             assert_eq!(stride.steps(), 1);
-            (0..100).for_each(|_| stride.adapt(1, Duration::from_nanos(1), now, Some(now + time_left)));
+            for _ in 0..100 {
+                stride.adapt(1, Duration::from_nanos(1), now, Some(now + time_left));
+            }
             assert_eq!(stride.steps(), expected);
         }
     }

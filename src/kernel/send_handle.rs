@@ -229,7 +229,8 @@ impl<T> Drop for Sender<T> {
 fn drop_unread<T>(shared: &Shared<T>, result: Result<T, JoinError>) {
     let Err(error) = result.and_then(|output| catch_failure(|| drop(output))) else { return };
     let mut exchange = shared.lock();
-    let (fiber, exit_info) = (exchange.fiber.take(), exchange.exit_info.take());
+    let fiber = exchange.fiber.take();
+    let exit_info = exchange.exit_info.take();
     drop(exchange);
     if let (Some(fiber), Some(exit_info)) = (fiber, exit_info) {
         fiber.executor.report(&exit_info, error);

@@ -12,7 +12,7 @@ use crate::platform::Instant;
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FiberInfo {
-    /// Its number.
+    /// The fiber's number.
     pub id: FiberId,
     /// `None` for a root.
     pub parent: Option<FiberId>,
@@ -22,7 +22,7 @@ pub struct FiberInfo {
     pub name: Option<String>,
     /// The place in the source that spawned it.
     pub spawn_site: &'static Location<'static>,
-    /// Its priority.
+    /// The fiber's priority.
     pub priority: Priority,
     /// Whether it is an [actor](crate::actor)'s own fiber.
     pub is_actor: bool,
@@ -39,19 +39,19 @@ pub struct FiberInfo {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum State {
-    /// It is taking its turn.
+    /// The fiber is taking its turn.
     Running,
-    /// It is in the run queue.
+    /// The fiber is in the run queue.
     Ready,
-    /// It has not been woken.
+    /// The fiber has not been woken.
     Waiting,
     /// By [`Fiber::park`](crate::Fiber::park).
     Held,
     /// By [`Fiber::pause`](crate::Fiber::pause), of itself or an ancestor.
     Paused,
-    /// Its body has returned, and children remain.
+    /// The fiber's body has returned, and children remain.
     WaitingForChildren,
-    /// It has been cancelled or has failed, and destructors remain.
+    /// The fiber has been cancelled or has failed, and destructors remain.
     Cancelling,
 }
 

@@ -51,13 +51,13 @@ pub struct StackLimit {
 }
 
 impl StackLimit {
-    /// For the first poll of a child that can become a segment, under a driver at `base`.
+    /// The limit for the first poll of a child that can become a segment, under a driver at `base`.
     #[inline]
     pub fn to_call(base: StackAddr) -> Self {
         Self { base, size: STACK_TO_CALL }
     }
 
-    /// For its later polls.
+    /// The limit for the later polls of such a child.
     #[inline]
     pub fn to_resume(base: StackAddr) -> Self {
         Self { base, size: STACK_TO_RESUME }

@@ -56,7 +56,8 @@ impl Timer<Instant> {
             }
             let priority = kernel.queue.serving();
             let backlog = kernel.backlog(priority);
-            let (read, unread) = (backlog.messages_read.get(), kernel.inbox.message_count(priority) as u64);
+            let read = backlog.messages_read.get();
+            let unread = kernel.inbox.message_count(priority) as u64;
             let last_message = *last_message.get_or_insert(read + unread);
             (unread == 0 || read >= last_message) && backlog.timers.borrow().next_due().is_none_or(|first| first >= due)
         };

@@ -30,7 +30,7 @@ impl fmt::Display for FiberId {
     }
 }
 
-/// A fiber's claim on a busy executor. The three share its time 16:4:1, so none starves.
+/// A fiber's share of a busy executor. The three share its time 16:4:1, so none starves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 #[non_exhaustive]
 pub enum Priority {
@@ -39,7 +39,7 @@ pub enum Priority {
     /// The priority of a root fiber that is given none.
     #[default]
     Normal,
-    /// For work that can wait.
+    /// Suits work that can wait.
     Low,
 }
 

@@ -26,8 +26,8 @@ impl NodeBuilder {
         Self { name, settings: Settings { heartbeat, patience: 5, peer_limit: 256, spawn_limit: 100_000, on_event } }
     }
 
-    /// It calls each peer once a `period`, and loses one that is silent for more than `patience` of them.
-    /// The default is 1 second and 5. Peers need not agree.
+    /// Has the node call each peer once a `period`, and lose one that is silent for more than `patience` of them. The
+    /// default is 1 second and 5. Peers need not agree.
     ///
     /// # Panics
     /// If either is zero.
@@ -37,7 +37,8 @@ impl NodeBuilder {
             !period.is_zero() && patience > 0,
             "no peer could answer in no time; give a period and a patience above 0"
         );
-        (self.settings.heartbeat, self.settings.patience) = (period, patience);
+        self.settings.heartbeat = period;
+        self.settings.patience = patience;
         self
     }
 
@@ -68,7 +69,7 @@ impl NodeBuilder {
     /// When awaited outside a fiber.
     pub async fn start(self, mut transport: impl Transport) -> Result<Node, NodeError> {
         let name = Name::new(&self.name)?;
-        transport.listen(&name).await.map_err(|error| NodeError::Transport(error.to_string()))?;
+        transport.listen(&name).await.map_err(|error| NodeError::Transport(error.into()))?;
         Ok(Node(engine::start(name, self.settings, transport)))
     }
 }

@@ -1,6 +1,6 @@
 //! What a node reports, and its errors.
 
-use std::fmt;
+use std::{fmt, io};
 
 use crate::actor::{AskError, Exit, Refusal};
 
@@ -23,8 +23,8 @@ pub enum NodeEvent {
     RefusedBy { peer: String, reason: Refusal },
     /// Another live node has this one's name. Both go on, and a `connect` finds whichever answers first.
     NameClash,
-    /// With this error. If it was in receiving, the node stops.
-    TransportFailed(String),
+    /// The transport gave this error. If that was in receiving, the node stops.
+    TransportFailed(TransportError),
 }
 
 /// Why a connection is over.
@@ -35,11 +35,11 @@ pub enum Loss {
     Silence,
     /// A packet from it has gone missing.
     Gap,
-    /// It has stopped, restarted, or lost the connection from its side.
+    /// The peer has stopped, restarted, or lost the connection from its side.
     Closed,
     /// More was queued for it, or held for it, than a node allows.
     Overflow,
-    /// It has sent a frame that could not be read.
+    /// The peer has sent a frame that could not be read.
     Malformed,
     /// This node has stopped.
     Stopped,
@@ -49,15 +49,43 @@ pub enum Loss {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum NodeError {
-    /// This is not 1 to 64 ASCII letters, digits, `-` and `_`.
+    /// The name is not 1 to 64 ASCII letters, digits, `-` and `_`.
     BadName(String),
     /// The transport failed to start, with this error.
-    Transport(String),
+    Transport(TransportError),
     /// The other node did not answer, the connection is lost, or this node has stopped.
     NoConnection,
-    /// By either node.
+    /// One of the two nodes refused the request or its answer.
     Refused(Refusal),
 }
+
+/// An [`io::Error`] of a transport, in a form that can be cloned and compared.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TransportError {
+    kind: io::ErrorKind,
+    message: String,
+}
+
+impl TransportError {
+    /// The kind of the `io::Error`.
+    pub fn kind(&self) -> io::ErrorKind {
+        self.kind
+    }
+}
+
+impl From<io::Error> for TransportError {
+    fn from(error: io::Error) -> Self {
+        Self { kind: error.kind(), message: error.to_string() }
+    }
+}
+
+impl fmt::Display for TransportError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for TransportError {}
 
 impl From<AskError> for NodeError {
     fn from(error: AskError) -> Self {
@@ -112,4 +140,12 @@ impl fmt::Display for NodeError {
     }
 }
 
-impl std::error::Error for NodeError {}
+impl std::error::Error for NodeError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Transport(error) => Some(error),
+            Self::Refused(reason) => Some(reason),
+            Self::BadName(_) | Self::NoConnection => None,
+        }
+    }
+}

@@ -63,7 +63,8 @@ impl Exports {
     }
 
     fn enter_and(&self, actor: &AnyPid, adjust: impl FnOnce(&mut Export)) {
-        let (serial, mut table) = (actor.id().serial(), self.0.lock());
+        let serial = actor.id().serial();
+        let mut table = self.0.lock();
         let place = match table.as_mut().filter(|_| !actor.is_remote()).map(|table| table.entry(serial)) {
             Some(Entry::Vacant(place)) => place,
             Some(Entry::Occupied(known)) => return adjust(known.into_mut()),
@@ -86,7 +87,7 @@ impl Exports {
         self.find(serial, |export| export.actor.clone())
     }
 
-    /// `None` if there is no such actor.
+    /// Finds where the messages for an exported actor go, or `None` if there is no such actor.
     pub(super) fn sink(&self, serial: u64) -> Option<Result<Arc<dyn MessageSink>, Refusal>> {
         self.find(serial, |export| export.sink.clone().ok_or(Refusal::WrongType))
     }

@@ -49,7 +49,7 @@ use std::sync::Arc;
 
 use behaviour::Behaviour;
 pub use builder::NodeBuilder;
-pub use event::{Loss, NodeError, NodeEvent};
+pub use event::{Loss, NodeError, NodeEvent, TransportError};
 use name::Name;
 pub use peer::Peer;
 use state::NodeState;

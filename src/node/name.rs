@@ -7,7 +7,7 @@ use super::NodeError;
 use crate::actor::remote::unique;
 use crate::kernel::ext::Handle;
 
-/// It has no character that means anything in a NATS subject.
+/// A node's name. It has no character that means anything in a NATS subject.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Name(Arc<str>);
 
@@ -29,7 +29,8 @@ impl Deref for Name {
     }
 }
 
-/// It is never 0. Sessions are ordered by it, so a simulation counts instead of drawing.
+/// Makes the number that tells this life of a node from its others, and is never 0. Sessions are ordered by it, so a
+/// simulation counts instead of drawing.
 pub(super) fn new_life() -> u64 {
     match Handle::simulator() {
         Some(_) => unique(),

@@ -25,7 +25,7 @@ impl Peer {
         &self.session.peer
     }
 
-    /// False once it is lost.
+    /// Whether the peer has not been lost.
     pub fn is_connected(&self) -> bool {
         !self.session.is_lost()
     }

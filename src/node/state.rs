@@ -92,9 +92,12 @@ impl NodeState {
         }
         peers.sessions_opened += 1;
         let permit = self.peer_permits.try_acquire().filter(|_| !peers.is_closed);
-        let (is_open, is_closed) = (permit.is_some(), peers.is_closed);
+        let is_open = permit.is_some();
+        let is_closed = peers.is_closed;
         let session = Session::new(self.clone(), peer.clone(), life, peers.sessions_opened, permit);
-        peers.sessions.extend(is_open.then(|| (life, session.clone())));
+        if is_open {
+            peers.sessions.insert(life, session.clone());
+        }
         drop(peers);
         match is_open {
             true => session.call(),
@@ -148,7 +151,9 @@ impl NodeState {
                 let all = &mut self.peers.lock().connects;
                 let mut connects = all.remove(&name).unwrap_or_default();
                 let patient = connects.split_off(connects.partition_point(is_overdue));
-                all.extend((!patient.is_empty()).then(|| (name.clone(), patient)));
+                if !patient.is_empty() {
+                    all.insert(name.clone(), patient);
+                }
                 connects
             };
             answer(overdue, Err(NodeError::NoConnection));
@@ -166,7 +171,7 @@ impl NodeState {
         }
     }
 
-    /// It yields between its items.
+    /// Ends all that the node holds, and yields between the items.
     pub(super) async fn close(&self) {
         self.close_sessions().await;
         let connects = std::mem::take(&mut self.peers.lock().connects);

@@ -64,7 +64,7 @@ impl WriteQueue {
         self.writer.wake();
     }
 
-    /// From now on, `next` waits only for what has been queued already.
+    /// Has `next` wait only for what has been queued already.
     pub(super) fn finish(&self) {
         self.change(|queue| queue.is_finishing = true);
     }
@@ -98,7 +98,8 @@ impl WriteQueue {
         }
         self.writer.register(ext::clone_waker(waker));
         let mut queue = self.queue.lock();
-        let (job, is_finishing) = (queue.pop(), queue.is_finishing);
+        let job = queue.pop();
+        let is_finishing = queue.is_finishing;
         drop(queue);
         if job.is_some() || (is_finishing && !more_will_come()) { Poll::Ready(job) } else { Poll::Pending }
     }

@@ -16,7 +16,7 @@ pub struct Failure {
     pub seed: Option<u64>,
     /// The run, after shrinking.
     pub schedule: Schedule,
-    /// Its last syscalls and faults, oldest first.
+    /// The run's last syscalls and faults, oldest first.
     pub last_events: Vec<String>,
     /// How many runs it took to find.
     pub runs: u64,
@@ -39,11 +39,17 @@ pub enum FailureKind {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "run {}", self.runs)?;
-        self.seed.iter().try_for_each(|seed| write!(f, ", with the seed {seed},"))?;
+        if let Some(seed) = &self.seed {
+            write!(f, ", with the seed {seed},")?;
+        }
         writeln!(f, " failed: {}", self.message.trim_end())?;
-        self.before_shrinking.iter().try_for_each(|first| writeln!(f, "before shrinking: {}", first.trim_end()))?;
+        if let Some(first) = &self.before_shrinking {
+            writeln!(f, "before shrinking: {}", first.trim_end())?;
+        }
         writeln!(f, "its last events:")?;
-        self.last_events.iter().try_for_each(|event| writeln!(f, "  {event}"))?;
+        for event in &self.last_events {
+            writeln!(f, "  {event}")?;
+        }
         write!(f, "to replay it, run this test alone with {REPLAY}={}", self.schedule)
     }
 }

@@ -80,7 +80,7 @@ impl fmt::Display for Entry {
     }
 }
 
-/// Without the executor's number, which differs from run to run.
+/// Names a fiber without the executor's number, which differs from run to run.
 pub(super) fn called(id: FiberId, name: Option<&str>) -> String {
     name.map_or_else(|| format!("fiber {}", id.serial()), |name| format!("fiber {} {name:?}", id.serial()))
 }

@@ -38,16 +38,18 @@ struct Run<'a> {
     decide: &'a mut dyn FnMut(usize, Kind, usize) -> usize,
     choices: Vec<Choice>,
     latest: Option<FiberId>,
-    /// For how many steps each fiber that can run has not.
+    /// The number of steps for which each runnable fiber has not been chosen.
     passed_over: BTreeMap<FiberId, usize>,
     victims_met: BTreeSet<String>,
     has_had_its_fault: bool,
 }
 
-/// `decide` is given a choice's number, its kind and how many ways it has.
+/// Runs `root` once. `decide` is given each choice's number, its kind and how many ways it has.
 pub(super) fn run(options: &Sim, root: Root, decide: &mut dyn FnMut(usize, Kind, usize) -> usize) -> Outcome {
-    let (clock, journal) = (ManualClock::new(), Rc::<RefCell<Journal>>::default());
-    let (observing, failing) = (journal.clone(), journal.clone());
+    let clock = ManualClock::new();
+    let journal = Rc::<RefCell<Journal>>::default();
+    let observing = journal.clone();
+    let failing = journal.clone();
     let mut executor = Executor::builder()
         .clock(clock.clone())
         .observe(move |seen| observing.borrow_mut().observe(seen))
@@ -75,14 +77,16 @@ pub(super) fn run(options: &Sim, root: Root, decide: &mut dyn FnMut(usize, Kind,
         has_had_its_fault: false,
     };
     let ending = run.play_out(root);
-    let (choices, victims_met) = (std::mem::take(&mut run.choices), std::mem::take(&mut run.victims_met));
+    let choices = std::mem::take(&mut run.choices);
+    let victims_met = std::mem::take(&mut run.victims_met);
     drop(run);
     let events = std::mem::take(&mut journal.borrow_mut().events);
     drop(executor);
 
     let late = journal.borrow_mut().unobserved.take().map(|message| (FailureKind::Unobserved, message));
     let failure = ending.err().or(late).map(|(kind, message)| {
-        let (schedule, last_events) = (Schedule::of(&choices), events.iter().map(Entry::to_string).collect());
+        let schedule = Schedule::of(&choices);
+        let last_events = events.iter().map(Entry::to_string).collect();
         Failure { kind, message, before_shrinking: None, seed: None, schedule, last_events, runs: 1 }
     });
     Outcome { choices, failure, victims_met }
@@ -91,7 +95,8 @@ pub(super) fn run(options: &Sim, root: Root, decide: &mut dyn FnMut(usize, Kind,
 impl Run<'_> {
     fn play_out(&mut self, mut root: JoinHandle<Option<String>>) -> Result<(), Wrong> {
         let limit = self.options.step_limit;
-        let (mut steps, mut rounds_since_a_step) = (0, 0);
+        let mut steps = 0;
+        let mut rounds_since_a_step = 0;
         while steps <= limit && rounds_since_a_step <= limit {
             rounds_since_a_step += 1;
             if let Some(message) = self.journal.borrow_mut().unobserved.take() {
@@ -106,7 +111,8 @@ impl Run<'_> {
                 match self.choose_a_fiber() {
                     Some(fiber) => {
                         self.slice(SliceOptions { only_fiber: Some(fiber), ..WITHIN_A_FRAME });
-                        (steps, rounds_since_a_step) = (steps + 1, 0);
+                        steps += 1;
+                        rounds_since_a_step = 0;
                     }
                     None => self.let_time_pass()?,
                 }
@@ -152,7 +158,7 @@ impl Run<'_> {
         runnable.get(way).copied()
     }
 
-    /// Returns whether it did.
+    /// Cancels a victim if the schedule says so, and returns whether it did.
     fn inject_a_fault(&mut self) -> bool {
         if self.has_had_its_fault || self.options.victims.is_empty() {
             return false;
@@ -170,7 +176,7 @@ impl Run<'_> {
         true
     }
 
-    /// For when nothing can run. The slice only clears the queue of fibers that are on hold.
+    /// Advances the clock when nothing can run. The slice only clears the queue of fibers that are on hold.
     fn let_time_pass(&mut self) -> Result<(), Wrong> {
         match self.slice(WITHIN_A_FRAME) {
             Status::Waiting { next_timer: Some(due) } if due > self.clock.now() => {

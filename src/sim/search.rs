@@ -48,7 +48,7 @@ impl<'a> Search<'a> {
         Ok(Report { runs: 1, is_exhaustive: false })
     }
 
-    /// Each seed is run once whole, and once more for each fault that it could have had.
+    /// Tries random schedules. Each seed is run once whole, and once more for each fault that it could have had.
     pub(super) fn at_random(&self, seeds: Range<u64>) -> Result<Report, Failure> {
         let mut runs = 0;
         for seed in seeds {
@@ -69,14 +69,17 @@ impl<'a> Search<'a> {
             for (place, choice) in
                 attempt(None)?.into_iter().enumerate().filter(|(_, choice)| choice.kind == Kind::Fault)
             {
-                (1..choice.ways).try_for_each(|way| attempt(Some((place, way))).map(drop))?;
+                for way in 1..choice.ways {
+                    attempt(Some((place, way))).map(drop)?;
+                }
             }
         }
         Ok(Report { runs, is_exhaustive: false })
     }
 
     pub(super) fn exhaustively(&self, preemptions: usize, most_runs: u64) -> Result<Report, Failure> {
-        let (mut schedule, mut earlier) = (Schedule::default(), Vec::<Choice>::new());
+        let mut schedule = Schedule::default();
+        let mut earlier = Vec::<Choice>::new();
         for runs in 1..=most_runs {
             let Outcome { choices, failure, .. } = self.follow(&schedule);
             failure.map_or(Ok(()), |failure| Err(Failure { runs, ..failure }))?;
@@ -91,14 +94,16 @@ impl<'a> Search<'a> {
             let Some(next) = Schedule::after(&choices, preemptions) else {
                 return Ok(Report { runs, is_exhaustive: true });
             };
-            (schedule, earlier) = (next, choices);
+            schedule = next;
+            earlier = choices;
         }
         Ok(Report { runs: most_runs, is_exhaustive: false })
     }
 
     /// Looks for a failure of the same kind with fewer departures.
     pub(super) fn shrink(&self, found: Failure) -> Failure {
-        let (mut best, mut runs_left) = (found.clone(), SHRINK_RUNS);
+        let mut best = found.clone();
+        let mut runs_left = SHRINK_RUNS;
         let is_better = |other: &Failure, best: &Failure| {
             other.kind == best.kind && other.schedule.departures() < best.schedule.departures()
         };
@@ -114,13 +119,17 @@ impl<'a> Search<'a> {
         let mut span = best.schedule.departures();
         while span > 0 && runs_left > 0 {
             let places: Vec<_> = best.schedule.0.keys().copied().collect();
-            let mut attempts =
-                places.rchunks(span).take(runs_left as usize).inspect(|_| runs_left -= 1).filter_map(|dropped| {
-                    let mut shorter = best.schedule.clone();
-                    shorter.0.retain(|place, _| dropped.binary_search(place).is_err());
-                    self.follow(&shorter).failure
-                });
-            match attempts.find(|other| is_better(other, &best)) {
+            let mut better = None;
+            for dropped in places.rchunks(span).take(runs_left as usize) {
+                runs_left -= 1;
+                let mut shorter = best.schedule.clone();
+                shorter.0.retain(|place, _| dropped.binary_search(place).is_err());
+                better = self.follow(&shorter).failure.filter(|other| is_better(other, &best));
+                if better.is_some() {
+                    break;
+                }
+            }
+            match better {
                 Some(better) => best = better,
                 None => span /= 2,
             }

@@ -39,7 +39,7 @@ struct Counter {
 
 /// Where a waiter is in `Counter::waiting`.
 #[derive(Debug, Clone, Copy, PartialEq)]
-struct Ticket {
+struct WaiterKey {
     priority: Priority,
     number: u64,
 }
@@ -54,19 +54,19 @@ impl Counter {
         may_take
     }
 
-    fn add_waiter(&mut self, priority: Priority, wanted: usize, waker: StoredWaker) -> Ticket {
+    fn add_waiter(&mut self, priority: Priority, wanted: usize, waker: StoredWaker) -> WaiterKey {
         self.wanted += wanted as u128;
         self.arrivals += 1;
         self.waiting[priority as usize].push(self.arrivals, waker, wanted);
-        Ticket { priority, number: self.arrivals }
+        WaiterKey { priority, number: self.arrivals }
     }
 
-    fn is_waiting(&self, ticket: Ticket) -> bool {
-        self.waiting[ticket.priority as usize].contains(ticket.number)
+    fn is_waiting(&self, key: WaiterKey) -> bool {
+        self.waiting[key.priority as usize].contains(key.number)
     }
 
-    fn remove_waiter(&mut self, ticket: Ticket) -> Option<Waiter<usize>> {
-        let waiter = self.waiting[ticket.priority as usize].remove(ticket.number)?;
+    fn remove_waiter(&mut self, key: WaiterKey) -> Option<Waiter<usize>> {
+        let waiter = self.waiting[key.priority as usize].remove(key.number)?;
         self.wanted -= waiter.value as u128;
         Some(waiter)
     }
@@ -76,26 +76,26 @@ impl Counter {
     }
 
     /// The first waiter of each priority that has one, highest first, and the permits that it wants.
-    fn firsts(&self) -> impl Iterator<Item = (Ticket, usize)> {
+    fn firsts(&self) -> impl Iterator<Item = (WaiterKey, usize)> {
         Priority::all().filter_map(|priority| {
             let (number, &wanted) = self.waiting[priority as usize].first_in(..)?;
-            Some((Ticket { priority, number }, wanted))
+            Some((WaiterKey { priority, number }, wanted))
         })
     }
 
     /// The oldest waiter, if there are enough permits for it. With enough for all, nobody loses by going last, so it is
     /// the most urgent.
-    fn next_to_serve(&self) -> Option<Ticket> {
+    fn next_to_serve(&self) -> Option<WaiterKey> {
         if self.has_enough_for_all() {
-            return self.firsts().next().map(|(ticket, _)| ticket);
+            return self.firsts().next().map(|(key, _)| key);
         }
-        let (ticket, wanted) = self.firsts().min_by_key(|(ticket, _)| ticket.number)?;
-        (wanted <= self.available).then_some(ticket)
+        let (key, wanted) = self.firsts().min_by_key(|(key, _)| key.number)?;
+        (wanted <= self.available).then_some(key)
     }
 
     /// Gives a waiter its permits, which must be available.
-    fn serve(&mut self, ticket: Ticket) -> Option<StoredWaker> {
-        let waiter = self.remove_waiter(ticket)?;
+    fn serve(&mut self, key: WaiterKey) -> Option<StoredWaker> {
+        let waiter = self.remove_waiter(key)?;
         self.available -= waiter.value;
         Some(waiter.waker)
     }
@@ -106,7 +106,7 @@ impl Counter {
 
     /// The highest priority among the waiters. Each waits for those before it, so all are served at that one.
     fn most_urgent(&self) -> Priority {
-        self.firsts().next().map_or(Priority::Normal, |(ticket, _)| ticket.priority)
+        self.firsts().next().map_or(Priority::Normal, |(key, _)| key.priority)
     }
 }
 
@@ -124,7 +124,7 @@ impl Semaphore {
     /// As [`acquire`](Self::acquire), for `count` permits together. Later comers wait behind it, even for fewer, and so
     /// for ever if there will never be so many.
     pub fn acquire_many(&self, count: usize) -> Acquire {
-        Acquire { semaphore: self.clone(), wanted: count, ticket: None, coop: Coop::default() }
+        Acquire { semaphore: self.clone(), wanted: count, key: None, coop: Coop::default() }
     }
 
     /// A permit, if one is available that no waiter needs.
@@ -190,7 +190,7 @@ impl fmt::Debug for Semaphore {
 pub struct Acquire {
     semaphore: Semaphore,
     wanted: usize,
-    ticket: Option<Ticket>,
+    key: Option<WaiterKey>,
     coop: Coop,
 }
 
@@ -199,28 +199,28 @@ impl Future for Acquire {
 
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Permit> {
-        let Self { semaphore, wanted, ticket, coop } = &mut *self;
+        let Self { semaphore, wanted, key, coop } = &mut *self;
         let may_be_served = || {
             let counter = semaphore.0.lock();
-            ticket.is_none_or(|ticket| !counter.is_waiting(ticket)) || counter.next_to_serve().is_some()
+            key.is_none_or(|key| !counter.is_waiting(key)) || counter.next_to_serve().is_some()
         };
         ready!(coop.poll_finish(Call::Acquire, cx.waker(), may_be_served));
         // Declared before the guard, so that a waker is never dropped under the lock.
         let mut waker = StoredWaker::new(cx.waker());
         let mut counter = semaphore.0.lock();
-        let waiting = match *ticket {
+        let waiting = match *key {
             None if counter.firsts().next().is_none() && counter.try_take(*wanted) => None,
             None => Some(counter.add_waiter(Handle::current_priority(), *wanted, waker)),
-            Some(ticket) => {
-                let is_waiting = counter.waiting[ticket.priority as usize].swap_waker(ticket.number, &mut waker);
-                is_waiting.then_some(ticket)
+            Some(key) => {
+                let is_waiting = counter.waiting[key.priority as usize].swap_waker(key.number, &mut waker);
+                is_waiting.then_some(key)
             }
         };
-        *ticket = waiting;
+        *key = waiting;
         let is_behind_free_permits = waiting.is_some() && counter.next_to_serve().is_some();
         drop(counter);
         if waiting.is_none() || (is_behind_free_permits && self.serve_those_ahead(cx)) {
-            self.ticket = None;
+            self.key = None;
             return Poll::Ready(Permit { semaphore: self.semaphore.clone(), count: self.wanted });
         }
         Coop::noting_wait(Call::Acquire, Poll::Pending)
@@ -233,11 +233,11 @@ impl Acquire {
     #[cold]
     fn serve_those_ahead(&mut self, cx: &Context<'_>) -> bool {
         // The simulator hands them out before its next step, and its schedules count on that order.
-        let Some(ticket) = self.ticket.filter(|_| Handle::simulator().is_none()) else { return false };
+        let Some(key) = self.key.filter(|_| Handle::simulator().is_none()) else { return false };
         loop {
             let mut counter = self.semaphore.0.lock();
-            if counter.has_enough_for_all() || counter.next_to_serve() == Some(ticket) || !counter.is_waiting(ticket) {
-                let own_waker = counter.serve(ticket);
+            if counter.has_enough_for_all() || counter.next_to_serve() == Some(key) || !counter.is_waiting(key) {
+                let own_waker = counter.serve(key);
                 drop((counter, own_waker));
                 return true;
             }
@@ -256,8 +256,8 @@ impl Acquire {
 
 impl Drop for Acquire {
     fn drop(&mut self) {
-        let Some(ticket) = self.ticket else { return };
-        let unserved = self.semaphore.0.lock().remove_waiter(ticket);
+        let Some(key) = self.key else { return };
+        let unserved = self.semaphore.0.lock().remove_waiter(key);
         // Even with nothing to give back, it may have been holding up those behind it.
         self.semaphore.release(if unserved.is_some() { 0 } else { self.wanted });
     }

@@ -9,14 +9,12 @@ mod segment;
 mod spawn;
 mod stack;
 
-/// What the layers above may use of this one besides the public API.
-pub(crate) mod ext {
-    pub(crate) use super::segment::{DeepCalls, Polled};
-}
+// What `timeout` needs of this layer besides the public API.
+pub(crate) use segment::{DeepCalls, Polled};
 
 pub use checkpoint::{Checkpoint, YieldNow, checkpoint, yield_now};
 pub use park::{Park, Unpark, park, unpark};
 pub use run::{Run, run};
 pub use run_borrowed::{RunBorrowed, TooDeep, run_borrowed, try_run_borrowed};
-pub use spawn::{Spawn, join, spawn};
+pub use spawn::{Joinable, Spawn, join, spawn};
 pub use stack::{Stack, StackRun, with_stack};

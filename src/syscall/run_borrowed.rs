@@ -60,7 +60,7 @@ pub fn try_run_borrowed<F: Future>(child: F) -> impl Future<Output = Result<F::O
 /// The future of [`run_borrowed`].
 #[must_use = "futures do nothing unless awaited"]
 pub struct RunBorrowed<F> {
-    /// Not from the pool, whose blocks cannot change threads.
+    /// The child. It is not in the pool, whose blocks cannot change threads.
     child: Pin<Box<F>>,
     coop: Coop,
     has_started: bool,

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use crate::kernel::ext::{Coop, SpawnOptions};
-use crate::kernel::{Builder, JoinHandle, NewFiber};
+use crate::kernel::{Builder, JoinHandle, NewFiber, SendHandle};
 
 /// Starts a child of the calling fiber, at the back of the queue. The caller goes on.
 ///
@@ -104,6 +104,19 @@ impl<T> fmt::Debug for Spawn<T> {
 /// # Panics
 /// When awaited after the result was taken, or by the handle's own fiber.
 #[inline]
-pub fn join<T>(handle: JoinHandle<T>) -> JoinHandle<T> {
+pub fn join<H: Joinable>(handle: H) -> H {
     handle
+}
+
+/// What [`join`] takes: a [`JoinHandle`] or a [`SendHandle`]. No other type can implement it.
+pub trait Joinable: Future + sealed::Sealed {}
+
+impl<T> Joinable for JoinHandle<T> {}
+impl<T> Joinable for SendHandle<T> {}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl<T> Sealed for super::JoinHandle<T> {}
+    impl<T> Sealed for super::SendHandle<T> {}
 }

@@ -77,7 +77,8 @@ mod tests {
     #[test]
     fn behaves_as_one_deque_across_pages() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut fifo, mut model) = (Fifo::default(), VecDeque::new());
+        let mut fifo = Fifo::default();
+        let mut model = VecDeque::new();
         for item in 0..400 * PAGE {
             let growing = (item / (10 * PAGE)).is_multiple_of(2);
             if (random.u8(..4) > 0) == growing {

@@ -56,7 +56,7 @@ impl SharedJobs {
         state.alarm = Alarm::set(Instant::now() + PATIENCE, self.clone().into());
     }
 
-    /// Returns whether the job has more to do.
+    /// Does one item of a job, and returns whether the job has more to do.
     fn do_item(self: &Arc<Self>, key: u64) -> bool {
         let mut state = self.0.lock();
         let Some(mut job) = state.jobs.remove(&key) else { return false };

@@ -58,7 +58,8 @@ impl<T> Table<T> {
     }
 
     pub(crate) fn remove(&mut self, slot: Slot) -> T {
-        let (number, offset) = (slot.page(), slot.offset());
+        let number = slot.page();
+        let offset = slot.offset();
         let page = &mut self.pages[number];
         if page.len() == PAGE {
             self.with_room.push(number);

@@ -40,7 +40,8 @@ mod tests {
     fn only_the_latest_waker_is_woken_once_and_it_may_use_the_slot() {
         let (slot, (sender, wakes)) = (Arc::new(WakerSlot::default()), mpsc::channel());
         for name in ["earlier", "latest"] {
-            let (own_slot, sender) = (slot.clone(), sender.clone());
+            let own_slot = slot.clone();
+            let sender = sender.clone();
             slot.register(waker_fn(move || sender.send((name, own_slot.take().is_none())).unwrap()).into());
         }
         slot.wake();

@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use fiberize::actor::{AskError, Builder, Exit, Link, SendError, serve};
+use fiberize::actor::{AskError, Builder, Exit, Link, Mailbox, Reply, SendError, serve};
 
-use crate::stage::{Puppet, Runner, Stage, boom, note, request};
-use crate::support::{Rig, finish, hold, ms, result, test};
+use crate::stage::{Puppet, Runner, Stage, boom, message, note, request};
+use crate::support::{Rig, Shelf, finish, hold, ms, result, test};
 
 fn full_puppet(stage: &mut Stage) -> Puppet {
     let puppet = stage.puppet("R", Builder::new().capacity(1).trap_exits());
@@ -96,5 +96,23 @@ fn an_ask_is_refused_or_waits_for_room() {
             cx.pid().ask_wait(note(5)).await
         });
         assert!(matches!(server.ask(waits_for_its_own_room).await, Ok(Err(AskError::Deadlock(_)))));
+    });
+}
+
+#[test]
+fn a_reply_is_closed_once_its_asker_has_given_up() {
+    finish(async {
+        let replies = Shelf::new();
+        let shelf = replies.clone();
+        let keeper = Builder::new().spawn(async move |mut mailbox: Mailbox<Reply<()>>| {
+            shelf.put(message(mailbox.recv().await).delegate());
+        });
+        let keeper = keeper.await;
+        let promise = keeper.ask(|reply| reply);
+        keeper.exited().await;
+        let reply = replies.take();
+        assert!(!reply.is_closed());
+        drop(promise);
+        assert!(reply.is_closed());
     });
 }

@@ -21,7 +21,7 @@ fn collector(rig: &Rig, options: Builder, log: &Log) -> Pid<String> {
 fn overdue_messages_arrive_by_deadline_and_then_by_call_wherever_turns_end() {
     for seed in 0..40 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (mut rig, log) = (Rig::with(|builder, _| builder.slice(random.u32(1..6))), Log::default());
+        let (mut rig, log) = (Rig::with(|builder, _| builder.reductions_per_turn(random.u32(1..6))), Log::default());
         let options = if random.bool() { Builder::new() } else { Builder::new().capacity(2) };
         let pid = collector(&rig, options, &log);
         let mut plan: Vec<_> = (0..300).map(|number| (random.u64(1..20), number, random.u8(..10) > 0)).collect();

@@ -107,7 +107,7 @@ fn every_run_ends_each_step_runs_once_and_only_real_cycles_are_deadlocks() {
     let (mut deadlocks, mut promises) = (0, 0);
     for seed in 0..1500 {
         let slice = [1, 3, 2000][seed as usize % 3];
-        let mut rig = Rig::with(|builder, _| builder.slice(slice).stack_limit(1 << 20));
+        let mut rig = Rig::with(|builder, _| builder.reductions_per_turn(slice).stack_limit(1 << 20));
         let (random, actors) =
             (fastrand::Rng::with_seed(seed).into(), (0..ACTORS).map(|_| rig.finish(runner())).collect());
         let (nodes, waits, count) = Default::default();

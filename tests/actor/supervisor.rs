@@ -1,6 +1,11 @@
 //! What supervisors do beyond Erlang's scenarios.
 
-use fiberize::actor::{Child, ChildStatus, Event, Exit, Mailbox, Restart, SendError, Strategy, Supervisor};
+use std::error::Error;
+
+use fiberize::actor::{
+    AskError, Child, ChildError, ChildStatus, Event, Exit, Mailbox, Refusal, Reply, Restart, SendError, Strategy,
+    Supervisor,
+};
 use fiberize::time::sleep;
 use fiberize::{Status, spawn, yield_now};
 
@@ -170,4 +175,35 @@ fn a_child_that_waits_for_its_restart_can_only_be_terminated() {
     rig.settle();
     let refused = rig.finish(supervisor.delete("a")).unwrap_err();
     assert_mentions(&refused.to_string(), &["about to be restarted", "terminate it first"]);
+}
+
+#[test]
+fn an_address_can_wait_for_room() {
+    let mut rig = Rig::new();
+    let slow = Child::new("slow", async |mut mailbox: Mailbox<Option<Reply<u8>>>| {
+        while let Event::Message(request) = mailbox.recv().await {
+            sleep(ms(1)).await;
+            if let Some(reply) = request {
+                reply.send(7);
+            }
+        }
+    });
+    let address = slow.address();
+    rig.finish(async move {
+        assert_eq!(address.ask_wait(Some).await, Err(AskError::Dead(Exit::NoActor)));
+        assert!(matches!(address.send_wait(None).await, Err(SendError::Dead(None))));
+        let _supervisor = one_for_one().child(slow.options(|options| options.capacity(1))).start().await.unwrap();
+        address.send(None).unwrap();
+        assert!(matches!(address.send(None), Err(SendError::Full(_))));
+        address.send_wait(None).await.unwrap();
+        assert_eq!(address.ask_wait(Some).await, Ok(7));
+    });
+}
+
+#[test]
+fn an_error_names_its_source() {
+    let error = ChildError::Unreachable(AskError::Refused(Refusal::TooLarge));
+    let ask_error = error.source().unwrap();
+    assert_eq!(ask_error.source().unwrap().downcast_ref(), Some(&Refusal::TooLarge));
+    assert!(SendError::Refused((), Refusal::TooDeep).source().is_some() && AskError::Full.source().is_none());
 }

@@ -32,7 +32,7 @@ fn cores_that_cannot_start_are_an_error() {
     assert_mentions(&refusal(Cores::builder().threads(0)), &["at least 1"]);
     assert_mentions(&refusal(Cores::builder().name("\0")), &["NUL"]);
     assert_mentions(
-        &refusal(Cores::builder().threads(3).executor(|index, options| options.slice(2 - index as u32))),
+        &refusal(Cores::builder().threads(3).executor(|index, options| options.reductions_per_turn(2 - index as u32))),
         &["panicked"],
     );
 }

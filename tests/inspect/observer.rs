@@ -135,8 +135,9 @@ fn counters_describe_each_slice_and_add_up() {
 #[test]
 fn an_observer_changes_no_order() {
     let orders = [false, true].map(|is_observed| {
-        let mut rig =
-            Rig::with(|builder, _| if is_observed { builder.slice(3).observe(|_| {}) } else { builder.slice(3) });
+        let mut rig = Rig::with(|builder, _| {
+            if is_observed { builder.reductions_per_turn(3).observe(|_| {}) } else { builder.reductions_per_turn(3) }
+        });
         let log = Log::default();
         rig.spawn(with!(log => for _ in 0..9 { log.push('a'); checkpoint().await })).detach();
         rig.spawn(with!(log => for _ in 0..9 { log.push('b'); yield_now().await })).detach();

@@ -155,7 +155,7 @@ fn a_loop_that_drops_recv_when_it_yields_still_gets_its_messages() {
     ];
     for start in receivers {
         for (turn, budget) in [(2000, Duration::ZERO), (1, ms(1)), (3, ms(1)), (2000, us(250))] {
-            let mut rig = Rig::with(|builder, _| builder.slice(turn));
+            let mut rig = Rig::with(|builder, _| builder.reductions_per_turn(turn));
             let receiver = start(&rig);
             assert!((0..10_000).any(|_| rig.run_for(budget) == Status::Done));
             assert_eq!((receiver.info().exit, rig.failures.take()), (Some(actor::Exit::Normal), String::new()));

@@ -38,7 +38,10 @@ fn a_turn_ends_after_500_microseconds() {
 #[test]
 fn the_reductions_in_a_turn_can_be_set() {
     for length in [1, 3, 100] {
-        assert_eq!(turn_lengths(Rig::with(|builder, _| builder.slice(length)), us(1)), [length as usize; 4]);
+        assert_eq!(
+            turn_lengths(Rig::with(|builder, _| builder.reductions_per_turn(length)), us(1)),
+            [length as usize; 4]
+        );
     }
 }
 

@@ -29,7 +29,7 @@ fn innermost_first() -> String {
 #[test]
 fn recursion_gives_the_right_answer_at_every_depth_and_turn_length() {
     for reductions in [1, 7, 2000] {
-        let mut rig = Rig::with(|builder, _| builder.slice(reductions));
+        let mut rig = Rig::with(|builder, _| builder.reductions_per_turn(reductions));
         for depth in (0..400).step_by(13).chain([DEEP]) {
             assert_eq!(rig.finish(under(depth, fib(10))), 55);
         }

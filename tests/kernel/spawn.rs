@@ -35,7 +35,7 @@ fn join_gives_the_result_whether_it_comes_early_or_late() {
 #[test]
 fn two_spawns_and_two_joins_in_one_poll_each_get_their_own_answer() {
     for reductions in [1, 2000] {
-        let answers = Rig::with(|builder, _| builder.slice(reductions)).finish(async {
+        let answers = Rig::with(|builder, _| builder.reductions_per_turn(reductions)).finish(async {
             let (number, text) = zip(spawn(ready(1)), spawn(ready("two"))).await;
             let (number, text) = zip(number, text).await;
             (number.unwrap(), text.unwrap())
@@ -104,4 +104,20 @@ fn a_joining_fiber_is_not_polled_while_it_waits() {
     };
     finish(polls.polls_of(async { spawn(child).await.await.unwrap() }));
     assert_eq!(polls.get(), 2);
+}
+
+#[test]
+fn join_takes_a_send_handle_too() {
+    let mut rig = Rig::new();
+    let handle = rig.send_spawner().spawn(async || 42);
+    assert_eq!(rig.finish(join(handle)).unwrap(), 42);
+}
+
+#[test]
+fn an_error_says_which_kind_it_is() {
+    let mut rig = Rig::new();
+    let handle = rig.spawn(park());
+    handle.cancel();
+    let error = rig.finish(handle).unwrap_err();
+    assert!(error.is_cancelled() && !error.is_panic());
 }

@@ -16,7 +16,7 @@ use crate::support::{DEEP, IDLE, Log, Rig, Tally, ms, on_drop, result, test, und
 #[track_caller]
 fn wherever_turns_end<F: Future<Output = bool> + 'static>(body: impl Fn(ManualClock) -> F) {
     for (turn, budget) in (1..=6).flat_map(|turn| [(turn, Duration::ZERO), (turn, ms(1))]) {
-        let mut rig = Rig::with(|builder, _| builder.slice(turn));
+        let mut rig = Rig::with(|builder, _| builder.reductions_per_turn(turn));
         let mut fiber = rig.spawn(body(rig.clock.clone()));
         while !fiber.is_finished() {
             if rig.run_for(budget) != Status::OutOfTime {

@@ -112,7 +112,9 @@ async fn faults(cluster: Processes, mut server: Server, client: async_nats::Clie
     assert!(matches!(events.recv().await, Event::Message(NodeEvent::NameClash)));
 
     let error = Node::builder("any").start(Nats::new(client, "test.>")).await.unwrap_err();
-    assert_eq!(error, NodeError::Transport(NodeError::BadName("test.>".into()).to_string()));
+    let NodeError::Transport(error) = error else { panic!("{error}") };
+    assert_eq!(error.to_string(), NodeError::BadName("test.>".into()).to_string());
+    assert_eq!(error.kind(), std::io::ErrorKind::InvalidInput);
     assert_eq!(cluster.node.shutdown().await, Exit::Shutdown);
 }
 

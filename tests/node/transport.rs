@@ -119,3 +119,26 @@ fn a_shutdown_flushes_and_gives_up_on_a_stalled_transport() {
         assert!(now() - began <= Duration::from_secs(6));
     });
 }
+
+#[test]
+fn a_transport_that_cannot_listen_gives_the_kind_of_its_error() {
+    struct Deaf;
+
+    impl Transport for Deaf {
+        async fn listen(&mut self, _: &str) -> io::Result<()> {
+            Err(io::Error::new(io::ErrorKind::AddrInUse, "taken"))
+        }
+
+        async fn send(&self, _: &str, _: Vec<u8>) -> io::Result<()> {
+            pending().await
+        }
+
+        async fn receive(&self) -> io::Result<Arrival> {
+            pending().await
+        }
+    }
+
+    let error = crate::support::finish(Node::builder("deaf").start(Deaf)).unwrap_err();
+    let source = std::error::Error::source(&error).unwrap().downcast_ref::<fiberize::node::TransportError>().unwrap();
+    assert_eq!((source.kind(), &*source.to_string()), (io::ErrorKind::AddrInUse, "taken"));
+}

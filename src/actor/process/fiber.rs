@@ -26,7 +26,7 @@ per_thread! {
     static RUNNING: ManuallyDrop<Cell<Option<AnyPid>>> = ManuallyDrop::new(Cell::new(None));
 }
 
-/// `use_it` must run no user code.
+/// Lends the actor whose body is being polled, if there is one. `use_it` must run no user code.
 #[inline]
 pub(in crate::actor) fn running_actor<T>(use_it: impl FnOnce(&AnyPid) -> T) -> Option<T> {
     let actor = RUNNING.with(|running| running.take())?;
@@ -62,7 +62,9 @@ impl<M: 'static> Unstarted<M> {
         if capacity.is_some() {
             process.queue_of(&mut process.shared.lock()).room = capacity;
         }
-        let actor = Pid::assume(AnyPid::new(process));
+        #[allow(unsafe_code)]
+        // SAFETY: the process was made for `M` just now. Only `start_remotely` starts it on another thread, and needs `M: Send`.
+        let actor = unsafe { Pid::assume(AnyPid::new(process)) };
         (Self { actor: Some(actor.clone()), is_bounded: capacity.is_some() }, actor)
     }
 
@@ -115,7 +117,9 @@ impl<M: 'static> Unstarted<M> {
 
 impl<M> Drop for Unstarted<M> {
     fn drop(&mut self) {
-        self.actor.take().into_iter().for_each(|actor| teardown::begin(actor, None, None));
+        if let Some(actor) = self.actor.take() {
+            teardown::begin(actor, None, None);
+        }
     }
 }
 
@@ -163,11 +167,14 @@ impl<F: Future<Output = Exit>> Future for ActorFuture<F> {
 }
 
 impl AnyPid {
-    /// For a body that has returned.
+    /// Begins the end of an actor whose body has returned `reason`.
     fn conclude(&self, reason: Exit) {
         let failure = matches!(reason, Exit::Error(_) | Exit::Panicked(_)).then(|| reason.to_string());
         _ = self.process().begin_to_end(&mut self.process().shared.lock(), reason);
-        failure.map_or_else(LocalFiber::cancel_children_of_running, LocalFiber::fail_running);
+        match failure {
+            Some(failure) => LocalFiber::fail_running(failure),
+            None => LocalFiber::cancel_children_of_running(),
+        }
     }
 
     /// Resolves when the body first suspends, or, if it has put that off, when it says so.
@@ -178,19 +185,22 @@ impl AnyPid {
         promise
     }
 
-    /// For a body that has suspended, and so lives on.
+    /// Fails the dropped replies, reports the start and publishes the waits of an actor whose body has just suspended.
     #[cold]
     fn do_pending_work(&self) {
         let process = self.process();
         process.fail_dropped_replies();
         let Some(mut local) = process.local.borrow() else { return };
-        let (is_receiving, cursor) = (local.is_receiving(), local.cursor);
-        let (is_runnable, has_children) = (local.fiber.is_woken(), local.fiber.has_children());
+        let is_receiving = local.is_receiving();
+        let cursor = local.cursor;
+        let is_runnable = local.fiber.is_woken();
+        let has_children = local.fiber.has_children();
         let extra = local.extra();
         // A body that has only been preempted may be about to receive, so its waits are kept until it really waits.
         let waits = if is_runnable { Vec::new() } else { std::mem::take(&mut extra.new_waits) };
         process.has_pending_work.store(!extra.new_waits.is_empty(), Relaxed);
-        let (is_blocked, is_starting) = (!is_receiving && (extra.is_served || !has_children), extra.is_starting);
+        let is_blocked = !is_receiving && (extra.is_served || !has_children);
+        let is_starting = extra.is_starting;
         extra.has_published_waits |= is_blocked;
         drop(local);
 
@@ -199,10 +209,14 @@ impl AnyPid {
         if is_blocked && !waits.is_empty() {
             let (known_cursor, known) = shared.ties().blocked.get_or_insert((cursor, Vec::new()));
             *known_cursor = cursor;
-            waits.iter().for_each(|wait| util::push_pruning(known, Arc::downgrade(wait), |old| old.strong_count() > 0));
+            for wait in &waits {
+                util::push_pruning(known, Arc::downgrade(wait), |old| old.strong_count() > 0);
+            }
         }
         drop(shared);
-        start.into_iter().for_each(|start| start.send(()));
+        if let Some(start) = start {
+            start.send(());
+        }
         if is_blocked {
             promise::look_for_cycles(self, waits);
         }
@@ -217,7 +231,7 @@ impl Process {
         Some(leave(local.extra()))
     }
 
-    /// False for a fiber of an executor that the actor has nested.
+    /// Whether the running fiber is the actor's own, and not one of an executor that the actor has nested.
     fn is_running(&self) -> bool {
         self.local.borrow().is_some_and(|local| local.fiber.is_running())
     }
@@ -229,14 +243,16 @@ impl Process {
         self.add_pending_work(|extra| util::push_pruning(&mut extra.new_waits, wait, |old| Arc::strong_count(old) > 1));
     }
 
-    /// While it is set, a suspension does not count as having started.
+    /// Sets whether the actor is still starting. Meanwhile a suspension of its body does not count as having started.
     pub(in crate::actor) fn set_starting(&self, is_starting: bool) {
         self.add_pending_work(|extra| (extra.is_starting, extra.is_served) = (is_starting, true));
         let start = self.shared.lock().ties.as_mut().and_then(|ties| ties.start.take_if(|_| !is_starting));
-        start.into_iter().for_each(|start| start.send(()));
+        if let Some(start) = start {
+            start.send(());
+        }
     }
 
-    /// From now on, a reply that is dropped fails with the reason for the exit.
+    /// Has each reply that is dropped from now on fail with `reason`.
     pub(in crate::actor) fn set_stopping(&self, reason: Exit) {
         self.add_pending_work(|extra| extra.stopping = Some(reason));
     }
@@ -254,7 +270,9 @@ impl Process {
         if is_in_doubt {
             self.add_pending_work(|extra| extra.abandoned.push(fail.take().expect("this is called once")));
         }
-        fail.into_iter().for_each(|fail| fail(self.reason().map_or(AskError::NoReply, AskError::Dead)));
+        if let Some(fail) = fail {
+            fail(self.reason().map_or(AskError::NoReply, AskError::Dead));
+        }
     }
 
     fn fail_dropped_replies(&self) {
@@ -270,7 +288,7 @@ impl Process {
         }
     }
 
-    /// For an actor that turns to its mailbox again: it has lived on, and is not blocked.
+    /// Notes that the actor has turned to its mailbox again, and so has lived on and is not blocked.
     pub(super) fn finish_handling(&self) {
         self.fail_dropped_replies();
         let take = |local: &mut LocalState| {
@@ -278,8 +296,10 @@ impl Process {
             Some((std::mem::take(&mut extra.has_published_waits), std::mem::take(&mut extra.new_waits)))
         };
         let waits = self.local.borrow().as_deref_mut().and_then(take);
-        if let Some((true, _)) = waits {
-            self.shared.lock().ties.iter_mut().for_each(|ties| ties.blocked = None);
+        if let Some((true, _)) = waits
+            && let Some(ties) = &mut self.shared.lock().ties
+        {
+            ties.blocked = None;
         }
     }
 }

@@ -16,7 +16,8 @@ pub(in crate::actor) enum SystemMessage {
     Step(u64),
 }
 
-/// A message's number. Those sent at the local state count apart from those in the post, so each kind arrives in order.
+/// A message's number. Those in the local queue count apart from those in the shared one, so each kind arrives in
+/// order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::actor) struct Seq(NonZeroU64);
 

@@ -1,4 +1,5 @@
 //! The part of an actor that only its own thread touches: the mailbox's queue, and both ends of a local send.
+#![allow(unsafe_code)]
 
 use std::any::Any;
 use std::hint::cold_path;
@@ -36,7 +37,7 @@ pub(super) struct LocalExtra {
     save_queue: Option<Box<dyn AnySaveQueue>>,
     /// Whoever else waits to receive.
     receiver: Option<StoredWaker>,
-    /// Its own fiber does the receiving. That of a plain body with children is in doubt.
+    /// Whether the actor's own fiber is known to do the receiving. In a plain body with children, any of them might.
     pub(super) is_served: bool,
     /// The promises for which the body has begun to wait in this poll.
     pub(super) new_waits: Vec<Arc<WaitEdge>>,
@@ -52,11 +53,12 @@ pub(super) struct LocalExtra {
 
 impl LocalState {
     pub(super) fn new(fiber: LocalFiber, is_bounded: bool) -> Self {
-        let (queue, cursor) = (LocalQueue::default(), Cursor::default());
+        let queue = LocalQueue::default();
+        let cursor = Cursor::default();
         Self { fiber, queue, sent: 0, cursor, is_waiting: false, is_plain: !is_bounded, is_bounded, extra: None }
     }
 
-    /// Opening it sends the next receive the long way round.
+    /// Opens the extra part, which sends the next receive down the slow path.
     pub(super) fn extra(&mut self) -> &mut LocalExtra {
         self.is_plain = false;
         self.extra.get_or_insert_default()
@@ -76,17 +78,24 @@ impl LocalState {
         (self.sent - self.cursor.seen_local) as usize + self.any_save_queue().map_or(0, |save_queue| save_queue.len())
     }
 
-    fn next_item<M: 'static>(&mut self, owner: &Pid<M>) -> Option<Scanned<M>> {
+    /// Takes the next item of the scan in progress.
+    ///
+    /// # Safety
+    /// `M` is the actor's message type.
+    unsafe fn next_item<M: 'static>(&mut self) -> Option<Scanned<M>> {
         if self.any_save_queue().is_some() {
             if let Some(item) = self.save_queue().next_seen() {
                 return Some(Scanned { item, was_seen: true });
             }
             if let Some(item) = self.save_queue().collected.pop() {
-                item.local_seq().inspect(|seq| self.cursor.seen_shared = seq.number() + 1);
+                if let Some(seq) = item.local_seq() {
+                    self.cursor.seen_shared = seq.number() + 1;
+                }
                 return Some(Scanned { item, was_seen: false });
             }
         }
-        let message = self.queue.of(owner).pop()?;
+        // SAFETY: the caller vouches for the type.
+        let message = unsafe { self.queue.of() }.pop()?;
         Some(Scanned { item: Item::Message(self.cursor.see_local(), message), was_seen: false })
     }
 
@@ -101,7 +110,8 @@ impl LocalState {
 }
 
 impl<M: 'static> Pid<M> {
-    /// On the actor's own thread, to an unbounded mailbox, it takes no lock and makes no read-modify-write.
+    /// Puts a message in the mailbox. On the actor's own thread, an unbounded one needs no lock and no
+    /// read-modify-write.
     #[inline(always)]
     pub(in crate::actor) fn deliver(&self, message: M) -> Result<Seq, SendError<M>> {
         let process = self.process();
@@ -109,7 +119,8 @@ impl<M: 'static> Pid<M> {
             cold_path();
             return self.send_shared(message);
         };
-        local.queue.of(self).push(message);
+        // SAFETY: rule TYPED.
+        unsafe { local.queue.of() }.push(message);
         local.sent += 1;
         let seq = Seq::local(local.sent - 1);
         if local.is_waiting && local.fiber.try_wake_in_slice() {
@@ -122,13 +133,14 @@ impl<M: 'static> Pid<M> {
         Ok(seq)
     }
 
-    /// The usual receive, of a message from this thread. If it is `Ready(None)`, ask `receive_in_general`.
+    /// The usual receive, of a message from this thread. If it is `Ready(None)`, ask `receive_slowly`.
     #[inline(always)]
-    pub(in crate::actor) fn receive_plainly(&self, waker: &Waker) -> Poll<Option<M>> {
+    pub(in crate::actor) fn try_receive_local(&self, waker: &Waker) -> Poll<Option<M>> {
         let process = self.process();
         let Some(mut local) = process.local.borrow().filter(|local| local.is_plain) else { return Poll::Ready(None) };
         let LocalState { fiber, queue, cursor, is_waiting, .. } = &mut *local;
-        if let Some(message) = queue.of(self).pop() {
+        // SAFETY: rule TYPED.
+        if let Some(message) = unsafe { queue.of() }.pop() {
             cursor.handling = Some(cursor.see_local());
             return Poll::Ready(Some(message));
         }
@@ -139,7 +151,7 @@ impl<M: 'static> Pid<M> {
 
     /// Takes the oldest item. If there is none, `waker` is woken when there is.
     #[cold]
-    pub(in crate::actor) fn receive_in_general(&self, waker: Option<&Waker>) -> Option<Item<M>> {
+    pub(in crate::actor) fn receive_slowly(&self, waker: Option<&Waker>) -> Option<Item<M>> {
         self.begin_scan();
         self.scan_next(waker).map(|scanned| self.accept(scanned))
     }
@@ -148,7 +160,9 @@ impl<M: 'static> Pid<M> {
     pub(in crate::actor) fn begin_scan(&self) {
         self.process().finish_handling();
         let Some(mut local) = self.process().local.borrow() else { return };
-        local.any_save_queue().into_iter().for_each(|save_queue| save_queue.rewind());
+        if let Some(save_queue) = local.any_save_queue() {
+            save_queue.rewind();
+        }
         local.cursor.handling = None;
         local.is_plain = !local.is_bounded && local.any_save_queue().is_none();
     }
@@ -160,11 +174,13 @@ impl<M: 'static> Pid<M> {
         // Declared first, so that they are dropped once the local state is free.
         let mut credits = Vec::new();
         let mut local = process.local.borrow()?;
-        let item = local.next_item(self).or_else(|| {
-            let has_shared = process.must_lock.load(Relaxed);
-            has_shared.then(|| process.take_shared_queue::<M>(&mut local.save_queue().collected, &mut credits))?;
-            local.next_item(self)
-        });
+        // SAFETY: rule TYPED.
+        let mut item = unsafe { local.next_item() };
+        if item.is_none() && process.must_lock.load(Relaxed) {
+            process.take_shared_queue::<M>(&mut local.save_queue().collected, &mut credits);
+            // SAFETY: rule TYPED.
+            item = unsafe { local.next_item() };
+        }
         local.is_plain &= local.any_save_queue().is_none();
         let Some(waker) = waker.filter(|_| item.is_none()) else { return item };
         local.is_waiting = local.fiber.wait_in(Call::Receive, waker);
@@ -178,12 +194,15 @@ impl<M: 'static> Pid<M> {
     }
 
     pub(in crate::actor) fn accept(&self, Scanned { item, was_seen }: Scanned<M>) -> Item<M> {
-        let (process, seq) = (self.process(), item.local_seq());
+        let process = self.process();
+        let seq = item.local_seq();
         let is_bounded = process.local.borrow().is_some_and(|mut local| {
             local.cursor.handling = seq;
             local.is_bounded
         });
-        seq.filter(|_| was_seen).inspect(|&seq| process.mark_owed(seq, false));
+        if let Some(seq) = seq.filter(|_| was_seen) {
+            process.mark_owed(seq, false);
+        }
         if is_bounded && seq.is_some() {
             process.make_room::<M>();
         }
@@ -191,18 +210,23 @@ impl<M: 'static> Pid<M> {
     }
 
     pub(in crate::actor) fn pass_over(&self, Scanned { item, was_seen }: Scanned<M>) {
-        item.local_seq().filter(|_| !was_seen).inspect(|&seq| self.process().mark_owed(seq, true));
+        if let Some(seq) = item.local_seq().filter(|_| !was_seen) {
+            self.process().mark_owed(seq, true);
+        }
         if let Some(mut local) = self.process().local.borrow() {
             local.is_plain = false;
             local.save_queue().passed.push(item);
         }
     }
 
-    /// For the teardown: any one item that has reached this thread.
+    /// Takes any one item that has reached this thread, so that the teardown can drop it.
     pub(super) fn take_leftover_item(&self) -> Option<Item<M>> {
         let mut local = self.process().local.borrow()?;
-        local.any_save_queue().into_iter().for_each(|save_queue| save_queue.rewind());
-        Some(local.next_item(self)?.item)
+        if let Some(save_queue) = local.any_save_queue() {
+            save_queue.rewind();
+        }
+        // SAFETY: rule TYPED.
+        Some(unsafe { local.next_item() }?.item)
     }
 }
 
@@ -228,12 +252,19 @@ impl Process {
 
         impl Drop for Interrupted {
             fn drop(&mut self) {
-                self.1.inspect(|&seq| self.0.process().mark_owed(seq, false));
-                self.0.process().local.borrow().into_iter().for_each(|mut local| local.cursor.handling = self.1);
+                if let Some(seq) = self.1 {
+                    self.0.process().mark_owed(seq, false);
+                }
+                if let Some(mut local) = self.0.process().local.borrow() {
+                    local.cursor.handling = self.1;
+                }
             }
         }
 
         let handling = actor.process().local.borrow().and_then(|local| local.cursor.handling);
-        Interrupted(actor.clone(), handling.inspect(|&seq| actor.process().mark_owed(seq, true)))
+        if let Some(seq) = handling {
+            actor.process().mark_owed(seq, true);
+        }
+        Interrupted(actor.clone(), handling)
     }
 }

@@ -3,10 +3,10 @@
 //! | Module | Job | Who touches it |
 //! |---|---|---|
 //! | `local`, `save_queue` | the queue that the mailbox reads | the actor's thread, with no lock |
-//! | `queue` | the queue for everything else: other threads, signals, bounded mailboxes | any thread, under the lock |
+//! | `shared_queue` | the queue for everything else: other threads, signals, bounded mailboxes | any thread, under the lock |
 //! | `ties` | links, monitors and signals | any thread, under the lock |
 //! | `proxy` | an actor of another node, and mail from one | any thread, under the lock |
-//! | `future` | the fiber's body | the actor's thread |
+//! | `fiber` | the fiber's body | the actor's thread |
 //! | `teardown` | what follows the body's end | the actor's thread |
 //!
 //! No user code runs under the lock or a borrow of the local state, be it only a destructor or a waker.
@@ -42,14 +42,15 @@ use crate::platform::atomic::{AtomicBool, AtomicU32};
 pub(super) struct Process {
     pub(super) id: ActorId,
     executor: RemoteHandle,
-    /// That of its fiber, and so of all that is done for it.
+    /// The priority of its fiber, and so of all that is done for it.
     pub(super) priority: Priority,
     local: ThreadBound<LocalState>,
     shared: Lock<Shared>,
-    /// A send from the actor's own thread must go by post too: there is mail ahead of it, a bound, or no actor.
-    /// It is written under the lock. A send that happens after that sees it, and for others either way is right.
+    /// Whether a send from the actor's own thread must use the shared queue too: there is mail ahead of it, a bound, or
+    /// no actor. It is written under the lock. A send that happens after that sees it, and for others either way is
+    /// right.
     must_lock: AtomicBool,
-    /// The local state has something to settle when the body next suspends.
+    /// Whether the local state has something to settle when the body next suspends.
     has_pending_work: LocalFlag,
     /// How many of this actor's unsettled promises may hold up an actor. While none, it is on no cycle.
     pub(super) wait_nodes: AtomicU32,
@@ -68,7 +69,7 @@ struct Shared {
 enum Phase {
     #[default]
     Alive,
-    /// It takes no mail and no signals, and is being cleaned up.
+    /// The actor takes no mail and no signals, and is being cleaned up.
     Ending,
     Dead,
 }
@@ -78,7 +79,7 @@ enum Phase {
 #[must_use]
 enum Action {
     Nothing,
-    /// The receiver has mail. If this is the actor's thread it is woken in any case, and from afar only for the first.
+    /// The receiver has mail. On the actor's thread it is woken in any case, and from another only for the first item.
     Wake {
         is_first: bool,
     },
@@ -90,7 +91,7 @@ impl Shared {
         self.ties.get_or_insert_default()
     }
 
-    /// For an actor that is not alive.
+    /// Why the actor, which must not be alive, has ended.
     fn reason(&self) -> Exit {
         self.ties.as_ref().and_then(|ties| ties.reason.clone()).unwrap_or(Exit::Normal)
     }
@@ -101,7 +102,7 @@ impl Process {
         self.shared.lock().phase == Phase::Alive
     }
 
-    /// `None` while it is alive.
+    /// Why the actor has ended, or `None` while it is alive.
     pub(super) fn reason(&self) -> Option<Exit> {
         let shared = self.shared.lock();
         (shared.phase != Phase::Alive).then(|| shared.reason())
@@ -134,7 +135,7 @@ impl AnyPid {
         }
     }
 
-    /// Returns false on any other thread. An actor that has yet to start looks for itself.
+    /// Does `action` and returns true, if this is the actor's thread. An actor that has yet to start checks for itself.
     fn perform_locally(&self, action: Action) -> bool {
         let Some(mut local) = self.process().local.borrow() else { return false };
         let fiber = local.fiber.clone();
@@ -147,5 +148,13 @@ impl AnyPid {
             _ => {}
         }
         true
+    }
+}
+
+#[cfg(all(test, not(loom), target_os = "linux", target_pointer_width = "64"))]
+mod tests {
+    #[test]
+    fn an_actor_keeps_its_size() {
+        assert_eq!(size_of::<super::Process>(), 176);
     }
 }

@@ -1,5 +1,5 @@
 //! A process that stands for an actor on another node, and mail that comes from one.
-#![cfg_attr(not(feature = "node"), allow(dead_code, reason = "only `node` makes stand-ins"))]
+#![cfg_attr(not(feature = "node"), allow(dead_code, reason = "only `node` makes proxies"))]
 
 use std::sync::Arc;
 
@@ -9,11 +9,12 @@ use crate::actor::remote::{Control, RemoteActor};
 use crate::actor::{ActorId, AnyPid, Exit, Pid};
 use crate::platform::Lock;
 
-/// It is dropped once the actor has turned to the mail that came before it, or has ended.
+/// A value whose drop says that the actor has turned to the mail that came before it, or has ended.
 pub(crate) type CreditGuard = Arc<dyn Send + Sync>;
 
 impl Process {
-    /// Another process on the same executor, which has no fiber. Unless it stands for a `remote` actor, it is dead.
+    /// Makes another process on the same executor, which has no fiber. Unless it stands for a `remote` actor, it is
+    /// dead.
     pub(in crate::actor) fn without_fiber(&self, id: ActorId, remote: Option<Arc<dyn RemoteActor>>) -> Self {
         let mut shared = Shared::default();
         match remote {
@@ -50,7 +51,7 @@ impl AnyPid {
         (shared.phase == Phase::Alive).then(|| shared.ties().remote.clone())?
     }
 
-    /// If this is a proxy, passes `control` on and returns true.
+    /// Passes `control` on and returns true, if this is a proxy.
     pub(in crate::actor) fn forwards(&self, control: Control<'_>) -> bool {
         if let Some(remote) = self.remote_if_alive() {
             remote.tell(control);
@@ -92,8 +93,8 @@ impl AnyPid {
 }
 
 impl<M: Send + 'static> Pid<M> {
-    /// Its node has a bound of its own, so that of the mailbox does not apply. It gives the message back if the actor
-    /// has ended.
+    /// Delivers a message from another node, or gives it back if the actor has ended. The node has a bound of its own,
+    /// so that of the mailbox does not apply.
     pub(crate) fn deliver_from_node(&self, message: M) -> Result<(), M> {
         let process = self.process();
         let mut shared = process.shared.lock();

@@ -1,4 +1,4 @@
-//! The items that are older than an actor's fresh messages, in order of arrival.
+//! The items that are older than those in an actor's local queue, in order of arrival.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -11,7 +11,7 @@ pub(super) struct SaveQueue<M> {
     pub(super) passed: Fifo<Item<M>>,
     /// What earlier scans did.
     set_aside: VecDeque<Fifo<Item<M>>>,
-    /// What has been taken from the post, and not yet looked at.
+    /// What has been taken from the shared queue, and not yet looked at.
     pub(super) collected: Fifo<Item<M>>,
 }
 

@@ -8,7 +8,7 @@ use std::task::{Poll, Waker};
 
 use super::thread_bound::AssertSend;
 use super::{Action, CreditGuard, Item, Phase, Process, Seq, Shared, SystemMessage};
-use crate::actor::{AnyPid, SendError};
+use crate::actor::{AnyPid, Pid, SendError};
 use crate::platform::StoredWaker;
 use crate::util::{Fifo, WaitList, Waiter};
 
@@ -17,7 +17,7 @@ pub(super) struct SharedQueue {
     sent: u64,
     /// The receiver has been told of what is in the queue.
     is_announced: bool,
-    /// In a bounded mailbox, how many more messages fit. While a sender waits, none does.
+    /// How many more messages fit, if the mailbox is bounded. While a sender waits, none does.
     pub(super) room: Option<usize>,
     pub(super) credits: Vec<CreditGuard>,
 }
@@ -72,7 +72,9 @@ impl SharedQueue {
 impl Process {
     pub(super) fn queue_of<'a>(&self, shared: &'a mut Shared) -> &'a mut SharedQueue {
         shared.queue.get_or_insert_with(|| {
-            let typed = AssertSend::new((self.new_queue)());
+            #[allow(unsafe_code)]
+            // SAFETY: messages enter only through the methods of `Pid<M>`, and leave only through this file.
+            let typed = unsafe { AssertSend::new((self.new_queue)()) };
             Box::new(SharedQueue { typed, sent: 0, is_announced: false, room: None, credits: Vec::new() })
         })
     }
@@ -88,7 +90,7 @@ impl Process {
         self.announce(queue)
     }
 
-    /// No bound refuses a system message.
+    /// Queues a system message, which no bound refuses.
     pub(super) fn push_system_message(&self, shared: &mut Shared, system_message: SystemMessage) -> Action {
         if shared.phase != Phase::Alive {
             return Action::Nothing;
@@ -98,7 +100,7 @@ impl Process {
         self.announce(queue)
     }
 
-    /// `collected` and `credits` are empty.
+    /// Moves the whole queue into `collected` and `credits`, which must be empty.
     pub(super) fn take_shared_queue<M: 'static>(&self, collected: &mut Fifo<Item<M>>, credits: &mut Vec<CreditGuard>) {
         let shared = &mut *self.shared.lock();
         if let Some(queue) = shared.queue.as_mut().filter(|_| shared.phase == Phase::Alive) {
@@ -113,7 +115,7 @@ impl Process {
         self.shared.lock().queue.as_mut()?.typed().queue.pop()
     }
 
-    /// For a bounded mailbox from which a message has been taken.
+    /// Gives the room of a message that has been taken from a bounded mailbox to the next sender.
     pub(super) fn make_room<M: 'static>(&self) {
         let mut shared = self.shared.lock();
         let is_alive = shared.phase == Phase::Alive;
@@ -153,9 +155,10 @@ impl Process {
     }
 }
 
-impl AnyPid {
+impl<M: 'static> Pid<M> {
+    /// Sends through the shared queue, or to another node.
     #[inline(never)]
-    pub(super) fn send_shared<M: 'static>(&self, message: M) -> Result<Seq, SendError<M>> {
+    pub(super) fn send_shared(&self, message: M) -> Result<Seq, SendError<M>> {
         let Some(remote) = self.remote_if_alive() else {
             return self.send_shared_or_wait(message, false).map(|(seq, _)| seq);
         };
@@ -165,9 +168,9 @@ impl AnyPid {
         }
     }
 
-    /// If there is no room and it `may_wait`, it also gives a place among the waiting senders. Whoever has one must keep
-    /// a `Pid` until it has left it.
-    pub(in crate::actor) fn send_shared_or_wait<M: 'static>(
+    /// Sends through the shared queue. If there is no room and the sender `may_wait`, this also gives it a place among
+    /// the waiting senders. Whoever has a place must keep a `Pid` until it has left it.
+    pub(in crate::actor) fn send_shared_or_wait(
         &self,
         message: M,
         may_wait: bool,
@@ -182,7 +185,8 @@ impl AnyPid {
             return Err(SendError::Full(message));
         }
         queue.sent += 1;
-        let (seq, place) = (Seq::shared(queue.sent - 1), queue.sent);
+        let seq = Seq::shared(queue.sent - 1);
+        let place = queue.sent;
         let item = Item::Message(seq, message);
         if queue.room == Some(0) {
             queue.typed().senders.push(place, StoredWaker::noop(), item);
@@ -194,7 +198,9 @@ impl AnyPid {
         self.perform(action);
         Ok((seq, None))
     }
+}
 
+impl AnyPid {
     pub(in crate::actor) fn notify(&self, system_message: SystemMessage) {
         let action = self.process().push_system_message(&mut self.process().shared.lock(), system_message);
         self.perform(action);

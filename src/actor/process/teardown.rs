@@ -13,11 +13,11 @@ struct Teardown {
     actor: AnyPid,
     /// Absent if the actor never started.
     fiber: Option<ExitInfo>,
-    /// For each who is told of the end.
+    /// Flow-control credit, of which each actor that is told of the end gets a share.
     credit: Option<CreditGuard>,
 }
 
-/// `error` is why the fiber gave no result.
+/// Starts the teardown of an actor whose fiber has finished. `error` is why that gave no result.
 pub(super) fn begin<M: 'static>(actor: Pid<M>, error: Option<JoinError>, fiber: Option<ExitInfo>) {
     let process = actor.process();
     let reason = match &error {
@@ -50,7 +50,7 @@ pub(super) fn begin_without_mail(actor: AnyPid, credit: Option<CreditGuard>) {
 }
 
 impl Teardown {
-    /// `discard` drops an item of mail, and says whether it was a message.
+    /// Does the teardown between turns. `discard` drops an item of mail, and says whether it was a message.
     fn run(self, discard: Box<dyn Fn() -> Option<bool>>, error: Option<JoinError>, is_the_reason: bool) {
         // Not even its first item is done at once, as the actor's own destructors have just had a step.
         ext::defer_async(async move {
@@ -59,11 +59,13 @@ impl Teardown {
             let was_seen = self.send_signals(undelivered).await;
             // A panic that came after another reason has been seen by nobody.
             let is_told = |error: &JoinError| was_seen && (is_the_reason || matches!(error, JoinError::Failed(_)));
-            error.into_iter().filter(|error| !is_told(error)).for_each(|error| self.report(error));
+            for error in error.into_iter().filter(|error| !is_told(error)) {
+                self.report(error);
+            }
         });
     }
 
-    /// Returns how many messages there were.
+    /// Drops all that was sent to the actor, and returns how many messages there were.
     async fn drop_mail(&self, discard: &dyn Fn() -> Option<bool>) -> usize {
         let process = self.actor.process();
         let mut count = 0;
@@ -81,9 +83,10 @@ impl Teardown {
         count
     }
 
-    /// Returns whether anybody was told the reason.
+    /// Frees the actor's names and tells all who wait for its end. Returns whether anybody was told the reason.
     async fn send_signals(&self, undelivered: usize) -> bool {
-        let (actor, process) = (&self.actor, self.actor.process());
+        let actor = &self.actor;
+        let process = self.actor.process();
         let names = take(&mut process.shared.lock().ties().names);
         for free in names {
             self.item(free).await;
@@ -103,12 +106,16 @@ impl Teardown {
         let mut was_seen = false;
         for (partner, _) in ties.links.into_values() {
             was_seen |= self.item(|| partner.receive_link_exit(actor, &reason)).await == Some(true);
-            self.credit.iter().for_each(|credit| partner.attach_credit(credit.clone()));
+            if let Some(credit) = &self.credit {
+                partner.attach_credit(credit.clone());
+            }
         }
         for (monitor, watcher) in ties.monitored_by {
             let down = Down { monitor, actor: actor.clone(), reason: reason.clone() };
             was_seen |= self.item(|| watcher.receive_down(down)).await == Some(true);
-            self.credit.iter().for_each(|credit| watcher.attach_credit(credit.clone()));
+            if let Some(credit) = &self.credit {
+                watcher.attach_credit(credit.clone());
+            }
         }
         for (monitor, target) in ties.monitors {
             self.item(|| target.forget_watcher(&monitor)).await;

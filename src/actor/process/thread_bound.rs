@@ -2,16 +2,15 @@
 //!
 //! With every send under the lock instead, a message costs five to eight times as much; `docs/performance.md` has the figures.
 //!
-//! 1. HOME: the value in a `ThreadBound` is touched, and dropped, only by the thread that put it there. A thread's number
+//! 1. OWNER: the value in a `ThreadBound` is touched, and dropped, only by the thread that put it there. A thread's number
 //!    is never given to another.
 //! 2. TYPED: messages enter a process only through a `Pid<M>` for its own `M`. One is made only by the spawn, and by a
 //!    registry, which checks the type and the thread. If `M` is not `Send`, nor is the pid, and so every message is
 //!    made on the actor's own thread.
 //!    A proxy, or a process that is made dead, takes no message, and so may have a pid of any type.
-//!    A `LocalQueue` is opened only with a pid of the process that it lies in.
-//! 3. CARRIED: a message leaves a `AssertSend` only for its sender, for the mailbox, or for the teardown. The last two
+//! 3. CARRIED: a message leaves an `AssertSend` only for its sender, for the mailbox, or for the teardown. The last two
 //!    happen on the actor's thread, unless the actor was sent to an executor that never started it, and then `M` is
-//!    `Send`. Other threads only add system messages and count. Any thread may drop the process, so a `AssertSend` that still
+//!    `Send`. Other threads only add system messages and count. Any thread may drop the process, so an `AssertSend` that still
 //!    holds a message then is leaked. The teardown leaves none, but nothing here relies on its having finished.
 #![allow(unsafe_code)]
 
@@ -21,7 +20,6 @@ use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::shared_queue::AnyQueue;
-use crate::actor::Pid;
 use crate::actor::id::unique;
 use crate::platform::per_thread;
 use crate::util::List;
@@ -47,9 +45,9 @@ pub(super) struct ThreadBound<T> {
     value: ManuallyDrop<RefCell<Option<T>>>,
 }
 
-// SAFETY: rule HOME.
+// SAFETY: rule OWNER.
 unsafe impl<T> Send for ThreadBound<T> {}
-// SAFETY: rule HOME.
+// SAFETY: rule OWNER.
 unsafe impl<T> Sync for ThreadBound<T> {}
 
 impl<T> ThreadBound<T> {
@@ -57,13 +55,13 @@ impl<T> ThreadBound<T> {
         Self { thread: AtomicU64::new(UNCLAIMED), value: ManuallyDrop::new(RefCell::new(None)) }
     }
 
-    /// It can be done once.
+    /// Stores the value, and binds it to this thread. Panics if one has been stored before.
     pub(super) fn fill(&self, value: T) {
         assert!(self.thread.compare_exchange(UNCLAIMED, thread_number(), Relaxed, Relaxed).is_ok());
         self.value.replace(Some(value));
     }
 
-    /// `None` on any other thread, and once it has been taken.
+    /// Borrows the value. It gives `None` on any other thread, and once the value has been taken.
     #[inline(always)]
     pub(super) fn borrow(&self) -> Option<RefMut<'_, T>> {
         // SAFETY: `fill` and `take` change the number and the value together, with no other code in between.
@@ -87,9 +85,13 @@ impl<T> ThreadBound<T> {
 pub(super) struct LocalQueue(ManuallyDrop<List<()>>);
 
 impl LocalQueue {
+    /// Opens the list.
+    ///
+    /// # Safety
+    /// `M` is the message type of the process that the list lies in.
     #[inline(always)]
-    pub(super) fn of<M: 'static>(&mut self, _owner: &Pid<M>) -> &mut List<M> {
-        // SAFETY: every list is one pointer, an empty one is valid for any type, and by rule TYPED it is always this.
+    pub(super) unsafe fn of<M: 'static>(&mut self) -> &mut List<M> {
+        // SAFETY: every list is one pointer, an empty one is valid for any type, and the caller vouches for this one.
         unsafe { &mut *std::ptr::from_mut(&mut *self.0).cast() }
     }
 }
@@ -101,7 +103,11 @@ pub(super) struct AssertSend(ManuallyDrop<Box<dyn AnyQueue>>);
 unsafe impl Send for AssertSend {}
 
 impl AssertSend {
-    pub(super) fn new(typed: Box<dyn AnyQueue>) -> Self {
+    /// Lets every thread reach `typed`.
+    ///
+    /// # Safety
+    /// Messages enter it only by rule TYPED, and leave it only by rule CARRIED.
+    pub(super) unsafe fn new(typed: Box<dyn AnyQueue>) -> Self {
         Self(ManuallyDrop::new(typed))
     }
 }

@@ -1,7 +1,7 @@
 //! Links, monitors and signals.
 //!
 //! A tie is entered on both sides, with both locks held, and only if neither actor is dead. An actor that dies takes
-//! its own entries, and gives system message only where it can still remove the other side's. So an exit that races with a tie
+//! its own entries, and gives a system message only where it can still remove the other side's. So an exit that races with a tie
 //! or its removal gives exactly one system message, or none after a removal.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,23 +29,24 @@ pub(super) struct Ties {
     /// Absent for a normal exit.
     pub(super) reason: Option<Exit>,
     pub(super) undelivered: usize,
-    /// While the actor waits for promises and not for mail: how far it had got, and those waits.
+    /// How far the actor had got in its mail, and its waits, while it waits for promises and not for mail.
     pub(super) blocked: Option<(Cursor, Vec<Weak<WaitEdge>>)>,
     /// Messages that the mailbox has looked at, and that are still queued or being handled further up the stack.
     pub(super) owed: BTreeSet<Seq>,
-    /// For a proxy.
+    /// The actor on another node, if this is its proxy.
     pub(super) remote: Option<Arc<dyn RemoteActor>>,
 }
 
 /// Locks two different actors, in an order on which all threads agree.
 fn with_both<T>(one: &AnyPid, other: &AnyPid, use_them: impl FnOnce(&mut Shared, &mut Shared) -> T) -> T {
     let (low, high) = if one.id() < other.id() { (one, other) } else { (other, one) };
-    let (mut low_side, mut high_side) = (low.process().shared.lock(), high.process().shared.lock());
+    let mut low_side = low.process().shared.lock();
+    let mut high_side = high.process().shared.lock();
     if low == one { use_them(&mut low_side, &mut high_side) } else { use_them(&mut high_side, &mut low_side) }
 }
 
 impl AnyPid {
-    /// Only on this node.
+    /// Links two actors on this node, without telling any other node.
     pub(crate) fn tie_link(&self, other: &Self, kind: Link) -> Result<(), NoActor> {
         if self == other {
             return if self.is_alive() { Ok(()) } else { Err(NoActor(())) };
@@ -61,11 +62,12 @@ impl AnyPid {
                 theirs.ties().links.insert(self.id(), (self.clone(), kind));
                 Ok(Action::Nothing)
             }
-        });
-        action.map(|action| self.perform(action))
+        })?;
+        self.perform(action);
+        Ok(())
     }
 
-    /// Only on this node.
+    /// Unlinks two actors on this node, without telling any other node.
     pub(crate) fn untie_link(&self, other: &Self) {
         if self != other {
             with_both(self, other, |ours, theirs| {
@@ -97,7 +99,9 @@ impl AnyPid {
 
     pub(in crate::actor) fn untie_monitor(&self, monitor: &Monitor) {
         let target = self.process().shared.lock().ties().monitors.remove(monitor);
-        target.inspect(|target| target.forget_watcher(monitor));
+        if let Some(target) = target {
+            target.forget_watcher(monitor);
+        }
     }
 
     pub(super) fn forget_watcher(&self, monitor: &Monitor) {
@@ -119,15 +123,15 @@ impl AnyPid {
         }
     }
 
-    /// Returns whether this actor was there to hear it.
+    /// Takes the exit signal of the linked actor `dead`. Returns whether this actor was there to hear it.
     pub(super) fn receive_link_exit(&self, dead: &Self, reason: &Exit) -> bool {
         self.receive_exit(|shared| {
             let (_, kind) = shared.ties().links.remove(&dead.id())?;
-            // The other node has the link too, and gives the signal.
-            Some(match self.is_remote() {
-                true => Action::Nothing,
-                false => self.apply_signal(shared, dead, reason.clone(), kind == Link::AnyExit),
-            })
+            if self.is_remote() {
+                // The other node has the link too, and gives the signal.
+                return Some(Action::Nothing);
+            }
+            Some(self.apply_signal(shared, dead, reason.clone(), kind == Link::AnyExit))
         })
     }
 
@@ -141,9 +145,12 @@ impl AnyPid {
 
     fn receive_exit(&self, news: impl FnOnce(&mut Shared) -> Option<Action>) -> bool {
         let mut shared = self.process().shared.lock();
-        let (was_alive, action) = (shared.phase == Phase::Alive, news(&mut shared));
+        let was_alive = shared.phase == Phase::Alive;
+        let action = news(&mut shared);
         drop(shared);
-        action.map(|action| self.perform(action)).is_some() && was_alive
+        let Some(action) = action else { return false };
+        self.perform(action);
+        was_alive
     }
 }
 
@@ -174,14 +181,19 @@ impl Process {
     /// Has `free` called during the teardown. Returns false if that has begun.
     pub(in crate::actor) fn hold_name(&self, free: Box<dyn FnOnce() + Send>) -> bool {
         let mut shared = self.shared.lock();
-        (shared.phase == Phase::Alive).then(|| shared.ties().names.push(free)).is_some()
+        let is_alive = shared.phase == Phase::Alive;
+        if is_alive {
+            shared.ties().names.push(free);
+        }
+        is_alive
     }
 
     pub(super) fn mark_owed(&self, seq: Seq, is_owed: bool) {
         let mut shared = self.shared.lock();
-        match is_owed {
-            true => _ = shared.ties().owed.insert(seq),
-            false => _ = shared.ties.as_mut().map(|ties| ties.owed.remove(&seq)),
+        if is_owed {
+            shared.ties().owed.insert(seq);
+        } else if let Some(ties) = &mut shared.ties {
+            ties.owed.remove(&seq);
         }
     }
 
@@ -202,7 +214,8 @@ impl Process {
             let queued = local.len() + from_other_threads;
             Some(Activity { fiber, reductions, is_waiting: local.is_receiving(), queued })
         });
-        let (exit, traps_exits) = ((shared.phase != Phase::Alive).then(|| shared.reason()), shared.traps_exits);
+        let exit = (shared.phase != Phase::Alive).then(|| shared.reason());
+        let traps_exits = shared.traps_exits;
         let none = &mut Ties::default();
         let ties = shared.ties.as_deref_mut().unwrap_or(none);
         Info {

@@ -66,7 +66,7 @@ impl WaitNode {
 }
 
 impl WaitEdge {
-    /// Tells the running actor, if there is one, that it waits for the debt.
+    /// Tells the running actor, if there is one, that it waits for this node.
     #[inline]
     pub(super) fn begin(node: impl FnOnce() -> Option<Arc<WaitNode>>, waker: &Waker) -> Option<Arc<Self>> {
         let actor = running_actor(AnyPid::clone)?;
@@ -80,9 +80,9 @@ impl WaitEdge {
     }
 }
 
-/// For waits that `waiter` has just published.
+/// Searches for a deadlock through each of the `waits` that `waiter` has just published.
 pub(in crate::actor) fn look_for_cycles(waiter: &AnyPid, waits: Vec<Arc<WaitEdge>>) {
-    // Of the actors that have each added a debt to the next, the last past this fence sees its own.
+    // Of the actors that have each added a node to the next, the last past this fence sees its own.
     fence(SeqCst);
     if waits.is_empty() || waiter.process().wait_nodes.load(Relaxed) == 0 {
         return;
@@ -101,20 +101,24 @@ pub(in crate::actor) fn look_for_cycles(waiter: &AnyPid, waits: Vec<Arc<WaitEdge
     });
 }
 
-/// The actors on a shortest way from `start` back to it, through a debt of `waiter`, which comes first.
+/// The actors on a shortest way from `start` back to it, through a node of `waiter`, which comes first.
 /// The waits of `dead_ends` are known not to lead to `waiter`.
 async fn cycle_through(
     start: Arc<WaitNode>,
     waiter: &AnyPid,
     dead_ends: &mut BTreeSet<ActorId>,
 ) -> Option<Vec<AnyPid>> {
-    // Each debt that has been reached, and the one before it.
+    // Each node that has been reached, and the one before it.
     let mut reached = BTreeMap::from([(Arc::as_ptr(&start), (start.clone(), None))]);
-    let (mut frontier, mut node, mut followed) = (Fifo::default(), start.clone(), BTreeSet::new());
+    let mut frontier = Fifo::default();
+    let mut node = start.clone();
+    let mut followed = BTreeSet::new();
     loop {
         let producer = node.producer.id();
         let (after, waits) = node.held_up_by(!followed.contains(&producer) && !dead_ends.contains(&producer));
-        followed.extend(Some(producer).filter(|_| !waits.is_empty()));
+        if !waits.is_empty() {
+            followed.insert(producer);
+        }
         if node.producer == *waiter && waits.iter().any(|next| Arc::ptr_eq(next, &start)) {
             let way_back = std::iter::successors(Some(&node), |node| reached[&Arc::as_ptr(node)].1.as_ref());
             return confirm(way_back, &start).await;
@@ -137,7 +141,8 @@ async fn cycle_through(
 }
 
 async fn confirm(way_back: impl Iterator<Item = &Arc<WaitNode>>, start: &Arc<WaitNode>) -> Option<Vec<AnyPid>> {
-    let (mut cycle, mut later) = (Vec::new(), start);
+    let mut cycle = Vec::new();
+    let mut later = start;
     for node in way_back {
         let (after, waits) = node.held_up_by(true);
         waits.iter().chain(&after).find(|next| Arc::ptr_eq(next, later))?;

@@ -89,9 +89,10 @@ impl<R: 'static> Slot<R> {
         if let spares @ 1.. = &mut self.state.lock().rare().spare_replies {
             return *spares -= 1;
         }
-        match self.release() {
-            true => self.producer.clone().process().abandon_reply(Box::new(move |error| self.settle(Err(error)))),
-            false => self.settle(Err(AskError::NoReply)),
+        if self.release() {
+            self.producer.clone().process().abandon_reply(Box::new(move |error| self.settle(Err(error))));
+        } else {
+            self.settle(Err(AskError::NoReply));
         }
     }
 }
@@ -109,7 +110,8 @@ impl<R> Slot<R> {
             Ok(value) => state.value = Some(value),
             Err(error) => state.rare().error = Some(error),
         }
-        let (first, has_rare) = (state.first_waiter.take(), state.rare.is_some());
+        let first = state.first_waiter.take();
+        let has_rare = state.rare.is_some();
         drop(state);
         if has_rare {
             self.settle_rare(first);
@@ -121,9 +123,12 @@ impl<R> Slot<R> {
     #[cold]
     fn settle_rare(&self, first: Option<StoredWaker>) {
         let mut state = self.state.lock();
-        let (node, others) = (state.rare().node.take(), std::mem::take(&mut state.rare().other_waiters));
+        let node = state.rare().node.take();
+        let others = std::mem::take(&mut state.rare().other_waiters);
         drop(state);
-        node.inspect(|node| node.close());
+        if let Some(node) = node {
+            node.close();
+        }
         unwind::postpone(|| {
             // A wake is a step, so only one is part of this one.
             let is_simulated = Handle::simulator().is_some();
@@ -152,13 +157,16 @@ impl<R> Slot<R> {
         state.value.take_if(|_| state.rare.is_none())
     }
 
-    /// Ends the producer's debt. Returns whether it had one.
+    /// Frees the producer from owing the answer. Returns whether it owed it.
     pub(super) fn release(&self) -> bool {
         let mut state = self.state.lock();
         let is_settled = state.is_settled;
-        let (was_released, node) = (std::mem::replace(&mut state.rare().is_released, true), state.rare().node.take());
+        let was_released = std::mem::replace(&mut state.rare().is_released, true);
+        let node = state.rare().node.take();
         drop(state);
-        node.inspect(|node| node.close());
+        if let Some(node) = node {
+            node.close();
+        }
         !is_settled && !was_released
     }
 

@@ -56,10 +56,12 @@ impl<M: 'static> Child<M> {
     /// A permanent child on its supervisor's executor, which is given 5 seconds to shut down.
     #[track_caller]
     pub fn new<R: IntoExit>(name: impl Into<String>, body: impl AsyncFn(Mailbox<M>) -> R + 'static) -> Self {
-        let (body, site) = (Rc::new(body), std::panic::Location::caller());
+        let body = Rc::new(body);
+        let site = std::panic::Location::caller();
         Self::started_by(name.into(), move |mut options, publish| {
             let at = Handle::current("a supervisor was started", "await `start` in one");
-            let (spawn_options, body) = (options.spawn_options().at(site), body.clone());
+            let spawn_options = options.spawn_options().at(site);
+            let body = body.clone();
             let (unstarted, pid) = options.prepare(at.remote(), &spawn_options);
             let starting = publish(pid);
             unstarted.start(&at, spawn_options, async move |mailbox| body(mailbox).await);
@@ -94,9 +96,12 @@ impl<M: 'static> Child<M> {
     where
         M: Send,
     {
-        let (body, at, site) = (Arc::new(body), at.clone(), std::panic::Location::caller());
+        let body = Arc::new(body);
+        let at = at.clone();
+        let site = std::panic::Location::caller();
         Self::started_by(name.into(), move |mut options, publish| {
-            let (spawn_options, body) = (options.spawn_options().at(site), body.clone());
+            let spawn_options = options.spawn_options().at(site);
+            let body = body.clone();
             let (unstarted, pid) = options.prepare(at.choose(), &spawn_options);
             let starting = publish(pid);
             unstarted.start_remotely(spawn_options, async move |mailbox| body(mailbox).await);
@@ -229,6 +234,25 @@ impl<M: 'static> Address<M> {
     ) -> impl Future<Output = Result<R, AskError>> + use<M, R, F> {
         let promise = self.pid().map(|pid| pid.ask(request));
         async { promise.ok_or(AskError::Dead(Exit::NoActor))?.await }
+    }
+
+    /// As [`Pid::send_wait`], to the current incarnation. A wait for room does not carry over to its replacement.
+    ///
+    /// # Errors
+    /// As `Pid::send_wait`, or if the child has never been started.
+    pub async fn send_wait(&self, message: M) -> Result<(), SendError<M>> {
+        match self.pid() {
+            Some(pid) => pid.send_wait(message).await,
+            None => Err(SendError::Dead(message)),
+        }
+    }
+
+    /// As [`Pid::ask_wait`], of the current incarnation.
+    ///
+    /// # Errors
+    /// As `Pid::ask_wait`, or if the child has never been started.
+    pub async fn ask_wait<R: 'static>(&self, request: impl FnOnce(Reply<R>) -> M) -> Result<R, AskError> {
+        self.pid().ok_or(AskError::Dead(Exit::NoActor))?.ask_wait(request).await
     }
 }
 

@@ -148,9 +148,9 @@ fn list(reply: Reply<Vec<(String, ChildStatus)>>) -> Command {
 pub enum ChildStatus {
     /// As this actor.
     Running(AnyPid),
-    /// It will be started again after the back-off.
+    /// The child will be started again after the back-off.
     Restarting,
-    /// It is listed, and not running.
+    /// The child is listed, and not running.
     Stopped,
 }
 
@@ -158,7 +158,7 @@ pub enum ChildStatus {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StartError {
-    /// Its name.
+    /// The child's name.
     pub child: String,
     /// Why it ended.
     pub reason: Exit,
@@ -172,11 +172,11 @@ impl fmt::Display for StartError {
 
 impl std::error::Error for StartError {}
 
-/// Why a supervisor refused an order.
+/// Why a supervisor refused a request.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ChildError {
-    /// It has no child of that name.
+    /// The supervisor has no child of that name.
     NotFound,
     /// The child of that name is running, as this actor.
     Running(AnyPid),
@@ -203,4 +203,12 @@ impl fmt::Display for ChildError {
     }
 }
 
-impl std::error::Error for ChildError {}
+impl std::error::Error for ChildError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Start(error) => Some(error),
+            Self::Unreachable(error) => Some(error),
+            _ => None,
+        }
+    }
+}

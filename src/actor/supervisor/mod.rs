@@ -18,7 +18,7 @@ use super::{Builder, Info};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Strategy {
-    /// Only that one.
+    /// Restarts only the child that ended.
     OneForOne,
     /// All of them.
     OneForAll,
@@ -60,17 +60,19 @@ pub struct Supervisor {
 impl Supervisor {
     /// A supervisor with no children, which allows 3 restarts in 5 seconds, and restarts at once.
     pub fn new(strategy: Strategy) -> Self {
-        let (intensity, backoff) = ((3, Duration::from_secs(5)), (Duration::ZERO, Duration::ZERO));
+        let intensity = (3, Duration::from_secs(5));
+        let backoff = (Duration::ZERO, Duration::ZERO);
         Self { strategy, intensity, backoff, on_exit: None, children: Vec::new() }
     }
 
-    /// After more than `restarts` within `period`, it stops its children and ends with
+    /// Limits the restarts. After more than `restarts` within `period`, the supervisor stops its children and ends with
     /// [`Exit::Shutdown`](super::Exit::Shutdown). If nothing sees that, `on_failure` is told why.
     pub fn intensity(self, restarts: usize, period: Duration) -> Self {
         Self { intensity: (restarts, period), ..self }
     }
 
-    /// It waits `first` before a restart, and twice as long for each earlier one within the period, up to `longest`.
+    /// Has the supervisor wait `first` before a restart, and twice as long for each earlier one within the period, up
+    /// to `longest`.
     pub fn backoff(self, first: Duration, longest: Duration) -> Self {
         Self { backoff: (first, longest), ..self }
     }

@@ -37,7 +37,7 @@ impl Entry {
 
 enum State {
     Running(AnyPid, Monitor, #[expect(dead_code, reason = "it acts when dropped")] Guard),
-    /// It belongs to the restart of this number.
+    /// The child waits for the restart that has this number.
     Restarting(u64),
     Stopped,
 }
@@ -51,7 +51,8 @@ pub(super) async fn supervise(
     start_error: Rc<Cell<Option<StartError>>>,
 ) -> Exit {
     mailbox.trap_exits(true);
-    let (specs, me) = (std::mem::take(&mut plan.children), mailbox.pid());
+    let specs = std::mem::take(&mut plan.children);
+    let me = mailbox.pid();
     let (children, by_name, by_monitor, recent_restarts) = Default::default();
     let mut this = Running { plan, me, children, by_name, by_monitor, last_number: 0, recent_restarts };
 
@@ -124,9 +125,10 @@ impl Running {
             self.children.entry(next).and_modify(|child| child.state = State::Restarting(restart));
             last = next - 1;
         }
-        match delay.is_zero() {
-            true => self.start_again(restart, first).await,
-            false => _ = self.me.send_after(Command(Request::Resume { restart, first }), delay),
+        if delay.is_zero() {
+            self.start_again(restart, first).await;
+        } else {
+            _ = self.me.send_after(Command(Request::Resume { restart, first }), delay);
         }
         Ok(())
     }
@@ -179,7 +181,7 @@ impl Running {
         Err(StartError { child: name, reason })
     }
 
-    /// Returns once the child has ended and been cleaned up. A temporary one is then forgotten.
+    /// Stops a child, and waits until it has ended and been cleaned up. A temporary one is then forgotten.
     async fn stop(&mut self, place: u64) {
         checkpoint().await;
         let Some(child) = self.children.get_mut(&place) else { return };
@@ -191,7 +193,9 @@ impl Running {
             pid.kill();
             pid.exited().await;
             self.by_monitor.remove(monitor);
-            self.plan.on_exit.iter().for_each(|hook| hook(&child.spec.name, &pid.info()));
+            if let Some(hook) = &self.plan.on_exit {
+                hook(&child.spec.name, &pid.info());
+            }
         }
         child.state = State::Stopped;
         if child.spec.restart == Restart::Temporary {
@@ -224,7 +228,11 @@ impl Running {
         let place = self.new_number();
         self.by_name.insert(spec.name.clone(), place);
         self.children.insert(place, Entry { spec, state: State::Stopped });
-        self.start(place).await.inspect_err(|_| self.forget(place)).map_err(ChildError::Start)
+        let started = self.start(place).await;
+        if started.is_err() {
+            self.forget(place);
+        }
+        started.map_err(ChildError::Start)
     }
 
     async fn terminate(&mut self, name: &str) -> Result<(), ChildError> {
@@ -262,10 +270,12 @@ impl Running {
 }
 
 impl Drop for Running {
-    /// It has children only if it was killed or has panicked. Their guards kill them before its own signals go out.
+    /// Kills the children through their guards, before the supervisor's own signals go out. It still has children only
+    /// if it was killed or has panicked.
     fn drop(&mut self) {
         let mut children = std::mem::take(&mut self.children).into_values().rev();
-        let (mut names, mut monitors) = (std::mem::take(&mut self.by_name), std::mem::take(&mut self.by_monitor));
+        let mut names = std::mem::take(&mut self.by_name);
+        let mut monitors = std::mem::take(&mut self.by_monitor);
         let drop_one = move || children.next().is_some() | names.pop_first().is_some() | monitors.pop_first().is_some();
         self.me.process().drop_later(Box::new(drop_one));
     }

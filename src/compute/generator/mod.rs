@@ -89,7 +89,8 @@ pub struct Generator<T, F: Future> {
 impl<T, F: Future> Unpin for Generator<T, F> {}
 
 impl<T, F: Future> Generator<T, F> {
-    /// Its items, for code that is not `async`. It is no `Iterator` itself, or `next` and `map` would be ambiguous.
+    /// Iterates over the items, in code that is not `async`. A generator is no `Iterator` itself, or `next` and `map`
+    /// would be ambiguous.
     ///
     /// # Panics
     /// The iterator does, if the body waits for anything, such as a timer. Use the generator as a `Stream` then.
@@ -112,7 +113,8 @@ impl<T, F: Future> Generator<T, F> {
         match polled {
             Poll::Pending => self.slot.item.take().map_or(Poll::Pending, |item| Poll::Ready(Some(item))),
             Poll::Ready(output) => {
-                (self.body, self.output) = (None, Some(output));
+                self.body = None;
+                self.output = Some(output);
                 Poll::Ready(self.slot.item.take())
             }
         }

@@ -74,7 +74,7 @@ pub(in crate::host) async fn turn() {
     called_back(listen, close).await;
 }
 
-/// It ends early if `span` is more than a timer can hold.
+/// Waits for `span`, or for the longest time that a JavaScript timer can hold if that is less.
 pub(in crate::host) async fn sleep(span: Duration) {
     called_back(|callback| set_timeout(callback, millis(span)), clear_timeout).await;
 }

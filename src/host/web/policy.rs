@@ -15,7 +15,7 @@ use crate::{Priority, Status};
 const LONGEST_IDLE_SLICE: Duration = Duration::from_millis(12);
 /// Left of the idle time, for the last step.
 const IDLE_MARGIN: Duration = Duration::from_millis(1);
-/// For a page that has no idle time to offer, and a host that cannot tell.
+/// The length of a slice when the page has no idle time to offer, or the host cannot tell.
 const BLIND_SLICE: Duration = Duration::from_millis(2);
 /// How long frames or idle time may stay away before work goes on without them.
 const PATIENCE: Duration = Duration::from_millis(200);
@@ -28,7 +28,8 @@ const BETWEEN_FRAMES: SliceOptions = SliceOptions { is_a_frame: false, asks_for_
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Policy {
-    /// In the time that `requestIdleCallback` offers. Where that is absent, in macrotasks of 2 ms.
+    /// Runs slices in the time that `requestIdleCallback` offers. Where that is absent, it runs them in macrotasks of 2
+    /// ms.
     Idle {
         /// A page that is not idle for so long gives a slice of 2 ms anyway.
         max_wait: Duration,
@@ -52,7 +53,7 @@ pub enum Policy {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum WhenHidden {
-    /// After 200 ms, work goes on in macrotasks. Only `next_frame` waits for frames to return.
+    /// Goes on with the work in macrotasks, after 200 ms. Only `next_frame` waits for frames to return.
     Continue,
     /// Everything waits for frames to return, at no cost.
     Pause,
@@ -89,7 +90,8 @@ async fn serve_each_frame(
     budget: Duration,
     when_hidden: WhenHidden,
 ) -> Result<Infallible, Aborted> {
-    let (mut has_work, mut frames_without_idle_time) = (true, 0);
+    let mut has_work = true;
+    let mut frames_without_idle_time = 0;
     loop {
         if !has_work {
             rest(driver).await;
@@ -114,7 +116,7 @@ async fn serve_each_frame(
     }
 }
 
-/// It ends only if a slice aborts.
+/// Runs slices while the page gives no frames. It ends only if a slice aborts.
 async fn stand_in_for_frames(
     driver: &mut Driver<'_>,
     budget: Duration,
@@ -137,7 +139,7 @@ async fn idle_budget(max_wait: Duration) -> Duration {
     offer.map_or(BLIND_SLICE, |offer| offer.saturating_sub(IDLE_MARGIN).min(LONGEST_IDLE_SLICE))
 }
 
-/// Returns whether work is left.
+/// Runs one slice, and returns whether work is left.
 fn slice(driver: &mut Driver<'_>, budget: Duration, options: SliceOptions) -> Result<bool, Aborted> {
     Ok(run_slice(driver, budget, options).ok_or(Aborted)? == Status::OutOfTime)
 }

@@ -19,7 +19,9 @@ pub(super) fn write(mut entries: Vec<Entry>, out: impl io::Write) -> io::Result<
         let fields = format_args!(r#""ph":"M","name":"thread_name","args":{{"name":"executor {executor}"}}"#);
         write_event(out, executor, fields)?;
     }
-    entries.iter().try_for_each(|entry| entry.write(out, entries[0].began))?;
+    for entry in &entries {
+        entry.write(out, entries[0].began)?;
+    }
     writeln!(out, "]}}")?;
     out.flush()
 }
@@ -28,7 +30,8 @@ impl Entry {
     fn write(&self, out: &mut dyn io::Write, origin: Instant) -> io::Result<()> {
         let [start, length] = [self.began - origin, self.ended.saturating_duration_since(self.began)]
             .map(|span| span.as_nanos() as f64 / 1000.0);
-        let (span, mark) = (format!(r#""ph":"X","dur":{length}"#), r#""ph":"i","s":"t""#);
+        let span = format!(r#""ph":"X","dur":{length}"#);
+        let mark = r#""ph":"i","s":"t""#;
         let (phase, name, details): (&str, _, _) = match &self.what {
             What::Slice(status, counters) => (&span, "slice".into(), format!("{status:?}, {counters:?}")),
             What::Deadline => (mark, "deadline".into(), format!("passed by {length} µs")),
@@ -38,7 +41,8 @@ impl Entry {
             }
             What::Syscall(call, site) => (mark, call.to_string(), site.to_string()),
         };
-        let (name, details) = (Quoted(&name), Quoted(&details));
+        let name = Quoted(&name);
+        let details = Quoted(&details);
         write_event(
             out,
             self.executor,
@@ -58,10 +62,12 @@ struct Quoted<'a>(&'a str);
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_char('"')?;
-        self.0.chars().try_for_each(|letter| match letter {
-            '"' | '\\' | ..' ' => write!(f, "\\u{:04x}", u32::from(letter)),
-            _ => f.write_char(letter),
-        })?;
+        for letter in self.0.chars() {
+            match letter {
+                '"' | '\\' | ..' ' => write!(f, "\\u{:04x}", u32::from(letter))?,
+                _ => f.write_char(letter)?,
+            }
+        }
         f.write_char('"')
     }
 }

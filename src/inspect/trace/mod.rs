@@ -62,7 +62,9 @@ impl Trace {
 
     /// An observer for one executor. It leaves out `run` and `checkpoint`, which would soon fill any buffer.
     pub fn recorder(&self) -> impl FnMut(&Observation<'_>) + Send + use<> {
-        let (trace, mut slice, mut turn) = (self.clone(), None, None);
+        let trace = self.clone();
+        let mut slice = None;
+        let mut turn = None;
         move |&Observation { at, executor, event }| {
             let record = |began, ended, what| trace.push(Entry { executor, began, ended, what });
             match event {
@@ -72,7 +74,9 @@ impl Trace {
                     record(began, at, What::Slice(status, counters));
                     // One that was not nearly reached may be years off, and would stretch the timeline to match.
                     let near = deadline.filter(|&deadline| deadline <= at + (at - began));
-                    near.into_iter().for_each(|deadline| record(deadline.max(began), at, What::Deadline));
+                    if let Some(deadline) = near {
+                        record(deadline.max(began), at, What::Deadline);
+                    }
                 }
                 Event::TurnBegan { .. } => turn = Some(at),
                 Event::TurnEnded { fiber, .. } => record(turn.take().unwrap_or(at), at, What::Turn(fiber.clone())),

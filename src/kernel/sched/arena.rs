@@ -241,7 +241,8 @@ impl Arena {
 
     /// Whether a trim would probably free much. After one that could not, half the fibers must end first.
     pub fn is_sparse(&self) -> bool {
-        let (capacity, in_use) = (self.capacity.get(), self.in_use());
+        let capacity = self.capacity.get();
+        let in_use = self.in_use();
         capacity > 2 * KEPT_RECORDS
             && in_use < capacity / 4
             && self.in_use_after_trim.get().is_none_or(|before| in_use < before.div_ceil(2))
@@ -306,7 +307,8 @@ mod tests {
     fn trimming_amid_churn_frees_only_empty_pages_and_loses_no_record() {
         let arena = Arena::default();
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut live, mut dead) = (Vec::new(), Vec::new());
+        let mut live = Vec::new();
+        let mut dead = Vec::new();
         let mut free = |weak: WeakRef| {
             let fiber = arena.upgrade(weak).unwrap();
             fiber.state.finish(fiber.state.get());
@@ -334,7 +336,8 @@ mod tests {
 
     #[test]
     fn a_reference_means_nothing_to_another_arena() {
-        let (ours, theirs) = (Arena::new(1), Arena::new(2));
+        let ours = Arena::new(1);
+        let theirs = Arena::new(2);
         alloc(&ours);
         let weak = alloc(&theirs);
         let shared = SharedRef::empty(2);

@@ -152,7 +152,7 @@ struct Methods {
     clear: unsafe fn(Erased),
     needs_drop: unsafe fn(Erased) -> bool,
     forward: unsafe fn(Erased, Requests) -> Option<Fiber>,
-    /// Its second argument points to room for a `B::Output`, which it fills unless it panics.
+    /// Moves the output to the second argument, which points to room for a `B::Output`, unless it panics.
     into_output: unsafe fn(Erased, NonNull<()>),
     deliver: unsafe fn(Erased, Result<(), JoinError>, ExitInfo),
     drop: unsafe fn(Erased),
@@ -207,7 +207,8 @@ impl BoxedBody {
     /// `T` is the body's `Output`, or a supertype of it.
     #[inline(always)]
     pub unsafe fn into_output<T>(self) -> T {
-        let (this, mut output) = (ManuallyDrop::new(self), MaybeUninit::<T>::uninit());
+        let this = ManuallyDrop::new(self);
+        let mut output = MaybeUninit::<T>::uninit();
         // SAFETY: rules TYPED and ONCE, and the caller vouches for the type.
         unsafe {
             (this.methods().into_output)(this.0, NonNull::from(&mut output).cast());

@@ -102,7 +102,7 @@ pub struct Host {
     pub timer_clock: Option<HostClock>,
     pub on_failure: RefCell<FailureHook>,
     pub stack_limit: usize,
-    /// False after `alarm(false)`.
+    /// Whether the executor may start the alarm's thread, which `alarm(false)` forbids.
     pub may_use_threads: bool,
     /// Whether the host takes one step at a time and must not depend on real time.
     pub is_simulated: Cell<bool>,

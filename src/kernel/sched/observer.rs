@@ -67,7 +67,7 @@ pub enum Event<'a> {
     StepEnded {
         /// Whose step it was.
         fiber: &'a Fiber,
-        /// Its length.
+        /// How long the step took.
         step: Duration,
     },
     /// The fiber has been suspended, or has finished.

@@ -175,7 +175,8 @@ impl FiberRef {
     #[inline]
     pub fn unlink(self) -> Option<Self> {
         let parent = self.links.parent.take()?;
-        let (older, younger) = (self.links.older.get(), self.links.younger.get());
+        let older = self.links.older.get();
+        let younger = self.links.younger.get();
         match younger {
             Some(younger) => younger.links.older.set(older),
             None => parent.links.youngest_child.set(older),

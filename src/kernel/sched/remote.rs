@@ -63,7 +63,7 @@ impl FiberShared {
         unsafe { self.fiber.point_to(fiber) }
     }
 
-    /// Its fiber, if that is one of `kernel`'s and has not finished.
+    /// Finds the fiber, if that is one of `kernel`'s and has not finished.
     #[inline(always)]
     pub fn resolve(&self, kernel: &Kernel) -> Option<FiberRef> {
         kernel.records.resolve(&self.fiber)

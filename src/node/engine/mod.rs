@@ -46,22 +46,23 @@ async fn run(node: &Arc<NodeState>, transport: impl Transport) -> Exit {
     node.close_sessions().await;
     write(node, &*transport).await;
     if let Err(error) = transport.flush().await {
-        node.report(NodeEvent::TransportFailed(error.to_string()));
+        node.report(NodeEvent::TransportFailed(error.into()));
     }
     Exit::Shutdown
 }
 
-/// Returns once the node is finishing, and nothing is queued.
+/// Sends packets until the node is finishing and nothing is queued.
 async fn write(node: &NodeState, transport: &impl Transport) {
     let awaits_a_handshake = || node.sessions().iter().any(|session| session.has_frames_to_send());
     while let Some((to, packet)) = node.write_queue.next(awaits_a_handshake).await {
         if let Err(error) = transport.send(&to, packet).await {
-            node.report(NodeEvent::TransportFailed(error.to_string()));
+            node.report(NodeEvent::TransportFailed(error.into()));
         }
     }
 }
 
-/// Silence is counted in beats, not in time, so that a stall of this node is not held against its peers.
+/// Sends heartbeats, and loses the peers that are silent. Silence is counted in beats, not in time, so that a stall of
+/// this node is not held against its peers.
 async fn beat(node: Arc<NodeState>) {
     let mut beats_spent_finishing = 0;
     while beats_spent_finishing <= node.settings.patience {

@@ -32,7 +32,7 @@ impl Reader {
             }
             checkpoint().await;
         };
-        self.node.report(NodeEvent::TransportFailed(error.to_string()));
+        self.node.report(NodeEvent::TransportFailed(error.into()));
         self.node.pid.signal(&self.node.pid, Exit::NoConnection);
     }
 
@@ -49,7 +49,9 @@ impl Reader {
             Kind::Here => self.on_here(&from, life),
             Kind::Close { to, session } => {
                 let ours = self.node.session(life).filter(|ours| to == self.node.life && ours.number == session);
-                ours.into_iter().for_each(|ours| ours.lose(Loss::Closed));
+                if let Some(ours) = ours {
+                    ours.lose(Loss::Closed);
+                }
             }
             Kind::Data(stamp) => match self.session_of(&from, life, stamp) {
                 Some(session) => session.receive(stamp, frames).await,
@@ -105,11 +107,11 @@ impl Reader {
 
     fn on_gone(&self, name: &str) {
         let Ok(name) = Name::new(name) else { return };
-        self.node
-            .sessions()
-            .iter()
-            .filter(|session| session.peer == name)
-            .for_each(|session| session.lose(Loss::Closed));
+        for session in self.node.sessions() {
+            if session.peer == name {
+                session.lose(Loss::Closed);
+            }
+        }
         self.node.found(&name, None);
     }
 }

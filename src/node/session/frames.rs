@@ -41,7 +41,9 @@ impl Session {
             Frame::Unlinked { actor, with } => {
                 let unlinking = &mut self.state.lock().unlinking;
                 let left = unlinking.remove(&(actor, with)).ok_or(Loss::Malformed)? - 1;
-                unlinking.extend((left > 0).then_some(((actor, with), left)));
+                if left > 0 {
+                    unlinking.insert((actor, with), left);
+                }
             }
             Frame::Monitor { actor, target, number } => {
                 let ((watcher, target), monitor) = (self.new_tie(actor, &target)?, remote::monitor(self.life, number));
@@ -119,7 +121,7 @@ impl Session {
         }
     }
 
-    /// Returns false once no waiting sender can go.
+    /// Lets one waiting sender's frame go. Returns false if none can.
     fn admit_one(self: &Arc<Self>) -> bool {
         let mut state = self.state.lock();
         let Some(turn) = (!state.is_lost).then(|| state.windows.take_turn()).flatten() else { return false };
@@ -137,10 +139,13 @@ impl Session {
         let begin = Some(self.state.lock())
             .filter(|state| !state.is_lost)
             .and_then(|mut state| self.announce(&mut state, &actor));
-        begin.into_iter().for_each(|begin| begin());
+        if let Some(begin) = begin {
+            begin();
+        }
     }
 
-    /// It returns once all have been told, so that no later frame overtakes the news.
+    /// Tells all who are tied to a remote actor of its exit. It returns once they have been told, so that no later
+    /// frame overtakes the news.
     async fn on_exit(self: &Arc<Self>, serial: u64, mut reason: Exit) {
         let proxy = {
             let mut state = self.state.lock();

@@ -28,7 +28,7 @@ pub(super) struct Inbound {
     packets_taken: u64,
     replies_taken: u64,
     silent_beats: u32,
-    /// For each actor, the cost of its mail since its last credit guard.
+    /// The cost of each actor's mail since its last credit guard.
     uncredited: BTreeMap<u64, u64>,
     uncredited_in_all: u64,
     held: Option<Arc<Held>>,
@@ -176,7 +176,7 @@ impl Session {
         Some(Arc::new(UnreadReasons { held, bytes }))
     }
 
-    /// It yields between its items.
+    /// Puts a credit guard behind the mail of each actor that has uncredited mail, and yields between actors.
     pub(super) async fn attach_credits(self: &Arc<Self>) {
         let (uncredited, held) = {
             let mut inbound = self.inbound.lock();

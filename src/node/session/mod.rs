@@ -66,7 +66,7 @@ struct State {
 }
 
 impl Session {
-    /// With no permit, it is lost from the start.
+    /// Makes a session, which is lost from the start if there is no `permit`.
     pub(super) fn new(node: Arc<NodeState>, peer: Name, life: u64, number: u64, permit: Option<Permit>) -> Arc<Self> {
         let state = Lock::new(State { is_lost: permit.is_none(), ..State::default() });
         Arc::new(Self { node, peer, life, number, alias: unique(), state, inbound: Lock::new(Inbound::new(permit)) })
@@ -104,7 +104,9 @@ impl Session {
             return drop(state);
         }
         let Outgoing { bytes, charge, attached: Attachments { actors, replies } } = outgoing;
-        charge.into_iter().for_each(|(actor, cost)| state.windows.charge(actor, cost));
+        if let Some((actor, cost)) = charge {
+            state.windows.charge(actor, cost);
+        }
         for take_over in replies {
             let number = state.replies_sent;
             state.replies_sent += 1;
@@ -141,7 +143,7 @@ impl Session {
     /// Unlocks, and gets the writer's attention if there is something new for it.
     fn release(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
         let is_established = state.echo.is_some();
-        let needs_a_turn = !state.is_lost && state.outbox.claim_turn(is_established);
+        let needs_a_turn = !state.is_lost && state.outbox.request_turn(is_established);
         drop(state);
         if needs_a_turn {
             self.node.write_queue.queue_turn(self);
@@ -155,7 +157,7 @@ impl Session {
         self.release(state);
     }
 
-    /// For the writer, when it is this session's turn.
+    /// Takes the session's next packet, when the writer has come to this session.
     pub(super) fn take_packet(self: &Arc<Self>) -> Option<Vec<u8>> {
         let mut state = Some(self.state.lock()).filter(|state| !state.is_lost)?;
         let echo = state.echo;
@@ -183,7 +185,7 @@ impl Session {
         });
     }
 
-    /// It yields between its items.
+    /// Ends all that a lost session held, and yields between the items.
     async fn clear(self: Arc<Self>) {
         let (awaited, proxies, announced, unlinking, _outbox) = {
             let State { awaited, proxies, announced, unlinking, outbox, .. } = &mut *self.state.lock();
@@ -194,7 +196,9 @@ impl Session {
             yield_now().await;
         }
         for proxy in proxies.into_values() {
-            proxy.upgrade().into_iter().for_each(|actor| actor.end_proxy(Exit::NoConnection, None));
+            if let Some(actor) = proxy.upgrade() {
+                actor.end_proxy(Exit::NoConnection, None);
+            }
             yield_now().await;
         }
         self.wake_senders(0..=u64::MAX).await;

@@ -25,7 +25,7 @@ impl Outgoing {
         Self { charge: frame.charge(bytes.len()), bytes, attached }
     }
 
-    /// For a frame with a name in it, which may be of any length.
+    /// Encodes a frame that has a name in it, and refuses one that the name makes too large.
     pub(in crate::node) fn bounded(frame: &Frame<'_>, attached: Attachments) -> Result<Self, Refusal> {
         Some(Self::new(frame, attached)).filter(|this| this.bytes.len() <= LARGEST_VALUE).ok_or(Refusal::TooLarge)
     }
@@ -42,7 +42,7 @@ pub(super) struct Outbox {
 }
 
 impl Outbox {
-    /// Returns whether it is still within its bound.
+    /// Queues a frame, and returns whether the outbox is still within its bound.
     pub(super) fn push(&mut self, frame: &[u8]) -> bool {
         match self.batches.back_mut().filter(|batch| batch.len() < BATCH) {
             Some(batch) => batch.extend_from_slice(frame),
@@ -61,14 +61,14 @@ impl Outbox {
     }
 
     /// Whether it needs a turn with the writer that it does not have. Frames wait until the other end `is_established`.
-    pub(super) fn claim_turn(&mut self, is_established: bool) -> bool {
+    pub(super) fn request_turn(&mut self, is_established: bool) -> bool {
         (self.beat.is_some() || (is_established && self.has_frames())) && !replace(&mut self.has_a_turn, true)
     }
 
     /// Uses its turn: a packet's sequence number, whether that wants an answer, and its frames.
     pub(super) fn take(&mut self, is_established: bool) -> (u64, bool, Vec<u8>) {
-        let (sequence, frames) =
-            (self.batches_taken, self.batches.pop_front_if(|_| is_established).unwrap_or_default());
+        let sequence = self.batches_taken;
+        let frames = self.batches.pop_front_if(|_| is_established).unwrap_or_default();
         self.batches_taken += u64::from(!frames.is_empty());
         self.bytes -= frames.len();
         self.has_a_turn = false;

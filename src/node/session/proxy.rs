@@ -19,7 +19,7 @@ const CONTROL_SERIAL: u64 = 0;
 struct Proxy {
     session: Arc<Session>,
     serial: u64,
-    /// It is set by the first pid that has a message type.
+    /// How to encode the actor's messages. The first pid that has a message type sets it.
     codec: OnceLock<Codec>,
 }
 
@@ -49,12 +49,13 @@ fn proxy_of(actor: &AnyPid) -> Option<Arc<Proxy>> {
     (actor.remote()? as Arc<dyn Any + Send + Sync>).downcast().ok()
 }
 
-/// `encode` becomes the codec of `actor`, a proxy, unless it has one.
+/// Gives a message type to `actor`, which is a proxy. `encode` becomes its codec, unless it has one.
 fn typed<M: 'static>(
     actor: AnyPid,
     encode: fn(&Proxy, Tag, &dyn Any) -> Result<Outgoing, Refusal>,
 ) -> Result<Pid<M>, Refusal> {
-    let (proxy, message_type) = (proxy_of(&actor).ok_or(Refusal::WrongType)?, TypeId::of::<M>());
+    let proxy = proxy_of(&actor).ok_or(Refusal::WrongType)?;
+    let message_type = TypeId::of::<M>();
     let codec = proxy.codec.get_or_init(|| Codec { message_type, tag: Tag::of::<M>(), encode });
     remote::typed(actor).filter(|_| codec.message_type == message_type).ok_or(Refusal::WrongType)
 }
@@ -69,7 +70,7 @@ impl Session {
     pub(in crate::node) fn control_pid(self: &Arc<Self>) -> Pid<Request> {
         let encode =
             |_: &Proxy, _, request: &dyn Any| message_of::<Request>(request).0.take().expect("it is sent once");
-        typed(self.proxy(CONTROL_SERIAL).0, encode).expect("`pid_at` gives the door no other type")
+        typed(self.proxy(CONTROL_SERIAL).0, encode).expect("`pid_at` gives the control pid no other type")
     }
 
     /// The one pid of the peer's actor, and whether it is new.
@@ -127,7 +128,7 @@ impl Session {
         })
     }
 
-    /// One that is not exported counts as ended.
+    /// Finds an actor of this node by its number. One that is not exported counts as ended.
     pub(super) fn own_actor(&self, serial: u64) -> AnyPid {
         self.node.exports.actor(serial).unwrap_or_else(|| remote::ended::<()>(&self.node.pid, serial).into())
     }
@@ -176,7 +177,9 @@ impl RemoteActor for Proxy {
     }
 
     fn tell(&self, control: Control<'_>) {
-        let (actor, session, mut attached) = (self.serial, &self.session, Attachments::default());
+        let actor = self.serial;
+        let session = &self.session;
+        let mut attached = Attachments::default();
         let mut address = |other| session.address_of(other, &mut attached);
         let frame = match control {
             Control::Link(other, kind) => Frame::Link { actor, with: address(other), kind },

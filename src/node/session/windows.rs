@@ -95,7 +95,7 @@ impl Windows {
     pub(super) fn take_turn(&mut self) -> Option<Option<Waiter<Outgoing>>> {
         let actor = self.ready.pop_front_if(|_| self.in_flight < PEER_WINDOW)?;
         shrink_if_sparse(&mut self.ready);
-        let window = self.by_actor.get_mut(&actor).expect("one on the rota is not forgotten");
+        let window = self.by_actor.get_mut(&actor).expect("one that is ready is not forgotten");
         window.is_ready = false;
         let has_room = window.in_flight < ACTOR_WINDOW && !window.is_shut;
         match self.senders.first_in((actor, 0)..=(actor, u64::MAX)) {

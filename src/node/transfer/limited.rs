@@ -161,7 +161,7 @@ impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Limited<'_, A> {
     }
 }
 
-/// It gives no hint of its size, since postcard's is the sender's word.
+/// Gives no hint of the map's size, since postcard's hint is only the sender's word.
 impl<'de, A: MapAccess<'de>> MapAccess<'de> for Limited<'_, A> {
     type Error = A::Error;
 

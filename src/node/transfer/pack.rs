@@ -85,14 +85,14 @@ fn attach<T: Serialize, S: Serializer>(
     written.map_err(S::Error::custom::<&str>)?.serialize(serializer)
 }
 
-/// It fails outside a message between nodes.
+/// Fails outside a message between nodes.
 impl Serialize for AnyPid {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         attach(serializer, |packing| packing.session.address_of(self, &mut packing.attached))
     }
 }
 
-/// It fails outside a message between nodes.
+/// Fails outside a message between nodes.
 impl<M: Transfer> Serialize for Pid<M> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         attach(serializer, |packing| {
@@ -102,7 +102,7 @@ impl<M: Transfer> Serialize for Pid<M> {
     }
 }
 
-/// It fails outside a message between nodes.
+/// Fails outside a message between nodes.
 impl<R: Transfer> Serialize for Reply<R> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let spare = Spare::of(self);

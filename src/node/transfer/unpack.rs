@@ -36,23 +36,28 @@ struct Unpacking {
 }
 
 impl Incoming<'_> {
-    /// Its replies are owed by the actor that is `asked`, if any. After an error, they are the caller's to answer.
+    /// Decodes a value, whose replies are owed by the actor that is `asked`, if any. After an error, they are the
+    /// caller's to answer.
     pub(in crate::node) fn unpack<T: Transfer>(&self, asked: Option<&AnyPid>) -> Result<T, Refusal> {
         if self.bytes.len() > LARGEST_VALUE {
             return Err(Refusal::TooLarge);
         }
-        let (session, replies) = (self.session.clone(), self.replies.clone());
+        let session = self.session.clone();
+        let replies = self.replies.clone();
         let asked = asked.filter(|_| !replies.is_empty()).cloned();
         let attachments_left = usize::from(self.pids) + replies.clone().count();
         let unpacking =
             Unpacking { session, asked, replies, return_paths: Vec::new(), attachments_left, refusal: None };
         let outer = UNPACKING.with(|current| current.replace(Some(unpacking)));
-        let (allowance, mut input) = (Allowance::new(), postcard::Deserializer::from_bytes(self.bytes));
+        let allowance = Allowance::new();
+        let mut input = postcard::Deserializer::from_bytes(self.bytes);
         let value = unwind::catch(|| T::deserialize(allowance.limit(&mut input)));
         let unpacking = UNPACKING.with(|current| current.replace(outer)).expect("it was put there");
         match (unpacking.refusal.or(allowance.refusal()), value) {
             (None, Ok(Ok(value))) if unpacking.replies.is_empty() && input.finalize() == Ok(&[]) => {
-                unpacking.return_paths.into_iter().for_each(|open| open());
+                for open in unpacking.return_paths {
+                    open();
+                }
                 Ok(value)
             }
             (None, Ok(Err(postcard::Error::WontImplement))) => Err(Refusal::Unencodable),
@@ -90,7 +95,7 @@ fn detach<T, E: Error>(detach: impl FnOnce(&mut Unpacking) -> Result<T, Refusal>
     })
 }
 
-/// It fails outside a message between nodes.
+/// Fails outside a message between nodes.
 impl<'de> Deserialize<'de> for AnyPid {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let address = Address::deserialize(deserializer)?;
@@ -98,7 +103,7 @@ impl<'de> Deserialize<'de> for AnyPid {
     }
 }
 
-/// It fails outside a message between nodes.
+/// Fails outside a message between nodes.
 impl<'de, M: Transfer> Deserialize<'de> for Pid<M> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let address = Address::deserialize(deserializer)?;
@@ -106,12 +111,13 @@ impl<'de, M: Transfer> Deserialize<'de> for Pid<M> {
     }
 }
 
-/// It fails outside a message between nodes.
+/// Fails outside a message between nodes.
 impl<'de, R: Transfer> Deserialize<'de> for Reply<R> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         u8::deserialize(deserializer)?;
         detach(|Unpacking { session, asked, replies, return_paths, .. }| {
-            let (number, session) = (replies.next().ok_or(Refusal::Malformed)?, session.clone());
+            let number = replies.next().ok_or(Refusal::Malformed)?;
+            let session = session.clone();
             let (promise, reply) = remote::promise(asked.as_ref().unwrap_or(&session.node.pid));
             return_paths
                 .push(Box::new(move || remote::when_settled(promise, move |outcome| session.answer(number, outcome))));

@@ -38,7 +38,8 @@ impl Inbox {
     pub(in crate::node) fn push(&self, arrival: Arrival, due: Option<Instant>) {
         let mut queue = self.queue.lock();
         if queue.bytes < MOST_BYTES {
-            (queue.seen, queue.bytes) = (queue.seen + 1, queue.bytes + size_of(&arrival));
+            queue.seen += 1;
+            queue.bytes += size_of(&arrival);
             let place = (due, queue.seen);
             queue.arrivals.insert(place, arrival);
         }

@@ -76,7 +76,7 @@ impl Network {
         self.adjust(from, to, |faults| faults.drops = packets);
     }
 
-    /// From now on, packets that go one way take so long. One that could never arrive is lost.
+    /// Has the packets that go one way take `span` from now on. One that could never arrive is lost.
     pub fn delay(&self, from: &str, to: &str, span: Duration) {
         self.adjust(from, to, |faults| faults.delay = span);
     }
@@ -87,7 +87,7 @@ impl Network {
 }
 
 impl Faults {
-    /// `None` if the packet is lost, and otherwise when it is due, if not at once.
+    /// Decides the fate of the next packet: `None` if it is lost, and otherwise when it is due, if not at once.
     fn next_packet(&mut self) -> Option<Option<Instant>> {
         let is_dropped = self.drops > 0;
         self.drops -= u64::from(is_dropped);
@@ -137,7 +137,9 @@ impl Drop for InMemory {
         let listeners = &mut self.network.0.lock().listeners;
         let mut others = listeners.remove(&self.name).unwrap_or_default();
         others.retain(|inbox| !Arc::ptr_eq(inbox, &self.inbox));
-        listeners.extend((!others.is_empty()).then(|| (self.name.clone(), others)));
+        if !others.is_empty() {
+            listeners.insert(self.name.clone(), others);
+        }
     }
 }
 

@@ -16,13 +16,13 @@ pub(in crate::node) enum Frame<'a> {
         #[serde(borrow)]
         value: Value<'a>,
     },
-    /// Its value is a reply.
+    /// Asks for the actor that has a name. The frame's value is a reply.
     Lookup {
         name: String,
         tag: Tag,
         value: Value<'a>,
     },
-    /// Its value is the argument and a reply.
+    /// Asks for an actor to be started. The frame's value is the argument and a reply.
     Spawn {
         name: String,
         tag: Tag,
@@ -82,8 +82,8 @@ pub(in crate::node) enum Frame<'a> {
 }
 
 impl Frame<'_> {
-    /// For a frame of this length that may leave something in a mailbox: the actor whose window it counts against, the
-    /// node itself being 0, and about how much the receiver will hold.
+    /// Says what a frame of this length costs, if it may leave something in a mailbox: the actor whose window it counts
+    /// against, the node itself being 0, and about how much the receiver will hold.
     pub(in crate::node) fn charge(&self, length: usize) -> Option<(u64, u64)> {
         let (actor, attachments) = match self {
             Self::Send { actor, value, .. } => (*actor, value.attachments()),

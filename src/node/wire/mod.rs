@@ -15,7 +15,7 @@ pub(super) use tag::Tag;
 use crate::actor::Refusal;
 
 const VERSION: u8 = 1;
-/// Under the 1 MiB that a NATS server allows by default.
+/// The limit on a packet's bytes. It is under the 1 MiB that a NATS server allows by default.
 const LARGEST_PACKET: usize = 1_000_000;
 pub(super) const LARGEST_VALUE: usize = 512 << 10;
 /// How many pids and replies a value may hold.
@@ -61,7 +61,7 @@ impl<'a> Header<'a> {
         packet
     }
 
-    /// Also gives the frames.
+    /// Reads a packet's header, and also gives the frames that follow it.
     pub(super) fn read(packet: &'a [u8]) -> Result<(Self, &'a [u8]), Refusal> {
         match packet {
             _ if packet.len() > LARGEST_PACKET => Err(Refusal::TooLarge),
@@ -74,12 +74,12 @@ impl<'a> Header<'a> {
     }
 }
 
-/// For this module's own types.
+/// Encodes one of this module's own types.
 pub(super) fn encode(part: &impl Serialize) -> Vec<u8> {
     postcard::to_extend(part, Vec::with_capacity(64)).expect("the format's own types can be encoded")
 }
 
-/// For this module's own types, none of which is recursive. It also gives the bytes that follow.
+/// Decodes one of this module's own types, none of which is recursive, and also gives the bytes that follow.
 pub(super) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<(T, &'a [u8])> {
     postcard::take_from_bytes(bytes).ok()
 }

@@ -20,7 +20,8 @@ fn headers() -> Vec<(&'static str, Header<'static>)> {
 }
 
 fn frames() -> Vec<(&'static str, Frame<'static>)> {
-    let (actor, tag) = (9, Tag::of::<u64>());
+    let actor = 9;
+    let tag = Tag::of::<u64>();
     let exited = |reason| Frame::Exited { actor, reason };
     let elsewhere = Address::Elsewhere { node: "third".into(), life: 11, serial: 12 };
     vec![
@@ -96,7 +97,8 @@ fn a_frame_that_is_cut_short_is_never_read() {
 #[test]
 fn whatever_is_read_from_damaged_frames_survives_a_round_trip() {
     let samples: Vec<_> = frames().iter().map(|(_, frame)| encode(frame)).collect();
-    let (mut read, mut refused) = (0, 0);
+    let mut read = 0;
+    let mut refused = 0;
     for seed in 0..100_000 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut bytes: Vec<u8> = (0..3).flat_map(|_| random.choice(&samples).unwrap().clone()).collect();
@@ -113,7 +115,8 @@ fn whatever_is_read_from_damaged_frames_survives_a_round_trip() {
             let again = encode(&frame);
             assert!(again.len() <= rest.len() - after.len(), "seed {seed}: it grew");
             assert_eq!(decode::<Frame<'_>>(&again).map(|(frame, _)| encode(&frame)), Some(again), "seed {seed}");
-            (rest, read) = (after, read + 1);
+            rest = after;
+            read += 1;
         }
         refused += usize::from(!rest.is_empty());
     }

@@ -52,7 +52,7 @@ use crate::Executor;
 use crate::host::web::{Policy, attach};
 
 thread_local! {
-    /// For the panic hook, which can own nothing of JavaScript's.
+    /// The port to the page. It is here for the panic hook, which can own nothing of JavaScript's.
     static PAGE: RefCell<Option<Rc<Port>>> = const { RefCell::new(None) };
 }
 
@@ -72,7 +72,9 @@ pub fn serve(port: JsValue, prepare: impl FnOnce(&Node) + 'static) {
     PAGE.set(Some(port.clone()));
     let earlier = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        PAGE.with_borrow(|page| page.iter().for_each(|page| page.post(&Post::Failed(panic.to_string()))));
+        if let Some(page) = PAGE.with_borrow(Option::clone) {
+            page.post(&Post::Failed(panic.to_string()));
+        }
         earlier(panic);
     }));
 

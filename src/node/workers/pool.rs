@@ -1,7 +1,7 @@
 use std::cell::Cell;
-use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
+use std::{fmt, io};
 
 use js_sys::{Function, Reflect};
 use wasm_bindgen::prelude::*;
@@ -86,7 +86,8 @@ impl Pool {
 }
 
 impl PoolBuilder {
-    /// Without this, it is `navigator.hardwareConcurrency`, or Node's `os.availableParallelism()`.
+    /// Sets the number of workers. The default is `navigator.hardwareConcurrency`, or Node's
+    /// `os.availableParallelism()`.
     ///
     /// # Panics
     /// If `workers` is zero.
@@ -106,7 +107,8 @@ impl PoolBuilder {
     pub async fn start(self, node: NodeBuilder) -> Result<Pool, NodeError> {
         let router = Router::default();
         let node = node.start(router.clone()).await?;
-        let (guard, mut places) = (node.pid().guard(), Vec::new());
+        let guard = node.pid().guard();
+        let mut places = Vec::new();
         for _ in 0..self.size {
             let place = Place { node: node.clone(), router: router.clone(), new_worker: self.new_worker.clone() };
             let options = actor::Builder::new().name("worker's place").link(node.pid(), Link::AnyExit);
@@ -150,25 +152,31 @@ impl Place {
         Ok((started.await??, guard))
     }
 
-    /// It ends, and so terminates the worker, at the first news after the start.
+    /// Owns one worker. It ends, and so terminates the worker, at the first news after the start.
     async fn supervise_worker(self, mut mailbox: Mailbox<Result<String, String>>, started: Wanted) {
         let mut worker = match self.new_worker.call0(&JsValue::UNDEFINED) {
             Ok(worker) => self.router.adopt(worker, mailbox.pid()),
-            Err(thrown) => return started.send(Err(NodeError::Transport(format!("{thrown:?}")))),
+            Err(thrown) => {
+                return started.send(Err(NodeError::Transport(io::Error::other(format!("{thrown:?}")).into())));
+            }
         };
         let peer = match mailbox.recv_timeout(LONGEST_START).await {
             Ok(Event::Message(Ok(name))) => {
                 worker.set_name(name.clone());
                 self.node.connect(&name).await
             }
-            Ok(Event::Message(Err(reason))) => Err(NodeError::Transport(reason)),
-            _ => Err(NodeError::Transport("a worker has not called `serve` within a minute".into())),
+            Ok(Event::Message(Err(reason))) => Err(NodeError::Transport(io::Error::other(reason).into())),
+            _ => Err(NodeError::Transport(
+                io::Error::new(io::ErrorKind::TimedOut, "a worker has not called `serve` within a minute").into(),
+            )),
         };
         started.send(peer.clone());
         let Ok(peer) = peer else { return };
         mailbox.pid().monitor(peer.pid());
         if let Event::Message(Err(reason)) = mailbox.recv().await {
-            self.node.0.report(NodeEvent::TransportFailed(format!("{}: {reason}", peer.name())));
+            self.node
+                .0
+                .report(NodeEvent::TransportFailed(io::Error::other(format!("{}: {reason}", peer.name())).into()));
         }
     }
 }

@@ -23,7 +23,7 @@ extern "C" {
 }
 
 pub(super) enum Post {
-    /// For the node of this name.
+    /// A packet for the node of this name.
     Packet(String, Uint8Array),
     /// The worker's node has started, with this name.
     Ready(String),
@@ -45,7 +45,7 @@ fn field(object: &JsValue, name: &str) -> JsValue {
 }
 
 impl Post {
-    /// `None` for a post of the user's own.
+    /// Decodes a posted message, or gives `None` for one of the user's own.
     fn read(message: JsValue) -> Option<Self> {
         let parts = message.dyn_into::<Array>().ok()?;
         let text = parts.get(1).as_string()?;
@@ -70,7 +70,10 @@ impl Port {
             this.listen(event, move |news| hear(Post::Failed(reason(news))));
         }
         this.listen("message", move |news| {
-            Post::read(if is_an_emitter { news } else { field(&news, "data") }).into_iter().for_each(&hear);
+            let data = if is_an_emitter { news } else { field(&news, "data") };
+            if let Some(post) = Post::read(data) {
+                hear(post);
+            }
         });
         this
     }
@@ -94,7 +97,7 @@ impl Port {
         self.endpoint.post_message(&message, &packet.iter().map(|packet| packet.buffer()).collect());
     }
 
-    /// For a port to a worker.
+    /// Terminates the worker to which this port leads.
     pub(super) fn terminate(&self) {
         self.endpoint.terminate();
     }
@@ -103,6 +106,8 @@ impl Port {
 impl Drop for Port {
     fn drop(&mut self) {
         let remove = if self.is_an_emitter { Endpoint::off } else { Endpoint::remove_event_listener };
-        self.listeners.iter().for_each(|(event, listener)| remove(&self.endpoint, event, listener));
+        for (event, listener) in &self.listeners {
+            remove(&self.endpoint, event, listener);
+        }
     }
 }

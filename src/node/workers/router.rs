@@ -31,18 +31,24 @@ pub(super) struct Worker {
 }
 
 impl Router {
-    /// `supervisor` is sent the worker's name when it is ready, and the reason if it fails.
+    /// Starts to route for `worker`. `supervisor` is sent the worker's name when it is ready, and the reason if it
+    /// fails.
     pub(super) fn adopt(&self, worker: JsValue, supervisor: Pid<Result<String, String>>) -> Worker {
-        let (router, own_port) = (self.clone(), Rc::new(OnceCell::<Weak<Port>>::new()));
+        let router = self.clone();
+        let own_port = Rc::new(OnceCell::<Weak<Port>>::new());
         let sender = own_port.clone();
         let port = Rc::new(Port::new(worker, move |post| match post {
             Post::Packet(to, packet) => {
                 if !router.route(&to, packet) {
-                    sender.get().and_then(Weak::upgrade).inspect(|sender| sender.post(&Post::Gone(to)));
+                    if let Some(sender) = sender.get().and_then(Weak::upgrade) {
+                        sender.post(&Post::Gone(to));
+                    }
                 }
             }
             Post::Ready(name) => {
-                router.0.workers.borrow_mut().extend(sender.get().map(|port| (name.clone(), port.clone())));
+                if let Some(port) = sender.get() {
+                    router.0.workers.borrow_mut().insert(name.clone(), port.clone());
+                }
                 _ = supervisor.send(Ok(name));
             }
             Post::Failed(reason) => _ = supervisor.send(Err(reason)),
@@ -52,22 +58,28 @@ impl Router {
         Worker { port, router: self.clone(), name: None }
     }
 
-    /// Returns whether there is such a node.
+    /// Passes a packet on to the node `to`, and returns whether there is such a node.
     fn route(&self, to: &str, packet: Uint8Array) -> bool {
         if self.0.name.get().is_some_and(|name| name == to) {
             self.0.inbox.push(Arrival::Packet(packet.to_vec()), None);
             return true;
         }
         let port = self.0.workers.borrow().get(to).and_then(Weak::upgrade);
-        port.inspect(|port| port.post(&Post::Packet(to.into(), packet))).is_some()
+        let Some(port) = port else { return false };
+        port.post(&Post::Packet(to.into(), packet));
+        true
     }
 
     /// Terminates the worker of that name, if there is one, and tells every node.
     pub(super) fn dismiss(&self, name: &str) {
         let Some(port) = self.0.workers.borrow_mut().remove(name) else { return };
-        port.upgrade().inspect(|port| port.terminate());
+        if let Some(port) = port.upgrade() {
+            port.terminate();
+        }
         self.0.inbox.push(Arrival::Gone(name.into()), None);
-        self.0.workers.borrow().values().filter_map(Weak::upgrade).for_each(|port| port.post(&Post::Gone(name.into())));
+        for port in self.0.workers.borrow().values().filter_map(Weak::upgrade) {
+            port.post(&Post::Gone(name.into()));
+        }
     }
 }
 
@@ -80,7 +92,9 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         self.port.terminate();
-        self.name.iter().for_each(|name| self.router.dismiss(name));
+        for name in &self.name {
+            self.router.dismiss(name);
+        }
     }
 }
 

@@ -22,7 +22,7 @@ pub(super) fn now() -> Instant {
     *FROZEN
 }
 
-/// No time passes, so only a wake can end it.
+/// Parks the thread. No time passes in a model, so only a wake can end that.
 pub(crate) fn park_for(parker: &parking::Parker, _timeout: Option<Duration>) {
     parker.park();
 }

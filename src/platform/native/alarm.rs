@@ -23,7 +23,8 @@ struct Service {
     schedule: Mutex<Schedule>,
     changed: Condvar,
     timed_wait: TimedWait,
-    /// After a `fork`, the child's service. The child has no thread, and its copy of this one's lock may be held for ever.
+    /// The service of a child process, after a `fork`. The child has no thread, and its copy of this one's lock may be
+    /// held for ever.
     successor: OnceLock<Box<Service>>,
 }
 
@@ -50,7 +51,7 @@ impl Alarm {
     /// Whether the target has alarms.
     pub(crate) const EXISTS: bool = true;
 
-    /// `None` if the thread cannot be started.
+    /// Sets an alarm that wakes `waker` at `due`, unless the alarm's thread cannot be started.
     pub(crate) fn set(due: Instant, waker: Waker) -> Option<Self> {
         Service::current().set(due, waker)
     }
@@ -131,7 +132,8 @@ impl Service {
 
     fn keep_watch(&self) {
         let mut schedule = self.lock();
-        let (mut idle_since, mut last_number) = (Instant::now(), schedule.last_number);
+        let mut idle_since = Instant::now();
+        let mut last_number = schedule.last_number;
         loop {
             let now = Instant::now();
             let next_due = schedule.alarms.first_key_value().map(|(&(due, _), _)| due);
@@ -193,7 +195,7 @@ pub(crate) mod tests {
     thread_local!(pub(super) static REPLACED: Cell<Option<&'static Service>> = const { Cell::new(None) });
 
     fn replace_service(timed_wait: TimedWait) -> &'static Service {
-        /// It keeps them reachable, so that a leak checker does not report them.
+        /// Keeps the tests' services reachable, so that a leak checker does not report them.
         static SERVICES: Mutex<Vec<&Service>> = Mutex::new(Vec::new());
         let service = Box::leak(Box::new(Service::new(timed_wait)));
         SERVICES.lock().unwrap().push(service);

@@ -32,7 +32,7 @@ pub(crate) fn receive_within<T>(receiver: &mpsc::Receiver<T>, timeout: Duration)
     receiver.recv_timeout(timeout).ok()
 }
 
-/// Returns whether `condition` came to hold within `span`.
+/// Spins until `condition` holds or `span` has passed, and returns whether it held.
 pub(crate) fn spin_until(span: Duration, condition: impl Fn() -> bool) -> bool {
     let began = now();
     while !condition() {

@@ -49,7 +49,7 @@ pub(crate) struct Segments<'env> {
     being_dropped: RefCell<BTreeSet<u64>>,
     /// The fiber that polled it last.
     owner: Cell<Option<FiberId>>,
-    /// While the driver is being polled: the executor under which that happens, if any.
+    /// The executor under which the driver is being polled, if there is one. It is `None` between polls.
     driven_under: Cell<Option<Option<u64>>>,
     is_closed: Cell<bool>,
 }

@@ -12,6 +12,9 @@
 
 #[path = "allocator.rs"]
 mod allocator;
+#[cfg_attr(fiberize_asan, path = "poison/asan.rs")]
+#[cfg_attr(not(fiberize_asan), path = "poison/none.rs")]
+mod poison;
 
 use std::alloc::Layout;
 use std::cell::Cell;
@@ -64,10 +67,13 @@ fn chunk_of(block: NonNull<u8>) -> *mut Header {
 #[inline(always)]
 pub(super) fn take(layout: Layout) -> NonNull<u8> {
     let Some(class) = class_of(layout) else { return allocator::take(layout) };
-    BY_SIZE.with(|classes| classes[class].pop()).unwrap_or_else(|| take_from_next_chunk(class))
+    let block = BY_SIZE.with(|classes| classes[class].pop()).unwrap_or_else(|| take_from_next_chunk(class));
+    poison::allow(block, layout.size());
+    block
 }
 
-/// It cannot unwind, so the value to be boxed needs no clean-up meanwhile and is built straight in its block.
+/// Takes a block when the current chunk is full. It cannot unwind, so the value to be boxed needs no clean-up meanwhile
+/// and is built straight in its block.
 #[cold]
 extern "C" fn take_from_next_chunk(index: usize) -> NonNull<u8> {
     BY_SIZE.with(|classes| {
@@ -85,17 +91,43 @@ extern "C" fn take_from_next_chunk(index: usize) -> NonNull<u8> {
 /// `block` came from `take(layout)` on this thread, and is not used again.
 #[inline(always)]
 pub(super) unsafe fn give_back(block: NonNull<u8>, layout: Layout) {
-    // SAFETY: the block goes back the way that it came, and every class has the size and alignment of a link.
+    // SAFETY: the block goes back the way that it came.
     unsafe {
         let Some(class) = class_of(layout) else { return allocator::give_back(block, layout) };
+        poison::forbid(block, (class + 1) * GRAIN);
         BY_SIZE.with(|classes| match &classes[class] {
-            class if chunk_of(block) == class.current.get() => block.cast().write(class.free.replace(Some(block))),
+            class if chunk_of(block) == class.current.get() => write_link(block, class.free.replace(Some(block))),
             class => {
                 std::hint::cold_path();
                 class.give_back_to_its_chunk(block);
             }
         });
     }
+}
+
+/// Reads the link of a free block, which stays poisoned.
+///
+/// # Safety
+/// `block` is free, and in a list.
+#[inline(always)]
+unsafe fn read_link(block: NonNull<u8>) -> Link {
+    poison::allow(block, size_of::<Link>());
+    // SAFETY: rule FREE.
+    let next = unsafe { block.cast().read() };
+    poison::forbid(block, size_of::<Link>());
+    next
+}
+
+/// Writes the link of a free block, which stays poisoned.
+///
+/// # Safety
+/// `block` is one of a chunk's, and is not in use.
+#[inline(always)]
+unsafe fn write_link(block: NonNull<u8>, next: Link) {
+    poison::allow(block, size_of::<Link>());
+    // SAFETY: every class has the size and the alignment of a link.
+    unsafe { block.cast().write(next) };
+    poison::forbid(block, size_of::<Link>());
 }
 
 impl Class {
@@ -107,11 +139,11 @@ impl Class {
     fn pop(&self) -> Link {
         let block = self.free.get()?;
         // SAFETY: rule FREE.
-        self.free.set(unsafe { block.cast().read() });
+        self.free.set(unsafe { read_link(block) });
         Some(block)
     }
 
-    /// For a current chunk that is full. Its header already says so, since its free list was taken.
+    /// Replaces a current chunk that is full. That chunk's header already says so, since its free list was taken.
     fn turn_to_next_chunk(&self, block_size: usize) {
         let chunk = self.open.get();
         if chunk.is_null() {
@@ -127,7 +159,8 @@ impl Class {
     }
 
     fn add_chunk(&self, block_size: usize) {
-        let (start, nowhere) = (allocator::take(CHUNK), ptr::null_mut());
+        let start = allocator::take(CHUNK);
+        let nowhere = ptr::null_mut();
         let first = size_of::<Header>().next_multiple_of(GRAIN);
         let capacity = (CHUNK.size() - first) / block_size;
         let mut free = None;
@@ -135,7 +168,8 @@ impl Class {
         unsafe {
             start.cast().write(Header { free, free_count: 0, capacity, previous_open: nowhere, next_open: nowhere });
             for block in (0..capacity).rev().map(|number| start.add(first + number * block_size)) {
-                block.cast::<Link>().write(free.replace(block));
+                poison::forbid(block, block_size);
+                write_link(block, free.replace(block));
             }
         }
         self.free.set(free);
@@ -149,12 +183,15 @@ impl Class {
         let chunk = chunk_of(block);
         // SAFETY: rules ALIGNED, FREE, OPEN and LOCAL. A chunk has many blocks, so it is open before it is empty.
         unsafe {
-            block.cast::<Link>().write((*chunk).free.replace(block));
+            write_link(block, (*chunk).free.replace(block));
             (*chunk).free_count += 1;
             if (*chunk).free_count == 1 {
                 let next = self.open.replace(chunk);
-                ((*chunk).previous_open, (*chunk).next_open) = (ptr::null_mut(), next);
-                next.as_mut().into_iter().for_each(|next| next.previous_open = chunk);
+                (*chunk).previous_open = ptr::null_mut();
+                (*chunk).next_open = next;
+                if let Some(next) = next.as_mut() {
+                    next.previous_open = chunk;
+                }
             } else if (*chunk).free_count == (*chunk).capacity {
                 self.close(chunk);
                 allocator::give_back(NonNull::new_unchecked(chunk.cast()), CHUNK);
@@ -168,7 +205,9 @@ impl Class {
         // SAFETY: its neighbours are in the list too, and rule LOCAL.
         unsafe {
             let Header { previous_open, next_open, .. } = *chunk;
-            next_open.as_mut().into_iter().for_each(|next| next.previous_open = previous_open);
+            if let Some(next) = next_open.as_mut() {
+                next.previous_open = previous_open;
+            }
             match previous_open.as_mut() {
                 Some(previous) => previous.next_open = next_open,
                 None => self.open.set(next_open),
@@ -191,7 +230,11 @@ struct Sweeper;
 
 impl Drop for Sweeper {
     fn drop(&mut self) {
-        BY_SIZE.with(|classes| classes.iter().for_each(Class::retire_current));
+        BY_SIZE.with(|classes| {
+            for class in classes {
+                class.retire_current();
+            }
+        });
     }
 }
 
@@ -202,9 +245,23 @@ mod tests {
     use super::*;
 
     #[test]
+    #[cfg(fiberize_asan)]
+    fn the_sanitizer_is_told_which_blocks_are_free() {
+        let layout = Layout::new::<[u64; 3]>();
+        let block = take(layout);
+        let poisoned = || (0..24).filter(|&offset| poison::is_forbidden(block.as_ptr().wrapping_add(offset))).count();
+        assert_eq!(poisoned(), 0);
+        // SAFETY: it came from `take`, and only its address is used from now on.
+        unsafe { give_back(block, layout) };
+        assert_eq!(poisoned(), 24);
+    }
+
+    #[test]
     fn blocks_never_overlap_and_every_chunk_but_the_current_goes_back() {
-        let (mut random, layout) = (fastrand::Rng::with_seed(1), Layout::new::<[u64; 9]>());
-        let (mut in_use, mut addresses) = (Vec::new(), HashSet::new());
+        let mut random = fastrand::Rng::with_seed(1);
+        let layout = Layout::new::<[u64; 9]>();
+        let mut in_use = Vec::new();
+        let mut addresses = HashSet::new();
         let mut churn = |share_of_takes: u8, in_use: &mut Vec<NonNull<u8>>| {
             if random.u8(..4) < share_of_takes {
                 in_use.push(take(layout));
@@ -217,7 +274,9 @@ mod tests {
             }
         };
         for share_of_takes in [3, 1, 3, 2] {
-            (0..10_000).for_each(|_| churn(share_of_takes, &mut in_use));
+            for _ in 0..10_000 {
+                churn(share_of_takes, &mut in_use);
+            }
         }
         in_use.sort();
         assert!(in_use.windows(2).all(|pair| pair[0].addr().get() + layout.size() <= pair[1].addr().get()));

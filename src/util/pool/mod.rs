@@ -8,7 +8,7 @@
 //! 3. PINNED: a `Pooled` exists only inside a `Pin`, and its value is dropped in place before the block is reused.
 #![allow(unsafe_code)]
 
-// A sanitizer cannot see a use after free in a block that is kept for reuse.
+// The pool reuses a block at once, after which a sanitizer cannot see a use of its earlier value.
 #[cfg_attr(any(loom, fiberize_no_pool), path = "allocator.rs")]
 #[cfg_attr(not(any(loom, fiberize_no_pool)), path = "chunks.rs")]
 mod blocks;

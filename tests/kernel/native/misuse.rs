@@ -50,7 +50,7 @@ fn a_handle_polled_after_its_result_was_taken_says_so() {
 
 #[test]
 fn a_slice_or_an_interval_of_zero_is_refused() {
-    assert_mentions(&panic_of(|| Executor::builder().slice(0)), &["slice of zero", "at least 1"]);
+    assert_mentions(&panic_of(|| Executor::builder().reductions_per_turn(0)), &["turn of zero", "at least 1"]);
     assert_mentions(&panic_of(|| interval(Duration::ZERO)), &["interval of zero", "longer period"]);
 }
 
@@ -114,7 +114,7 @@ fn a_started_park_serves_the_fiber_that_polls_it() {
 
 #[test]
 fn a_started_spawn_makes_a_child_of_the_fiber_that_completes_it() {
-    let started = Rig::with(|builder, _| builder.slice(1)).finish(async {
+    let started = Rig::with(|builder, _| builder.reductions_per_turn(1)).finish(async {
         let mut call = spawn(async { parent() });
         assert!(poll_once(&mut call).await.is_pending());
         Some(call)

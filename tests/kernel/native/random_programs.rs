@@ -275,7 +275,7 @@ fn check(seed: u64) -> Option<Outcome> {
     let mut random = fastrand::Rng::with_seed(seed);
     let scripts = generate(&mut random);
     let fibers = scripts.iter().map(|_| State::default()).collect();
-    let mut rig = Rig::with(|builder, _| builder.slice(random.choice([1, 2, 5, 2000]).unwrap()));
+    let mut rig = Rig::with(|builder, _| builder.reductions_per_turn(random.choice([1, 2, 5, 2000]).unwrap()));
     let one_step_at_a_time = random.bool();
     let model = Rc::new(RefCell::new(Model { scripts, fibers, unseen_panics: 0, violations: Vec::new() }));
     let world = World {

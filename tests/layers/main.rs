@@ -1,0 +1,67 @@
+//! The rules of `docs/architecture.md` that the compiler cannot check, checked on the text of the source.
+//!
+//! Each rule is a function from a file to its violations. It is run on every file, and on one that breaks it.
+
+mod comments;
+mod folders;
+mod kernel;
+
+use std::path::{Path, PathBuf};
+
+/// A file under `src`.
+struct Source {
+    /// Its path from `src`, with forward slashes.
+    path: String,
+    text: String,
+}
+
+impl Source {
+    fn new(path: &str, text: &str) -> Self {
+        Self { path: path.into(), text: text.into() }
+    }
+
+    fn folder(&self) -> &str {
+        self.path.split('/').next().unwrap()
+    }
+
+    /// The text without its comments and its unit tests, on one line.
+    fn code(&self) -> String {
+        let lines = self.text.lines().take_while(|line| *line != "mod tests {");
+        lines.map(str::trim).filter(|line| !line.starts_with("//")).collect::<Vec<_>>().join(" ")
+    }
+}
+
+fn words(text: &str) -> Vec<&str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect()
+}
+
+fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
+fn sources() -> Vec<Source> {
+    let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let read = |file: PathBuf| {
+        let path = file.strip_prefix(&src).unwrap().to_str().unwrap().replace('\\', "/");
+        Source::new(&path, &std::fs::read_to_string(&file).unwrap())
+    };
+    let sources: Vec<_> = files_under(&src).into_iter().map(read).filter(|source| source.path != "lib.rs").collect();
+    assert!(sources.len() > 50);
+    sources
+}
+
+/// Asserts that no file breaks `rule`, and that each of the `offenders`, a path and a text, would break it once.
+#[track_caller]
+fn enforce(rule: impl Fn(&Source) -> Vec<String>, offenders: &[(&str, &str)]) {
+    let mut violations = Vec::new();
+    for source in sources() {
+        for violation in rule(&source) {
+            violations.push(format!("{}: {violation}", source.path));
+        }
+    }
+    assert!(violations.is_empty(), "{violations:#?}");
+    for (path, text) in offenders {
+        assert_eq!(rule(&Source::new(path, text)).len(), 1, "{path}: {text}");
+    }
+}
