@@ -89,7 +89,10 @@ impl Handle {
         on_exit: impl FnOnce(Result<T, JoinError>, ExitInfo) + 'static,
     ) -> LocalFiber {
         let fiber = self.kernel.spawn_with_callback(future, on_exit, options, None);
-        LocalFiber { kernel: self.kernel.clone(), fiber: self.kernel.records.downgrade(fiber) }
+        #[allow(unsafe_code)]
+        // SAFETY: this kernel has just allocated the record.
+        let fiber = unsafe { self.kernel.records.downgrade_unchecked(fiber) };
+        LocalFiber { kernel: self.kernel.clone(), fiber }
     }
 
     /// As `spawn_with`, for a child of the running fiber.

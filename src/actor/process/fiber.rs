@@ -11,7 +11,7 @@ use pin_project_lite::pin_project;
 
 use super::local::{LocalExtra, LocalState};
 use super::thread_bound::ThreadBound;
-use super::{Process, Shared, shared_queue, teardown};
+use super::{Action, Process, Shared, shared_queue, teardown};
 use crate::Priority;
 use crate::actor::exit::sealed::Key;
 use crate::actor::promise::{self, WaitEdge};
@@ -86,10 +86,10 @@ impl<M: 'static> Unstarted<M> {
         let fiber = executor.spawn_with(spawn_options, future, on_exit);
         fiber.label_as_actor();
         let process = actor.process();
-        process.local.fill(LocalState::new(fiber.clone(), self.is_bounded));
+        process.local.fill(LocalState::new(fiber, self.is_bounded));
         // A thread that ends the actor too late for this to see it posts a cancel, which comes after this.
         if process.must_lock.load(Relaxed) && !process.is_alive() {
-            fiber.cancel();
+            actor.perform_locally(Action::Cancel);
         }
         executor.announce_spawn();
     }

@@ -123,9 +123,12 @@ impl<M: 'static> Pid<M> {
         unsafe { local.queue.of() }.push(message);
         local.sent += 1;
         let seq = Seq::local(local.sent - 1);
+        if !local.is_waiting && local.is_plain {
+            return Ok(seq);
+        }
         if local.is_waiting && local.fiber.try_wake_in_slice() {
             local.is_waiting = false;
-        } else if local.is_waiting || !local.is_plain {
+        } else {
             cold_path();
             drop(local);
             self.perform(Action::Wake { is_first: true });
@@ -133,7 +136,7 @@ impl<M: 'static> Pid<M> {
         Ok(seq)
     }
 
-    /// The usual receive, of a message from this thread. If it is `Ready(None)`, ask `receive_slowly`.
+    /// Receives a message from this thread, which is the fast path. After `Ready(None)`, call `receive_slowly`.
     #[inline(always)]
     pub(in crate::actor) fn try_receive_local(&self, waker: &Waker) -> Poll<Option<M>> {
         let process = self.process();

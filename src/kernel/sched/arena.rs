@@ -199,6 +199,16 @@ impl Arena {
         let address = fiber.0.addr().get();
         let (start, end) = self.recent_page.get();
         assert!((start..end).contains(&address) || self.owns(address), "the fiber is another executor's");
+        // SAFETY: that has just been checked.
+        unsafe { self.downgrade_unchecked(fiber) }
+    }
+
+    /// As `downgrade`, without the search for the fiber's page.
+    ///
+    /// # Safety
+    /// `fiber` is one of this arena's.
+    #[inline]
+    pub unsafe fn downgrade_unchecked(&self, fiber: FiberRef) -> WeakRef {
         WeakRef { record: fiber.0, serial: fiber.serial.get(), arena: self.number }
     }
 
