@@ -136,7 +136,7 @@ impl Future for Exited {
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Exit> {
         let Self { actor, coop, .. } = &mut *self;
-        ready!(coop.poll_finish(Call::Exited, cx.waker(), || actor.process().is_dead()));
+        ready!(coop.poll_charge_wait(Call::Exited, cx.waker(), || actor.process().is_dead()));
         Coop::noting_wait(Call::Exited, self.actor.process().poll_exit(self.key, self.sees_failure, cx.waker()))
     }
 }

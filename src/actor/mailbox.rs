@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::future::poll_fn;
+use std::hint::cold_path;
 use std::marker::PhantomData;
 use std::panic::resume_unwind;
 use std::pin::Pin;
@@ -108,7 +109,7 @@ impl<M: 'static> Mailbox<M> {
         loop {
             let mut coop = Coop::default();
             let next = poll_fn(|cx| {
-                ready!(coop.poll_resume(Call::Receive, cx.waker(), || self.pid.process().may_have_mail()));
+                ready!(coop.poll_charge_resume(Call::Receive, cx.waker(), || self.pid.process().may_have_mail()));
                 match self.pid.scan_next(waits.then(|| cx.waker())) {
                     None if waits => Poll::Pending,
                     item => Poll::Ready(item),
@@ -180,14 +181,16 @@ impl<M: 'static> Recv<'_, M> {
         item: impl FnOnce(Item<M>) -> T,
     ) -> Poll<T> {
         let pid = &self.mailbox.pid;
-        ready!(self.coop.poll_finish(Call::Receive, cx.waker(), || pid.process().may_have_mail()));
+        ready!(self.coop.poll_charge_wait(Call::Receive, cx.waker(), || pid.process().may_have_mail()));
         self.is_waiting = true;
-        let received = match ready!(pid.try_receive_local(cx.waker())) {
-            Some(received) => message(received),
-            None => item(ready!(pid.receive_slowly(Some(cx.waker())).map_or(Poll::Pending, Poll::Ready))),
-        };
+        if let Some(received) = ready!(pid.try_receive_local(cx.waker())) {
+            self.is_waiting = false;
+            return Poll::Ready(message(received));
+        }
+        cold_path();
+        let Some(received) = pid.receive_slowly(Some(cx.waker())) else { return Poll::Pending };
         self.is_waiting = false;
-        Poll::Ready(received)
+        Poll::Ready(item(received))
     }
 }
 

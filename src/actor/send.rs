@@ -39,7 +39,7 @@ impl<M: 'static> Pid<M> {
     /// ```
     ///
     /// # Errors
-    /// With the message, if the actor ends first.
+    /// With the message, if the actor ends first, or is on another node to which the message cannot go.
     pub async fn send_wait(&self, message: M) -> Result<(), SendError<M>> {
         Coop::proceed(Call::Send).await;
         self.queue_up(message)?.wait().await
@@ -61,7 +61,7 @@ impl<M: 'static> Pid<M> {
     /// Sends the message that `request` makes around a [`Reply`], at once, and gives a promise of the answer.
     #[inline(always)]
     pub fn ask<R: 'static>(&self, request: impl FnOnce(Reply<R>) -> M) -> Promise<R> {
-        promise::of_sending(
+        promise::send_request(
             self,
             #[inline(always)]
             |reply| self.deliver(request(reply)),
@@ -120,7 +120,7 @@ impl<M> Place<M> {
     pub(super) async fn wait(&mut self) -> Result<(), SendError<M>> {
         let mut coop = Coop::default();
         let outcome = poll_fn(|cx| {
-            ready!(coop.poll_resume(Call::Send, cx.waker(), || self.may_be_settled()));
+            ready!(coop.poll_charge_resume(Call::Send, cx.waker(), || self.may_be_settled()));
             Coop::noting_wait(Call::Send, self.poll(cx.waker()))
         });
         let outcome = outcome.await;

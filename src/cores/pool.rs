@@ -240,7 +240,7 @@ impl ForkQueue for OwnForks {
         self.0.wake_a_sleeper();
     }
 
-    fn tidy(&self) {
+    fn pop_if_taken(&self) {
         let _taken = self.0.cores[self.1].with_queues(|queues| queues.forks.pop_back_if(|fork| !fork.is_on_offer()));
     }
 }

@@ -9,8 +9,9 @@ use super::outer_loop;
 use crate::kernel::ext::{Driver, SliceOptions};
 use crate::{Executor, Status, yield_now};
 
-/// When tokio's own budget is spent, its futures yield at every poll until `drive` does. Such turns are bare.
-const AS_A_GUEST: SliceOptions = SliceOptions { bare_turns: Some(16), ..SliceOptions::USUAL };
+/// The options of a slice inside an async host. Once tokio's budget is spent its futures always yield, so the slice
+/// ends after 16 turns without a syscall.
+const IN_ASYNC_HOST: SliceOptions = SliceOptions { turns_without_syscall: Some(16), ..SliceOptions::USUAL };
 /// What a slice is charged at least, should the clock be coarse or stand still.
 const LEAST_CHARGE: Duration = Duration::from_micros(1);
 
@@ -54,12 +55,12 @@ impl Executor {
 pub(super) async fn serve<T>(driver: &mut Driver<'_>, budget: Duration) -> T {
     // It carries over a sleep, since a host may answer a wake at once, without taking a turn.
     let mut left = budget;
-    let mut options = AS_A_GUEST;
+    let mut options = IN_ASYNC_HOST;
     while let Some(status) = outer_loop::run_slice(driver, left, options) {
         left = left.saturating_sub(driver.executor().last_slice().time.max(LEAST_CHARGE));
         let is_at_rest = status != Status::OutOfTime;
         if is_at_rest {
-            rest(driver).await;
+            wait_for_work(driver).await;
         }
         options.is_a_frame = left.is_zero() || (is_at_rest && driver.park_timeout() == Some(Duration::ZERO));
         if options.is_a_frame {
@@ -74,7 +75,7 @@ pub(super) async fn serve<T>(driver: &mut Driver<'_>, budget: Duration) -> T {
 }
 
 /// Sleeps until an executor that is `Waiting` or `Done` may have work.
-pub(super) async fn rest(driver: &Driver<'_>) {
+pub(super) async fn wait_for_work(driver: &Driver<'_>) {
     let notified = poll_fn(|cx| driver.poll_notified(cx));
     match driver.park_timeout() {
         None => notified.await,

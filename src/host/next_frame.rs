@@ -42,7 +42,7 @@ impl Future for NextFrame {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         // Noted before the `Coop`, whose yield may already be the wait.
         let frame = *self.began_in.get_or_insert_with(Timer::frame);
-        ready!(self.coop.poll_finish(Call::NextFrame, cx.waker(), || Timer::frame() != frame));
+        ready!(self.coop.poll_charge_wait(Call::NextFrame, cx.waker(), || Timer::frame() != frame));
         Coop::noting_wait(Call::NextFrame, self.timer.poll(frame, cx.waker()))
     }
 }

@@ -15,16 +15,16 @@ pub const DEFAULT_REDUCTIONS_PER_TURN: u32 = 2000;
 /// How long after its turn's end a fiber may still resume the other branches of the poll that is in progress.
 const OVERTIME: Duration = Duration::from_micros(100);
 /// A stride learnt from other fibers says little about this one, so a turn reads the clock after so many steps.
-const OPENING_STEPS: u64 = 16;
+const STEPS_BEFORE_CLOCK: u64 = 16;
 /// What a step is taken to cost while the clock stands still.
 const ASSUMED_STEP_NANOS: u64 = 100;
 
 pub struct Budget {
     pub meter: Arc<Meter>,
     pub reductions_per_turn: u64,
-    /// A reading of the meter.
+    /// The meter's count when the running turn began.
     turn_began_at: Cell<u64>,
-    /// When the last turn to be cut short began. Kept so, a turn has no flag to reset.
+    /// The `turn_began_at` of the last turn that was cut short. Comparing the two saves resetting a flag in each turn.
     cut_turn_began_at: Cell<Option<u64>>,
     /// Steps that were let through on the slow path without a reduction.
     free_steps: Cell<u64>,
@@ -159,10 +159,10 @@ impl Budget {
     pub fn begin_batch(&self) -> Batch<'_> {
         let timing = self.timing.borrow();
         let stride = u64::from(timing.stride.steps());
-        let opening = OPENING_STEPS.min(stride.div_ceil(2)).min(self.reductions_per_turn);
+        let steps_before_clock = STEPS_BEFORE_CLOCK.min(stride.div_ceil(2)).min(self.reductions_per_turn);
         // The last turn to begin still fits in the stride.
-        self.meter.set_batch_limit(self.meter.spent() + stride + 1 - opening);
-        Batch { meter: &self.meter, turn_began_at: &self.turn_began_at, opening }
+        self.meter.set_batch_limit(self.meter.spent() + stride + 1 - steps_before_clock);
+        Batch { meter: &self.meter, turn_began_at: &self.turn_began_at, steps_before_clock }
     }
 
     /// Ends the batch once the present turn is over.
@@ -256,20 +256,20 @@ pub struct Batch<'a> {
     meter: &'a Meter,
     turn_began_at: &'a Cell<u64>,
     /// How many steps a turn may take before its first reading of the clock.
-    opening: u64,
+    steps_before_clock: u64,
 }
 
 impl Batch<'_> {
-    /// Shortens the turn's opening, for a fiber whose steps are known to be slow.
-    pub fn with_a_short_opening(self) -> Self {
-        Self { opening: 1, ..self }
+    /// Has the turn read the clock after its first step, for a fiber whose steps are known to be slow.
+    pub fn reading_clock_after_one_step(self) -> Self {
+        Self { steps_before_clock: 1, ..self }
     }
 
     #[inline(always)]
     pub fn begin_turn(self) {
         let spent = self.meter.spent();
         self.turn_began_at.set(spent);
-        self.meter.begin_step(spent, spent + self.opening);
+        self.meter.begin_step(spent, spent + self.steps_before_clock);
         self.meter.set_credit(true);
     }
 

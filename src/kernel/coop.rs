@@ -11,7 +11,7 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::budget::{DEFAULT_REDUCTIONS_PER_TURN, TURN_TIME};
-use super::fairness::{Fairness, Refusal};
+use super::fairness::{Denial, Fairness};
 use super::sched::{Event, FiberRef, Kernel, context};
 use super::state::{Flags, Mark};
 use super::types::Call;
@@ -27,7 +27,7 @@ const MOST_REPEATS: u16 = 5;
 pub struct Coop {
     stage: CoopStage,
     /// Means something only in the stage `Refused`.
-    refusal: Refusal,
+    denial: Denial,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -56,7 +56,7 @@ impl Coop {
     /// Makes the `Coop` of a future that has been suspended already.
     #[inline]
     pub fn suspended() -> Self {
-        Self { stage: CoopStage::Charged, refusal: Refusal::default() }
+        Self { stage: CoopStage::Charged, denial: Denial::default() }
     }
 
     /// Whether its future has yet to be polled.
@@ -90,7 +90,7 @@ impl Coop {
     /// a later poll must be let through too, if the future `is_ready`.
     #[inline(always)]
     #[track_caller]
-    pub fn poll_finish(&mut self, call: Call, waker: &Waker, is_ready: impl FnOnce() -> bool) -> Poll<()> {
+    pub fn poll_charge_wait(&mut self, call: Call, waker: &Waker, is_ready: impl FnOnce() -> bool) -> Poll<()> {
         if self.stage == CoopStage::Charged && context::try_resume() {
             return Poll::Ready(());
         }
@@ -105,15 +105,15 @@ impl Coop {
         self.poll_slowly(stage, call, Location::caller(), waker)
     }
 
-    /// As `poll_finish`, for a wait whose first poll is free.
+    /// As `poll_charge_wait`, for a wait whose first poll is free.
     #[inline(always)]
     #[track_caller]
-    pub fn poll_resume(&mut self, call: Call, waker: &Waker, is_ready: impl FnOnce() -> bool) -> Poll<()> {
+    pub fn poll_charge_resume(&mut self, call: Call, waker: &Waker, is_ready: impl FnOnce() -> bool) -> Poll<()> {
         if self.is_new() {
             self.stage = CoopStage::Charged;
             return Poll::Ready(());
         }
-        self.poll_finish(call, waker, is_ready)
+        self.poll_charge_wait(call, waker, is_ready)
     }
 
     /// Takes the slow path. It passes copies there, so that the compiler can keep the `Coop` in a register.
@@ -125,22 +125,22 @@ impl Coop {
         site: &'static Location<'static>,
         waker: &Waker,
     ) -> Poll<()> {
-        let Some(refusal) = decide(stage, self.refusal, call, site, waker) else { return Poll::Ready(()) };
+        let Some(denial) = decide(stage, self.denial, call, site, waker) else { return Poll::Ready(()) };
         self.stage = CoopStage::Refused;
-        self.refusal = refusal;
+        self.denial = denial;
         Poll::Pending
     }
 
-    /// Gives up the `Coop` of a suspended future, and returns what `from_refusal` needs to make it again.
+    /// Gives up the `Coop` of a suspended future, and returns what `from_denial` needs to make it again.
     #[inline]
-    pub(super) fn into_refusal(mut self) -> Option<Refusal> {
+    pub(super) fn into_denial(mut self) -> Option<Denial> {
         let stage = mem::replace(&mut self.stage, CoopStage::Charged);
-        (stage == CoopStage::Refused && self.refusal.repeats > 0).then_some(self.refusal)
+        (stage == CoopStage::Refused && self.denial.repeats > 0).then_some(self.denial)
     }
 
     #[inline]
-    pub(super) fn from_refusal(refusal: Option<Refusal>) -> Self {
-        refusal.map_or_else(Self::suspended, |refusal| Self { stage: CoopStage::Refused, refusal })
+    pub(super) fn from_denial(denial: Option<Denial>) -> Self {
+        denial.map_or_else(Self::suspended, |denial| Self { stage: CoopStage::Refused, denial })
     }
 
     /// Charges a reduction as a checkpoint does, but observers see it as `call`.
@@ -197,7 +197,7 @@ impl Drop for Coop {
     #[inline(always)]
     fn drop(&mut self) {
         if self.stage == CoopStage::Refused {
-            note_dropped(self.refusal);
+            note_dropped(self.denial);
         }
     }
 }
@@ -207,31 +207,31 @@ impl Drop for Coop {
 #[inline(never)]
 fn decide(
     stage: CoopStage,
-    earlier: Refusal,
+    earlier: Denial,
     call: Call,
     site: &'static Location<'static>,
     waker: &Waker,
-) -> Option<Refusal> {
-    let refusal = match stage {
+) -> Option<Denial> {
+    let denial = match stage {
         CoopStage::New => decide_on_first_poll(call, site),
         CoopStage::Charged => decide_on_resuming(call, None, waker),
         CoopStage::Refused if context::try_resume() => None,
         CoopStage::Refused => decide_on_resuming(call, Some(earlier), waker),
     };
-    if refusal.is_some() {
+    if denial.is_some() {
         waker.wake_by_ref();
     }
-    refusal
+    denial
 }
 
-fn decide_on_first_poll(call: Call, site: &'static Location<'static>) -> Option<Refusal> {
+fn decide_on_first_poll(call: Call, site: &'static Location<'static>) -> Option<Denial> {
     let kernel = context::active()?;
     let has_time = end_step(&kernel, Some((call, site)));
     let may_go_on = with_watched(&kernel, |fairness| fairness.admit_new(call, has_time)).unwrap_or(has_time);
     if may_go_on { None } else { Some(refuse(&kernel, call, 0)) }
 }
 
-fn decide_on_resuming(call: Call, earlier: Option<Refusal>, waker: &Waker) -> Option<Refusal> {
+fn decide_on_resuming(call: Call, earlier: Option<Denial>, waker: &Waker) -> Option<Denial> {
     let kernel = context::active()?;
     let repeats = earlier.filter(|&earlier| is_current(&kernel, earlier)).map_or(0, |earlier| earlier.repeats);
     let by_place = with_watched(&kernel, Fairness::admit_resumed).flatten();
@@ -246,24 +246,24 @@ fn decide_on_resuming(call: Call, earlier: Option<Refusal>, waker: &Waker) -> Op
     Some(refuse(&kernel, call, repeats + 1))
 }
 
-fn refuse(kernel: &Kernel, call: Call, repeats: u16) -> Refusal {
+fn refuse(kernel: &Kernel, call: Call, repeats: u16) -> Denial {
     kernel.budget.note_refusal();
-    Refusal { call, repeats, progress: kernel.budget.progress() as u32 }
+    Denial { call, repeats, progress: kernel.budget.progress() as u32 }
 }
 
-/// Whether no step has been taken since `refusal`.
-fn is_current(kernel: &Kernel, refusal: Refusal) -> bool {
-    refusal.progress == kernel.budget.progress() as u32
+/// Whether no step has been taken since `denial`.
+fn is_current(kernel: &Kernel, denial: Denial) -> bool {
+    denial.progress == kernel.budget.progress() as u32
 }
 
-/// Notes that a future has been dropped after `refusal`.
+/// Notes that a future has been dropped after `denial`.
 #[cold]
 #[inline(never)]
-fn note_dropped(refusal: Refusal) {
+fn note_dropped(denial: Denial) {
     context::with_running(|kernel, fiber| {
         // A future that lost to another of this library's, or was polled again, has had its chance.
-        if refusal.repeats == 0 && is_current(kernel, refusal) && !fiber.is(Flags::ENDING) {
-            with_fairness(kernel, fiber, |fairness| fairness.note_dropped(refusal.call, fiber.reductions.get()));
+        if denial.repeats == 0 && is_current(kernel, denial) && !fiber.is(Flags::ENDING) {
+            with_fairness(kernel, fiber, |fairness| fairness.note_dropped(denial.call, fiber.reductions.get()));
         }
     });
 }
@@ -274,7 +274,7 @@ fn with_fairness<T>(kernel: &Kernel, fiber: FiberRef, use_it: impl FnOnce(&mut F
         let fairness = extra.fairness.get_or_insert_default();
         (use_it(fairness), fairness.watches_turns(), fairness.watches_calls())
     });
-    fiber.state.mark(Mark::IsWatched, watches_turns);
+    fiber.state.mark(Mark::NeedsFairness, watches_turns);
     if watches_calls {
         kernel.budget.stop_fast_paths();
     }
@@ -283,7 +283,7 @@ fn with_fairness<T>(kernel: &Kernel, fiber: FiberRef, use_it: impl FnOnce(&mut F
 
 /// As `with_fairness`, for the running fiber if it is being watched.
 fn with_watched<T>(kernel: &Kernel, use_it: impl FnOnce(&mut Fairness) -> T) -> Option<T> {
-    let fiber = kernel.running().filter(|fiber| fiber.is(Flags::IS_WATCHED))?;
+    let fiber = kernel.running().filter(|fiber| fiber.is(Flags::NEEDS_FAIRNESS))?;
     Some(with_fairness(kernel, fiber, use_it))
 }
 

@@ -63,8 +63,8 @@ const UNPARK_WITHOUT_A_FIBER: &str = "call `Fiber::unpark`, which works anywhere
 #[track_caller]
 pub fn dispatch(call: Syscall<'_>, coop: &mut Coop, waker: &Waker) -> Answer {
     let charged = match call {
-        Syscall::Join(fiber) => coop.poll_finish(Call::Join, waker, || fiber.is_finished()),
-        Syscall::Park(_) => coop.poll_finish(Call::Park, waker, has_permit),
+        Syscall::Join(fiber) => coop.poll_charge_wait(Call::Join, waker, || fiber.is_finished()),
+        Syscall::Park(_) => coop.poll_charge_wait(Call::Park, waker, has_permit),
         Syscall::Run { .. } => coop.poll_proceed(Call::Run, waker),
         Syscall::Spawn { .. } => coop.poll_proceed(Call::Spawn, waker),
         Syscall::Unpark(_) => coop.poll_proceed(Call::Unpark, waker),

@@ -71,7 +71,8 @@ impl Driver<'_> {
 
 /// What a driver needs to choose each step itself, as the simulator does.
 impl Driver<'_> {
-    /// Tells the executor, and through `Handle::simulator` its fibers, that nothing may depend on real time.
+    /// Marks the executor as simulated, so that nothing depends on real time. Fibers learn of it from
+    /// `Handle::simulator`.
     pub fn begin_simulation(&self) {
         self.kernel().host.is_simulated.set(true);
     }

@@ -14,7 +14,8 @@ pub enum JoinError {
     Cancelled,
     /// The fiber panicked, or a child did whose handle was dropped unread.
     Panicked(Panic),
-    /// An actor ended with an error that nothing observed.
+    /// An actor ended with an error that nothing observed, or a graph was dropped with failures that it had not
+    /// reported.
     Failed(String),
 }
 
@@ -24,7 +25,7 @@ impl JoinError {
         matches!(self, Self::Cancelled)
     }
 
-    /// Whether it is [`Panicked`](Self::Panicked).
+    /// Whether it is [`Panicked`](Self::Panicked). This and `is_cancelled` are both false for [`Failed`](Self::Failed).
     pub fn is_panic(&self) -> bool {
         matches!(self, Self::Panicked(_))
     }

@@ -1,4 +1,4 @@
-//! All that the layers above `syscall` may use of the kernel besides the public API. `tests/layers.rs` lists the names.
+//! All that the layers above `syscall` may use of the kernel besides the public API. `tests/layers` lists the names.
 //!
 //! | Name | Gives |
 //! |---|---|
@@ -89,10 +89,7 @@ impl Handle {
         on_exit: impl FnOnce(Result<T, JoinError>, ExitInfo) + 'static,
     ) -> LocalFiber {
         let fiber = self.kernel.spawn_with_callback(future, on_exit, options, None);
-        #[allow(unsafe_code)]
-        // SAFETY: this kernel has just allocated the record.
-        let fiber = unsafe { self.kernel.records.downgrade_unchecked(fiber) };
-        LocalFiber { kernel: self.kernel.clone(), fiber }
+        LocalFiber { kernel: self.kernel.clone(), fiber: self.kernel.records.downgrade(fiber) }
     }
 
     /// As `spawn_with`, for a child of the running fiber.
@@ -206,7 +203,7 @@ impl LocalFiber {
 
     fn request(&self, requests: Requests) {
         if let Some(fiber) = self.unfinished() {
-            self.kernel.serve(fiber, requests);
+            self.kernel.apply_requests(fiber, requests);
         }
         self.kernel.tell_host();
     }
@@ -215,7 +212,7 @@ impl LocalFiber {
         context::running().is_some_and(|fiber| self.fiber.points_to(fiber))
     }
 
-    /// Whether the running fiber will get another turn without waiting.
+    /// Whether the fiber has been woken during its turn or while on hold, and so is owed a turn.
     pub fn is_woken(&self) -> bool {
         self.unfinished().is_some_and(|fiber| fiber.is(Flags::WOKEN))
     }

@@ -16,7 +16,7 @@ use super::types::Call;
 #[derive(Debug, Clone, Copy)]
 // Seven bytes, so that a `Coop` is exactly one word and is made with one store.
 #[repr(Rust, packed)]
-pub struct Refusal {
+pub struct Denial {
     pub call: Call,
     /// How often the future has been refused on resuming, at this `progress`. Zero after its first poll.
     pub repeats: u16,
@@ -24,7 +24,7 @@ pub struct Refusal {
     pub progress: u32,
 }
 
-impl Default for Refusal {
+impl Default for Denial {
     fn default() -> Self {
         Self { call: Call::Join, repeats: 0, progress: 0 }
     }
@@ -86,7 +86,7 @@ impl Fairness {
         self.branches.to_give_way.is_some() || !self.drops.owed.is_empty()
     }
 
-    /// `reductions` are those that the fiber has spent in earlier turns.
+    /// Begins a watched turn. `reductions` is the fiber's total from earlier turns.
     pub fn begin_turn(&mut self, reductions: u64, reductions_per_turn: u64) {
         let Self { branches, drops, random } = self;
         branches.watched_turns_left = branches.watched_turns_left.saturating_sub(1);

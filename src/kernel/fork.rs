@@ -108,7 +108,7 @@ async fn run_or_wait<F: AsyncFnOnce() -> T, T>(shared: Arc<SharedWork<F, T>>) ->
     context::with_running(|kernel, fiber| {
         fiber.state.end_stealing();
         if let Some(queue) = kernel.host.forks.get() {
-            queue.tidy();
+            queue.pop_if_taken();
         }
     });
     work().await
@@ -140,7 +140,7 @@ impl<F: AsyncFnOnce() -> T + Send + 'static, T: Send + 'static> Fork for SharedW
             let send_result = move |result, _| shared.send_result(proxy, result);
             let options = SpawnOptions::new(Builder::new().priority(self.priority)).at(self.site);
             let stolen = kernel.spawn_with_callback(async move { work().await }, send_result, options, None);
-            kernel.serve(stolen, state.requests);
+            kernel.apply_requests(stolen, state.requests);
             state.stolen = Some(kernel.handle(stolen));
             drop(state);
         }

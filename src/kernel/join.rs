@@ -69,14 +69,14 @@ fn load_coop(fiber: FiberRef) -> Coop {
     if !fiber.is(Flags::JOIN_IS_CHARGED) {
         return Coop::default();
     }
-    Coop::from_refusal(fiber.peek_extra(|extra| extra.join_refusal.take()))
+    Coop::from_denial(fiber.peek_extra(|extra| extra.join_denial.take()))
 }
 
 #[inline(never)]
 fn store_coop(fiber: FiberRef, coop: Coop) {
     fiber.state.mark(Mark::JoinIsCharged, true);
-    if let Some(refusal) = coop.into_refusal() {
-        fiber.extra(|extra| extra.join_refusal = Some(refusal));
+    if let Some(denial) = coop.into_denial() {
+        fiber.extra(|extra| extra.join_denial = Some(denial));
     }
 }
 

@@ -132,7 +132,7 @@ const STEPS_BEFORE_ARMING: u32 = 32;
 pub struct Stride {
     steps: u32,
     limit_without_alarm: u32,
-    /// What the alarm stops, if there is to be one.
+    /// The meter whose limits the alarm zeroes, or `None` if there is to be no alarm.
     guarded: Option<Arc<Meter>>,
     alarm: Option<Alarm>,
     cheap_steps: u32,
@@ -144,7 +144,7 @@ impl Stride {
         Self { steps: 1, limit_without_alarm, guarded, alarm: None, cheap_steps: 0 }
     }
 
-    /// The alarm may have woken since the last reading.
+    /// How many steps may pass before the next reading of the clock: one, if the alarm has rung.
     pub fn steps(&self) -> u32 {
         if self.guarded.as_ref().is_some_and(|meter| meter.alarm_rang()) { 1 } else { self.steps }
     }

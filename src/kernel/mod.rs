@@ -3,7 +3,7 @@
 //! A fiber is an `async` block. Awaiting `run`, `spawn`, `join`, `park` or `unpark` hands a [`Syscall`] to
 //! [`dispatch()`], which says whether the fiber goes on at once or is suspended. The rest of this folder serves that.
 //!
-//! Each module imports only from those above it in this table, and `tests/layers.rs` reads the order from here.
+//! Each module imports only from those above it in this table, and `tests/layers` reads the order from here.
 //! An item that is `pub` in one of them is for the kernel alone, unless it is exported below or by `ext`.
 //!
 //! | Module | Job |

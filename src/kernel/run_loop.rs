@@ -42,7 +42,7 @@ pub struct SliceOptions {
     pub only_fiber: Option<FiberId>,
     /// Present if the driver yields to an async host, and so renews that host's budget. The slice ends after so many
     /// turns in a row in which fibers asked nothing of this library.
-    pub bare_turns: Option<u64>,
+    pub turns_without_syscall: Option<u64>,
 }
 
 impl SliceOptions {
@@ -52,7 +52,7 @@ impl SliceOptions {
         lowest: Priority::Low,
         gives_turns: true,
         only_fiber: None,
-        bare_turns: None,
+        turns_without_syscall: None,
     };
 
     /// Does only the executor's own work, as a driver does before it returns.
@@ -116,7 +116,7 @@ impl RunLoop {
     pub fn run_slice(&mut self, deadline: Deadline, options: SliceOptions, root: Option<Root>) -> Status {
         let slice = || self.run_batches(deadline, options, root);
         let (status, panic) =
-            unwind::collect(|| if options.bare_turns.is_some() { slice() } else { lift_host_budget(slice) });
+            unwind::collect(|| if options.turns_without_syscall.is_some() { slice() } else { lift_host_budget(slice) });
         if let Some(payload) = panic {
             unwind::resume(payload);
         }
@@ -140,14 +140,14 @@ impl RunLoop {
         }
 
         let mut slice = Counters { slices: 1, ..Counters::default() };
-        let mut bare_turns = 0;
+        let mut turns_without_syscall = 0;
         let mut work = self.look_for_work(began);
         let (status, ended) = loop {
             context::enter(kernel);
-            let (steps, turns) = self.serve(work, options, root.as_mut());
+            let (steps, turns) = self.run_next_priority(work, options, root.as_mut());
             slice.steps += steps;
             slice.turns += turns;
-            bare_turns = if steps == turns { bare_turns + turns } else { 0 };
+            turns_without_syscall = if steps == turns { turns_without_syscall + turns } else { 0 };
 
             let now = kernel.now();
             work = self.look_for_work(now);
@@ -156,7 +156,7 @@ impl RunLoop {
                 break (status, now);
             }
             let root_has_finished = root.as_ref().is_some_and(|root| root.handle.is_finished());
-            let is_spinning = options.bare_turns.is_some_and(|most| bare_turns >= most);
+            let is_spinning = options.turns_without_syscall.is_some_and(|most| turns_without_syscall >= most);
             if kernel.budget.is_out_of_time() || root_has_finished || is_spinning {
                 break (Status::OutOfTime, now);
             }
@@ -178,16 +178,19 @@ impl RunLoop {
         let mut work = Work { own: kernel.with_own_work(), fibers: kernel.queue.with_fibers() };
         self.sparse_batches = if kernel.records.is_sparse() { self.sparse_batches + 1 } else { 0 };
         let is_time_to_trim = self.sparse_batches > if work.any().is_empty() { 0 } else { BATCHES_BEFORE_TRIM };
-        if is_time_to_trim && !kernel.is_closed() && kernel.records.trim() {
+        #[allow(unsafe_code)]
+        // SAFETY: it is called only here and as the executor's own work, both of which are between turns.
+        let trim = |kernel: &Kernel| unsafe { kernel.records.trim() };
+        if is_time_to_trim && !kernel.is_closed() && trim(kernel) {
             let weak = Rc::downgrade(kernel);
-            kernel.defer(Priority::Low, Box::new(move || weak.upgrade().is_some_and(|kernel| kernel.records.trim())));
+            kernel.defer(Priority::Low, Box::new(move || weak.upgrade().is_some_and(|kernel| trim(&kernel))));
             work.own = kernel.with_own_work();
         }
         work
     }
 
     /// Gives one batch to the priority that is furthest behind. Returns the fibers' steps and turns in it.
-    fn serve(&mut self, work: Work, options: SliceOptions, root: Option<&mut Root>) -> (u64, u64) {
+    fn run_next_priority(&mut self, work: Work, options: SliceOptions, root: Option<&mut Root>) -> (u64, u64) {
         let kernel = &self.kernel;
         if let Some(id) = options.only_fiber {
             if !kernel.queue.move_to_front(|fiber| kernel.id_of(fiber) == id) {

@@ -44,7 +44,7 @@ pub struct SendHandle<T> {
     shared: Arc<Shared<T>>,
     coop: Coop,
     /// The result has been taken, so the drop needs no lock.
-    is_spent: bool,
+    is_result_taken: bool,
 }
 
 impl<T: Send + 'static> SendHandle<T> {
@@ -53,7 +53,7 @@ impl<T: Send + 'static> SendHandle<T> {
     pub(super) fn new() -> (Self, Sender<T>) {
         let exchange = Exchange { fiber: None, exit_info: None, is_cancelled: false, outcome: Outcome::Awaited(None) };
         let shared = Arc::new(Lock::new(exchange));
-        (Self { shared: shared.clone(), coop: Coop::default(), is_spent: false }, Sender(Some(shared)))
+        (Self { shared: shared.clone(), coop: Coop::default(), is_result_taken: false }, Sender(Some(shared)))
     }
 
     /// Makes a handle for the fiber that `spawn` starts at once, on this thread.
@@ -91,7 +91,7 @@ impl<T> SendHandle<T> {
         let outcome = &mut self.shared.lock().outcome;
         match mem::replace(outcome, Outcome::Closed) {
             Outcome::Finished(result) => {
-                self.is_spent = true;
+                self.is_result_taken = true;
                 Some(result)
             }
             unchanged => {
@@ -144,7 +144,7 @@ impl<T> Future for SendHandle<T> {
 
 impl<T> Drop for SendHandle<T> {
     fn drop(&mut self) {
-        if self.is_spent {
+        if self.is_result_taken {
             return;
         }
         let outcome = mem::replace(&mut self.shared.lock().outcome, Outcome::Closed);

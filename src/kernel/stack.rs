@@ -31,9 +31,9 @@ pub trait DropInSteps: Any {
 pub struct StackAddr(usize);
 
 impl StackAddr {
-    /// Above any stack, so that there is no room below it.
+    /// Means that no `run` is in progress. It lies above any stack, so every test of a limit fails.
     pub const NOWHERE: Self = Self(usize::MAX);
-    /// As `NOWHERE`, so that the next `run` leaves the fast path and tells the watcher of itself.
+    /// Means that a `timeout` is watching, which sends the next `run` down the slow path.
     pub const WATCHED: Self = Self(usize::MAX - 1);
 
     #[inline(always)]

@@ -49,8 +49,8 @@ bitflags::bitflags! {
         /// The fiber has a waker of its own, and does not borrow the executor's spare one.
         const HAS_WAKER = 1 << 19;
         /// The fiber's `Fairness` must see its next turn.
-        const IS_WATCHED = 1 << 20;
-        /// The fiber has begun to join another since it was last woken.
+        const NEEDS_FAIRNESS = 1 << 20;
+        /// The fiber has begun to join another since it was last woken. `start_joined_fork` reads this.
         const IS_JOINING = 1 << 21;
         /// Has a bit for each `Call` in which the fiber has waited since it was last woken. Only snapshots read them.
         const WAITS = ((1 << Call::THAT_WAIT.len()) - 1) << Flags::FIRST_WAIT;
@@ -144,7 +144,7 @@ pub enum Mark {
     HasSlowSteps,
     HasExtra,
     HasWaker,
-    IsWatched,
+    NeedsFairness,
     SpawnedDaemons,
     Actor,
 }
@@ -365,11 +365,13 @@ impl FiberState {
     #[inline(always)]
     pub fn take_result(&self) -> OnTakeResult {
         let flags = self.get();
-        self.set(flags | Flags::RESULT_TAKEN);
-        if !flags.intersects(Flags::RESULT_TAKEN | Flags::CANCELLED) {
+        if flags & (Flags::FINISHED | Flags::RESULT_TAKEN | Flags::CANCELLED) == Flags::FINISHED {
+            self.set(flags | Flags::RESULT_TAKEN);
             return OnTakeResult::TakeOutput;
         }
         cold_path();
+        assert!(flags.contains(Flags::FINISHED), "only a finished fiber has a result");
+        self.set(flags | Flags::RESULT_TAKEN);
         if flags.contains(Flags::RESULT_TAKEN) { OnTakeResult::AlreadyTaken } else { OnTakeResult::TakeError }
     }
 
@@ -386,7 +388,7 @@ impl FiberState {
             Mark::HasSlowSteps => Flags::HAS_SLOW_STEPS,
             Mark::HasExtra => Flags::HAS_EXTRA,
             Mark::HasWaker => Flags::HAS_WAKER,
-            Mark::IsWatched => Flags::IS_WATCHED,
+            Mark::NeedsFairness => Flags::NEEDS_FAIRNESS,
             Mark::SpawnedDaemons => Flags::SPAWNED_DAEMONS,
             Mark::Actor => Flags::ACTOR,
         };

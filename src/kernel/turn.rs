@@ -25,9 +25,9 @@ const UNUSUAL: Flags = Flags::ENDING
     .union(Flags::WOKEN)
     .union(Flags::HAS_WAKER)
     .union(Flags::HAS_SLOW_STEPS)
-    .union(Flags::IS_WATCHED);
+    .union(Flags::NEEDS_FAIRNESS);
 
-/// A fiber with only the first of these just leaves its output for its handle.
+/// The flags that are tested when a body ends. If only `JOIN_INTEREST` is set, the fiber finishes on the fast path.
 const NOT_A_PLAIN_END: Flags = Flags::JOIN_INTEREST.union(Flags::CANCELLED).union(Flags::HAS_EXTRA);
 
 /// Gives turns to the fibers of one priority, until the clock is due to be read. Returns how many it gave.
@@ -184,7 +184,7 @@ impl Turn<'_> {
         let fiber = self.fiber;
         fiber.state.begin_owed_turn();
         if fiber.is(Flags::HAS_SLOW_STEPS) {
-            self.batch = self.batch.with_a_short_opening();
+            self.batch = self.batch.reading_clock_after_one_step();
         }
         let own_waker = fiber.peek_extra(|extra| extra.own_waker.clone());
         let waker = &own_waker.as_deref().unwrap_or(spare_waker).waker;

@@ -1,5 +1,6 @@
 //! What a node reports, and its errors.
 
+use std::sync::Arc;
 use std::{fmt, io};
 
 use crate::actor::{AskError, Exit, Refusal};
@@ -60,32 +61,43 @@ pub enum NodeError {
 }
 
 /// An [`io::Error`] of a transport, in a form that can be cloned and compared.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct TransportError {
-    kind: io::ErrorKind,
-    message: String,
-}
+///
+/// Two are equal if they have the same kind and the same text.
+#[derive(Debug, Clone)]
+pub struct TransportError(Arc<io::Error>);
 
 impl TransportError {
     /// The kind of the `io::Error`.
     pub fn kind(&self) -> io::ErrorKind {
-        self.kind
+        self.0.kind()
     }
 }
 
 impl From<io::Error> for TransportError {
     fn from(error: io::Error) -> Self {
-        Self { kind: error.kind(), message: error.to_string() }
+        Self(Arc::new(error))
     }
 }
+
+impl PartialEq for TransportError {
+    fn eq(&self, other: &Self) -> bool {
+        self.kind() == other.kind() && self.to_string() == other.to_string()
+    }
+}
+
+impl Eq for TransportError {}
 
 impl fmt::Display for TransportError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        self.0.fmt(f)
     }
 }
 
-impl std::error::Error for TransportError {}
+impl std::error::Error for TransportError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source()
+    }
+}
 
 impl From<AskError> for NodeError {
     fn from(error: AskError) -> Self {

@@ -60,7 +60,8 @@ pub use transport::{Arrival, InMemory, Network, Transport};
 
 use crate::actor::{AnyPid, Exit, IntoExit, Mailbox, Pid, RegistryError};
 
-/// A heap's control pid to others. Clones are the same node, on any thread, and dropping them stops nothing.
+/// Connects this heap's actors to those of other nodes. Clones are the same node, on any thread, and dropping them
+/// stops nothing.
 #[derive(Clone)]
 pub struct Node(Arc<NodeState>);
 
@@ -133,7 +134,7 @@ impl Node {
     ///
     /// # Errors
     /// If the name is not valid, nobody answers within the [patience](NodeBuilder::heartbeat), this node has stopped,
-    /// or it has as many peers as it allows.
+    /// or it has as many peers as it allows. If the transport is failing, [`on_event`](NodeBuilder::on_event) has its error.
     pub async fn connect(&self, name: &str) -> Result<Peer, NodeError> {
         self.0.seek(Name::new(name)?).await?
     }

@@ -204,7 +204,7 @@ impl Future for Acquire {
             let counter = semaphore.0.lock();
             key.is_none_or(|key| !counter.is_waiting(key)) || counter.next_to_serve().is_some()
         };
-        ready!(coop.poll_finish(Call::Acquire, cx.waker(), may_be_served));
+        ready!(coop.poll_charge_wait(Call::Acquire, cx.waker(), may_be_served));
         // Declared before the guard, so that a waker is never dropped under the lock.
         let mut waker = StoredWaker::new(cx.waker());
         let mut counter = semaphore.0.lock();

@@ -74,6 +74,6 @@ impl Future for YieldNow {
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
-        self.0.poll_finish(Call::Checkpoint, cx.waker(), || true)
+        self.0.poll_charge_wait(Call::Checkpoint, cx.waker(), || true)
     }
 }

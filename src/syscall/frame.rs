@@ -22,7 +22,7 @@ pin_project! {
         /// The child has become a segment.
         Segment { handle: ColdBox<SegmentHandle<'env, F::Output>> },
         /// The child is the outermost `run`, and there are segments under it.
-        Outermost { driver: Option<ColdBox<Driver<'env, F>>> },
+        Outermost { driver: Option<ColdBox<OutermostRun<'env, F>>> },
     }
 }
 
@@ -48,7 +48,7 @@ impl<T> Drop for ColdBox<T> {
 }
 
 /// The outermost `run`, once it has segments to poll.
-pub(super) struct Driver<'env, F: Future> {
+pub(super) struct OutermostRun<'env, F: Future> {
     pub(super) frame: BoxedFrame<'env, F>,
     pub(super) segments: CloseGuard<'static>,
     /// Makes the next poll skip the frame, as a second poll in the same turn would undo a yield.

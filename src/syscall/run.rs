@@ -3,7 +3,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use super::frame::{BoxedFrame, CloseGuard, ColdBox, Driver, Frame, FrameRef, make_segment};
+use super::frame::{BoxedFrame, CloseGuard, ColdBox, Frame, FrameRef, OutermostRun, make_segment};
 use super::segment::{Segments, WatchedCall};
 use crate::kernel::{Driving, DropInSteps, StackAddr};
 use crate::util::Pooled;
@@ -82,7 +82,7 @@ impl<F: Future + 'static> Run<F> {
         polled
     }
 
-    /// Polls the outermost call. Most never have a segment, and so the `Driver` is made only for one that does.
+    /// Polls the outermost call. Most never have a segment, and so the `OutermostRun` is made only for one that does.
     #[inline]
     fn poll_as_outermost(&mut self, cx: &mut Context<'_>) -> Poll<F::Output> {
         let mut new_segments = NewSegments(None);
@@ -91,7 +91,7 @@ impl<F: Future + 'static> Run<F> {
         drop(driving);
         let Some(segments) = new_segments.0.take_if(|_| polled.is_pending()) else { return polled };
         let frame = std::mem::replace(&mut self.0, Pooled::pin(Frame::Outermost { driver: None }));
-        let driver = Some(ColdBox::new(Driver {
+        let driver = Some(ColdBox::new(OutermostRun {
             frame,
             segments: CloseGuard(Segments::downcast(segments)),
             was_just_polled: true,
@@ -113,7 +113,7 @@ impl Drop for NewSegments {
     }
 }
 
-impl<F: Future> Driver<'static, F> {
+impl<F: Future> OutermostRun<'static, F> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<F::Output> {
         let segments = &self.segments.0;
         segments.register_with_fiber();

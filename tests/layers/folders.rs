@@ -1,6 +1,6 @@
 //! A folder imports only from the rows below its own, and above `syscall` only the public API and `kernel::ext`.
 
-use crate::{Source, enforce, words};
+use crate::{Source, enforce, paths_after};
 
 /// Lowest first.
 const ROWS: &[&[&str]] = &[
@@ -32,10 +32,12 @@ fn may_import(folder: &str, path: &[&str]) -> bool {
         // What the crate's root exports comes from as high as `syscall`.
         (None, _) => row > SYSCALL_ROW,
         (Some(_), ["kernel", "ext", ..]) => row >= SYSCALL_ROW,
-        (Some(_), ["kernel", names @ ..]) if row > SYSCALL_ROW => {
-            !names.is_empty() && names.iter().all(|name| PUBLIC_IN_INSPECT.contains(name))
+        (Some(_), ["kernel", rest @ ..]) if row > SYSCALL_ROW => {
+            rest.first().is_some_and(|name| PUBLIC_IN_INSPECT.contains(name))
         }
-        (Some(_), ["syscall", names @ ..]) => folder == "time" && names == FOR_TIMEOUT,
+        (Some(_), ["syscall", rest @ ..]) => {
+            folder == "time" && rest.first().is_some_and(|name| FOR_TIMEOUT.contains(name))
+        }
         (Some(theirs), _) => theirs < row,
     }
 }
@@ -43,11 +45,9 @@ fn may_import(folder: &str, path: &[&str]) -> bool {
 fn forbidden_imports(source: &Source) -> Vec<String> {
     let code = source.code();
     let mut found = Vec::new();
-    for path in code.split("crate::").skip(1) {
-        let path = &path[..path.find([';', '(', ')', '<']).unwrap_or(path.len())];
-        let names_a_folder_in_a_list = path.starts_with('{') && path.contains("::");
-        if names_a_folder_in_a_list || !may_import(source.folder(), &words(path)) {
-            found.push(format!("crate::{path}"));
+    for path in paths_after("crate::", &code) {
+        if !may_import(source.folder(), &path.iter().map(String::as_str).collect::<Vec<_>>()) {
+            found.push(format!("crate::{}", path.join("::")));
         }
     }
     let depth = source.path.split('/').count() - usize::from(source.path.ends_with("/mod.rs"));
@@ -67,6 +67,7 @@ fn a_folder_imports_only_from_those_below_it() {
         ("time/mod.rs", "use crate::kernel::{Call, Driving};"),
         ("time/mod.rs", "use crate::kernel;"),
         ("time/mod.rs", "use crate::{Fiber, kernel::Driving};"),
+        ("time/mod.rs", "use crate::{Fiber, actor};"),
         ("time/mod.rs", "use crate::host::lend;"),
         ("time/sleep.rs", "use super::super::kernel::Driving;"),
         ("actor/mod.rs", "use crate::syscall::Frame;"),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Source, enforce, sources, words};
+use crate::{Source, enforce, paths_after, sources, words};
 
 const EXT: &str = "
     Coop Handle RemoteHandle RemoteJob SpawnOptions ExitInfo LocalFiber RemoteFiber Driver SliceOptions Placer ForkQueue
@@ -10,6 +10,17 @@ const EXT: &str = "
 
 /// The calls that the kernel itself answers. Every other is a label that a layer above gives it.
 const OWN_CALLS: [&str; 7] = ["Run", "Spawn", "Join", "Park", "Unpark", "Checkpoint", "THAT_WAIT"];
+
+/// Each place in `state.rs` that defines, sets or clears a label.
+const WRITES_OF_LABELS: [&str; 7] = [
+    "const WAITS =",
+    "const ACTOR =",
+    "UNTIL_WOKEN: Self = Self::WAITS",
+    "pub fn waiting_in(",
+    "parked | Flags::waiting_in(",
+    "self.insert(Flags::waiting_in(",
+    "Mark::Actor => Flags::ACTOR",
+];
 
 fn source(path: &str) -> Source {
     sources().into_iter().find(|source| source.path == path).unwrap()
@@ -19,18 +30,6 @@ fn source(path: &str) -> Source {
 fn order_of_modules() -> Vec<String> {
     let text = source("kernel/mod.rs").text;
     text.lines().filter_map(|line| line.strip_prefix("//! | `")).map(|row| words(row)[0].to_owned()).collect()
-}
-
-/// The word that follows each `prefix` in `code`, or every word of the list in braces that follows it.
-fn names_after<'a>(prefix: &str, code: &'a str) -> Vec<&'a str> {
-    let mut names = Vec::new();
-    for rest in code.split(prefix).skip(1) {
-        match rest.strip_prefix('{') {
-            Some(list) => names.extend(words(list.split(';').next().unwrap())),
-            None => names.extend(words(rest.split(' ').next().unwrap()).first()),
-        }
-    }
-    names
 }
 
 #[test]
@@ -46,12 +45,13 @@ fn a_module_imports_only_from_those_above_it_in_the_table() {
         // Inside `sched`, one `super` stays in the cycle.
         let to_the_kernel = if path.contains('/') && !path.ends_with("/mod.rs") { "super::super::" } else { "super::" };
         let code = source.code().replace("crate::kernel::", to_the_kernel);
-        let modules = code.split(to_the_kernel).skip(1).map(|rest| words(rest)[0]);
+        let modules = paths_after(to_the_kernel, &code).into_iter().map(|path| path[0].clone());
         // A name that is no module is one that `kernel/mod.rs` exports, and that could come from anywhere.
-        modules.filter(|module| place(module).is_none_or(|theirs| theirs > own_place)).map(String::from).collect()
+        modules.filter(|module| place(module).is_none_or(|theirs| theirs > own_place)).collect()
     };
     let offenders = [
         ("kernel/state.rs", "use super::sched::Kernel;"),
+        ("kernel/state.rs", "use super::{types::Call, sched::Kernel};"),
         ("kernel/state.rs", "use super::Executor;"),
         ("kernel/sched/mod.rs", "use super::turn::Root;"),
         ("kernel/sched/record.rs", "use crate::kernel::coop::Coop;"),
@@ -63,6 +63,11 @@ fn a_module_imports_only_from_those_above_it_in_the_table() {
 fn only_state_writes_the_state_word() {
     let state = source("kernel/state.rs").code();
     assert!(state.contains("pub struct FiberState(AtomicU64);"), "the word is no longer private");
+    // A method that takes a whole word could store any flags that its caller likes.
+    let takes_flags =
+        state.split("pub fn ").skip(1).filter(|method| method.split(')').next().unwrap().contains("Flags"));
+    assert_eq!(takes_flags.map(|method| words(method)[0]).collect::<Vec<_>>(), ["start", "suspend", "finish"]);
+    assert_eq!(state.matches("&FiberState").count(), 0);
     let methods = state.split("impl FiberState").nth(1).unwrap();
     for raw_write in ["set", "insert", "remove"] {
         assert!(methods.contains(&format!("] fn {raw_write}(")), "`{raw_write}` is no longer private");
@@ -76,14 +81,20 @@ fn the_scheduler_never_branches_on_a_layer_above() {
         if source.folder() != "kernel" || ["kernel/types.rs", "kernel/snapshot.rs"].contains(&&*source.path) {
             return Vec::new();
         }
-        let code = source.code().replace("Mark::Actor => Flags::ACTOR", "");
-        let calls = names_after("Call::", &code).into_iter().filter(|call| !OWN_CALLS.contains(call));
-        let flags = names_after("Flags::", &code).into_iter().filter(|flag| ["ACTOR", "WAITS"].contains(flag));
-        calls.chain(flags).map(String::from).collect()
+        let mut code = source.code();
+        for write in WRITES_OF_LABELS {
+            code = code.replacen(write, "", 1);
+        }
+        let calls = paths_after("Call::", &code).into_iter().map(|path| path[0].clone());
+        let flags = words(&code).into_iter().filter(|word| ["ACTOR", "WAITS", "waiting_in"].contains(word));
+        calls.filter(|call| !OWN_CALLS.contains(&&**call)).chain(flags.map(String::from)).collect()
     };
     let offenders = [
         ("kernel/turn.rs", "if fiber.is(Flags::ACTOR) {}"),
         ("kernel/turn.rs", "if fiber.is(Flags::WAITS) {}"),
+        ("kernel/turn.rs", "if fiber.is(Flags::waiting_in(Call::Join)) {}"),
+        ("kernel/state.rs", "if flags.contains(Self::ACTOR) {}"),
+        ("kernel/coop.rs", "use Call::*;"),
         ("kernel/coop.rs", "if call == Call::Receive {}"),
     ];
     enforce(reads_of_labels, &offenders);
@@ -95,20 +106,28 @@ fn ext_has_only_the_listed_names() {
     let text = source("kernel/ext.rs").text;
     for item in text.split("\npub ").skip(1) {
         match item.strip_prefix("use ") {
-            Some(path) => names.extend(words(path.split(';').next().unwrap().rsplit("::").next().unwrap())),
-            None => names.extend(words(item).get(1)),
+            Some(path) => {
+                let paths = paths_after("super::", path.split(';').next().unwrap());
+                assert!(!paths.is_empty(), "{item}");
+                names.extend(paths.into_iter().filter_map(|mut path| path.pop()));
+            }
+            None => _ = names.insert(words(item)[1].to_owned()),
         }
     }
-    assert_eq!(names, words(EXT).into_iter().collect());
+    assert_eq!(names, words(EXT).into_iter().map(String::from).collect());
 }
 
 #[test]
 fn nothing_bypasses_ext() {
     // A method that is `pub` on a public type shows in the documentation. One that is `pub(crate)` would not.
     let hidden_exports = |source: &Source| {
-        let is_inside = source.folder() == "kernel" && source.path != "kernel/mod.rs";
-        let hidden = source.text.lines().filter(|line| line.contains("pub(crate)") || line.contains("doc(hidden)"));
-        hidden.filter(|_| is_inside).map(String::from).collect()
+        let is_export =
+            |line: &str| source.path == "kernel/mod.rs" && ["pub(crate) mod ext;", "pub(crate) use {"].contains(&line);
+        let hidden = source
+            .text
+            .lines()
+            .filter(|line| ["pub(crate)", "pub(in crate)", "doc(hidden)"].iter().any(|mark| line.contains(mark)));
+        hidden.filter(|line| source.folder() == "kernel" && !is_export(line)).map(String::from).collect()
     };
     enforce(hidden_exports, &[("kernel/spawn.rs", "pub(crate) fn used_here(self) {}")]);
 }

@@ -65,3 +65,41 @@ fn enforce(rule: impl Fn(&Source) -> Vec<String>, offenders: &[(&str, &str)]) {
         assert_eq!(rule(&Source::new(path, text)).len(), 1, "{path}: {text}");
     }
 }
+
+/// Every path that follows `prefix` in `code`, with each list in braces expanded. A glob is the name `*`.
+fn paths_after(prefix: &str, code: &str) -> Vec<Vec<String>> {
+    let mut paths = Vec::new();
+    for (start, _) in code.match_indices(prefix) {
+        let mut path: Vec<String> = Vec::new();
+        // The length of the path at each open brace.
+        let mut open = Vec::new();
+        let mut rest = &code[start + prefix.len()..];
+        loop {
+            rest = rest.trim_start();
+            if let Some(list) = rest.strip_prefix('{') {
+                open.push(path.len());
+                rest = list;
+                continue;
+            }
+            let length = rest.find(|c: char| !c.is_alphanumeric() && !"_*".contains(c)).unwrap_or(rest.len());
+            path.push(rest[..length].to_owned());
+            rest = &rest[length..];
+            if let Some(longer) = rest.strip_prefix("::") {
+                rest = longer;
+                continue;
+            }
+            if length > 0 {
+                paths.push(path.clone());
+            }
+            rest = &rest[rest.find([',', '}']).unwrap_or(rest.len())..];
+            while let Some(after) = rest.strip_prefix('}') {
+                open.pop();
+                rest = after.trim_start();
+            }
+            let Some(&shared) = open.last() else { break };
+            path.truncate(shared);
+            rest = &rest[1..];
+        }
+    }
+    paths
+}

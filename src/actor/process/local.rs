@@ -26,7 +26,7 @@ pub(super) struct LocalState {
     /// The actor's own fiber waits to receive, with its own waker.
     is_waiting: bool,
     /// A receive need look no further than `queue`.
-    is_plain: bool,
+    has_fast_path: bool,
     pub(super) is_bounded: bool,
     pub(super) extra: Option<Box<LocalExtra>>,
 }
@@ -55,12 +55,12 @@ impl LocalState {
     pub(super) fn new(fiber: LocalFiber, is_bounded: bool) -> Self {
         let queue = LocalQueue::default();
         let cursor = Cursor::default();
-        Self { fiber, queue, sent: 0, cursor, is_waiting: false, is_plain: !is_bounded, is_bounded, extra: None }
+        Self { fiber, queue, sent: 0, cursor, is_waiting: false, has_fast_path: !is_bounded, is_bounded, extra: None }
     }
 
     /// Opens the extra part, which sends the next receive down the slow path.
     pub(super) fn extra(&mut self) -> &mut LocalExtra {
-        self.is_plain = false;
+        self.has_fast_path = false;
         self.extra.get_or_insert_default()
     }
 
@@ -119,16 +119,13 @@ impl<M: 'static> Pid<M> {
             cold_path();
             return self.send_shared(message);
         };
-        // SAFETY: rule TYPED.
+        // SAFETY: rule TYPED of `thread_bound`.
         unsafe { local.queue.of() }.push(message);
         local.sent += 1;
         let seq = Seq::local(local.sent - 1);
-        if !local.is_waiting && local.is_plain {
-            return Ok(seq);
-        }
         if local.is_waiting && local.fiber.try_wake_in_slice() {
             local.is_waiting = false;
-        } else {
+        } else if local.is_waiting || !local.has_fast_path {
             cold_path();
             drop(local);
             self.perform(Action::Wake { is_first: true });
@@ -140,9 +137,11 @@ impl<M: 'static> Pid<M> {
     #[inline(always)]
     pub(in crate::actor) fn try_receive_local(&self, waker: &Waker) -> Poll<Option<M>> {
         let process = self.process();
-        let Some(mut local) = process.local.borrow().filter(|local| local.is_plain) else { return Poll::Ready(None) };
+        let Some(mut local) = process.local.borrow().filter(|local| local.has_fast_path) else {
+            return Poll::Ready(None);
+        };
         let LocalState { fiber, queue, cursor, is_waiting, .. } = &mut *local;
-        // SAFETY: rule TYPED.
+        // SAFETY: rule TYPED of `thread_bound`.
         if let Some(message) = unsafe { queue.of() }.pop() {
             cursor.handling = Some(cursor.see_local());
             return Poll::Ready(Some(message));
@@ -167,7 +166,7 @@ impl<M: 'static> Pid<M> {
             save_queue.rewind();
         }
         local.cursor.handling = None;
-        local.is_plain = !local.is_bounded && local.any_save_queue().is_none();
+        local.has_fast_path = !local.is_bounded && local.any_save_queue().is_none();
     }
 
     /// The next item of the scan, which must then be accepted or passed over.
@@ -177,14 +176,14 @@ impl<M: 'static> Pid<M> {
         // Declared first, so that they are dropped once the local state is free.
         let mut credits = Vec::new();
         let mut local = process.local.borrow()?;
-        // SAFETY: rule TYPED.
+        // SAFETY: rule TYPED of `thread_bound`.
         let mut item = unsafe { local.next_item() };
         if item.is_none() && process.must_lock.load(Relaxed) {
             process.take_shared_queue::<M>(&mut local.save_queue().collected, &mut credits);
-            // SAFETY: rule TYPED.
+            // SAFETY: rule TYPED of `thread_bound`.
             item = unsafe { local.next_item() };
         }
-        local.is_plain &= local.any_save_queue().is_none();
+        local.has_fast_path &= local.any_save_queue().is_none();
         let Some(waker) = waker.filter(|_| item.is_none()) else { return item };
         local.is_waiting = local.fiber.wait_in(Call::Receive, waker);
         if !local.is_waiting {
@@ -217,7 +216,7 @@ impl<M: 'static> Pid<M> {
             self.process().mark_owed(seq, true);
         }
         if let Some(mut local) = self.process().local.borrow() {
-            local.is_plain = false;
+            local.has_fast_path = false;
             local.save_queue().passed.push(item);
         }
     }
@@ -228,7 +227,7 @@ impl<M: 'static> Pid<M> {
         if let Some(save_queue) = local.any_save_queue() {
             save_queue.rewind();
         }
-        // SAFETY: rule TYPED.
+        // SAFETY: rule TYPED of `thread_bound`.
         Some(unsafe { local.next_item() }?.item)
     }
 }

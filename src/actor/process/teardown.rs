@@ -59,7 +59,9 @@ impl Teardown {
             let was_seen = self.send_signals(undelivered).await;
             // A panic that came after another reason has been seen by nobody.
             let is_told = |error: &JoinError| was_seen && (is_the_reason || matches!(error, JoinError::Failed(_)));
-            for error in error.into_iter().filter(|error| !is_told(error)) {
+            if let Some(error) = error
+                && !is_told(&error)
+            {
                 self.report(error);
             }
         });

@@ -236,10 +236,10 @@ impl<M: 'static> Address<M> {
         async { promise.ok_or(AskError::Dead(Exit::NoActor))?.await }
     }
 
-    /// As [`Pid::send_wait`], to the current incarnation. A wait for room does not carry over to its replacement.
+    /// As [`Pid::send_wait`], to the latest actor. It waits for room, and not for a restart.
     ///
     /// # Errors
-    /// As `Pid::send_wait`, or if the child has never been started.
+    /// As `Pid::send_wait`. Before the first start and between two starts, the child counts as dead.
     pub async fn send_wait(&self, message: M) -> Result<(), SendError<M>> {
         match self.pid() {
             Some(pid) => pid.send_wait(message).await,
@@ -247,10 +247,10 @@ impl<M: 'static> Address<M> {
         }
     }
 
-    /// As [`Pid::ask_wait`], of the current incarnation.
+    /// As [`Pid::ask_wait`], of the latest actor. It waits for room, and not for a restart.
     ///
     /// # Errors
-    /// As `Pid::ask_wait`, or if the child has never been started.
+    /// As `Pid::ask_wait`. Before the first start and between two starts, the child counts as dead.
     pub async fn ask_wait<R: 'static>(&self, request: impl FnOnce(Reply<R>) -> M) -> Result<R, AskError> {
         self.pid().ok_or(AskError::Dead(Exit::NoActor))?.ask_wait(request).await
     }

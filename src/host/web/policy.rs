@@ -16,7 +16,7 @@ const LONGEST_IDLE_SLICE: Duration = Duration::from_millis(12);
 /// Left of the idle time, for the last step.
 const IDLE_MARGIN: Duration = Duration::from_millis(1);
 /// The length of a slice when the page has no idle time to offer, or the host cannot tell.
-const BLIND_SLICE: Duration = Duration::from_millis(2);
+const FALLBACK_SLICE: Duration = Duration::from_millis(2);
 /// How long frames or idle time may stay away before work goes on without them.
 const PATIENCE: Duration = Duration::from_millis(200);
 const PATIENT_FRAMES: u32 = 12;
@@ -136,7 +136,7 @@ async fn stand_in_for_frames(
 
 async fn idle_budget(max_wait: Duration) -> Duration {
     let offer = idle_time(max_wait).await.filter(|offer| !offer.is_zero());
-    offer.map_or(BLIND_SLICE, |offer| offer.saturating_sub(IDLE_MARGIN).min(LONGEST_IDLE_SLICE))
+    offer.map_or(FALLBACK_SLICE, |offer| offer.saturating_sub(IDLE_MARGIN).min(LONGEST_IDLE_SLICE))
 }
 
 /// Runs one slice, and returns whether work is left.

@@ -17,6 +17,7 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
 use std::rc::Rc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::record::Record;
@@ -98,14 +99,11 @@ impl SharedRef {
 /// A page is not a `Box`, whose moves would assert that nothing else points into it.
 type Page = Rc<[Record]>;
 
-#[derive(Default)]
 pub struct Arena {
-    /// The number of its executor.
+    /// Unique in the process. It is also the number of its executor.
     number: u64,
     /// The pages, by address.
     pages: RefCell<BTreeMap<usize, Page>>,
-    /// The start and the end of the page in which `owns` last found a record.
-    recent_page: Cell<(usize, usize)>,
     capacity: Cell<usize>,
     first_free: Cell<Option<FiberRef>>,
     /// How many records have ever been allocated, which is also the latest one's serial.
@@ -128,13 +126,28 @@ enum Trim {
 }
 
 impl Arena {
-    pub fn new(number: u64) -> Self {
-        Self { number, ..Self::default() }
+    pub fn new() -> Self {
+        static ARENAS_MADE: AtomicU64 = AtomicU64::new(0);
+        Self {
+            number: ARENAS_MADE.fetch_add(1, Relaxed),
+            pages: RefCell::default(),
+            capacity: Cell::new(0),
+            first_free: Cell::new(None),
+            allocations: Cell::new(0),
+            frees: Cell::new(0),
+            serial_at_last_trim: Cell::new(0),
+            in_use_after_trim: Cell::new(None),
+            trim: Cell::new(None),
+        }
+    }
+
+    pub fn number(&self) -> u64 {
+        self.number
     }
 
     /// Returns a record with a new serial, and with no body, no extra part and no relatives.
     #[inline]
-    pub fn alloc(&self) -> FiberRef {
+    pub(super) fn alloc(&self) -> FiberRef {
         let fiber = self.first_free.get().unwrap_or_else(|| self.add_page());
         self.first_free.set(fiber.next.take());
         self.allocations.update(|count| count + 1);
@@ -143,8 +156,11 @@ impl Arena {
     }
 
     /// Takes back the record of a finished fiber. A free record stays marked as finished.
+    ///
+    /// # Safety
+    /// The record is one of this arena's and is in use, and no `FiberRef` or `SharedRef` to it is used again.
     #[inline]
-    pub fn free(&self, fiber: FiberRef) {
+    pub(super) unsafe fn free(&self, fiber: FiberRef) {
         self.frees.update(|count| count + 1);
         self.push_free(fiber);
     }
@@ -193,33 +209,11 @@ impl Arena {
         records.map(|record| FiberRef(record.into())).collect()
     }
 
-    /// Makes a weak reference to one of this arena's fibers.
+    /// Makes a weak reference to a fiber, which by rule WITHIN is one of this arena's.
     #[inline]
     pub fn downgrade(&self, fiber: FiberRef) -> WeakRef {
-        let address = fiber.0.addr().get();
-        let (start, end) = self.recent_page.get();
-        assert!((start..end).contains(&address) || self.owns(address), "the fiber is another executor's");
-        // SAFETY: that has just been checked.
-        unsafe { self.downgrade_unchecked(fiber) }
-    }
-
-    /// As `downgrade`, without the search for the fiber's page.
-    ///
-    /// # Safety
-    /// `fiber` is one of this arena's.
-    #[inline]
-    pub unsafe fn downgrade_unchecked(&self, fiber: FiberRef) -> WeakRef {
+        debug_assert!(self.record_at(fiber.0.addr().get()) == Some(fiber), "the fiber is another executor's");
         WeakRef { record: fiber.0, serial: fiber.serial.get(), arena: self.number }
-    }
-
-    /// Whether `address` lies in one of the pages.
-    #[inline(never)]
-    fn owns(&self, address: usize) -> bool {
-        let pages = self.pages.borrow();
-        let Some((&start, page)) = pages.range(..=address).next_back() else { return false };
-        let end = start + size_of_val(&**page);
-        self.recent_page.set((start, end));
-        address < end
     }
 
     /// The fiber that `shared` points to, if that is one of this arena's.
@@ -260,10 +254,13 @@ impl Arena {
     }
 
     /// Does a page's worth of freeing the pages that are empty. Returns false once that is done.
-    pub fn trim(&self) -> bool {
+    ///
+    /// # Safety
+    /// No turn is in progress, so no variable holds a `FiberRef` to a record that has been freed.
+    pub unsafe fn trim(&self) -> bool {
         let next = match self.trim.get() {
             None => {
-                // Those that are vacated from now on are not seen, so this is the count that the trim reflects.
+                // Records that are freed from now on are not seen by this trim, so the count is noted now.
                 self.in_use_after_trim.set(Some(self.in_use()));
                 Some(Trim::Unlisting(self.first_free.take()))
             }
@@ -290,7 +287,6 @@ impl Arena {
         if page.iter().all(is_unlisted) && self.capacity.get() - page.len() >= KEPT_RECORDS {
             self.capacity.update(|capacity| capacity - page.len());
             self.serial_at_last_trim.set(self.allocations.get());
-            self.recent_page.take();
             pages.remove(&start);
         } else {
             for record in page.iter().rev().filter(|record| is_unlisted(record)) {
@@ -315,14 +311,15 @@ mod tests {
 
     #[test]
     fn trimming_amid_churn_frees_only_empty_pages_and_loses_no_record() {
-        let arena = Arena::default();
+        let arena = Arena::new();
         let mut random = fastrand::Rng::with_seed(1);
         let mut live = Vec::new();
         let mut dead = Vec::new();
         let mut free = |weak: WeakRef| {
             let fiber = arena.upgrade(weak).unwrap();
             fiber.state.finish(fiber.state.get());
-            arena.free(fiber);
+            // SAFETY: only weak references to it are left.
+            unsafe { arena.free(fiber) };
             dead.push(weak);
         };
         for _ in 0..5 {
@@ -332,7 +329,8 @@ mod tests {
                 free(weak);
             }
             assert!(arena.is_sparse());
-            while arena.trim() {
+            // SAFETY: only weak references are held.
+            while unsafe { arena.trim() } {
                 live.push(alloc(&arena));
                 free(live.swap_remove(random.usize(..live.len())));
             }
@@ -346,11 +344,11 @@ mod tests {
 
     #[test]
     fn a_reference_means_nothing_to_another_arena() {
-        let ours = Arena::new(1);
-        let theirs = Arena::new(2);
+        let ours = Arena::new();
+        let theirs = Arena::new();
         alloc(&ours);
         let weak = alloc(&theirs);
-        let shared = SharedRef::empty(2);
+        let shared = SharedRef::empty(theirs.number());
         // SAFETY: the fiber is in the arena that `shared` names, and only the other arena reads it from now on.
         unsafe { shared.point_to(theirs.upgrade(weak).unwrap()) };
         drop(theirs);

@@ -8,7 +8,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::rc::Rc;
 
 use super::arena::WeakRef;
-use super::control::{Propagation, ShortCut};
+use super::control::{Propagation, UrgentPropagation};
 use super::fiber::Fiber;
 use super::remote::Message;
 use super::{Handle, Kernel, PIECE};
@@ -37,7 +37,7 @@ pub struct Backlog {
     /// The waits of `next_frame`, by the number of the frame that must end first.
     pub frame_waiters: RefCell<Timers<u64, Sleeper>>,
     pub(super) propagations: RefCell<Fifo<Propagation>>,
-    pub(super) short_cuts: RefCell<Fifo<ShortCut>>,
+    pub(super) short_cuts: RefCell<Fifo<UrgentPropagation>>,
     jobs: RefCell<Fifo<Job>>,
     /// Failures on their way to `on_failure`.
     failures: RefCell<Fifo<(Fiber, JoinError)>>,

@@ -146,7 +146,7 @@ struct Block<B> {
     body: B,
 }
 
-/// Each needs rule TYPED, and the last three rule ONCE.
+/// The vtable of a `Block`. Every entry needs rule TYPED, and `into_output`, `deliver` and `drop` need rule ONCE too.
 struct Methods {
     resume: unsafe fn(Erased, &mut Context<'_>) -> Poll<()>,
     clear: unsafe fn(Erased),

@@ -206,8 +206,8 @@ pub fn running_executor() -> Option<u64> {
     active().map(|kernel| kernel.number)
 }
 
-/// Has a cancel of the running fiber drop `frames` a step at a time, and returns that fiber. If it is `listed_with`
-/// them already, they are not listed again.
+/// Registers `frames` with the running fiber, so that a cancel drops them in steps, and returns that fiber's id. If
+/// `listed_with` is that id, they are registered already.
 pub fn drop_on_cancel(frames: std::rc::Weak<dyn DropInSteps>, listed_with: Option<FiberId>) -> Option<FiberId> {
     with_running(|kernel, fiber| {
         let id = kernel.id_of(fiber);

@@ -67,7 +67,7 @@ pub(super) struct Propagation {
 }
 
 /// As a `Propagation`, for one list of the parent's `urgent_children`.
-pub(super) struct ShortCut {
+pub(super) struct UrgentPropagation {
     parent: WeakRef,
     next_index: usize,
 }
@@ -95,7 +95,7 @@ impl Kernel {
 
     /// Carries out requests on an unfinished fiber, and runs no user code. The two that are hot have paths of their own.
     #[inline(always)]
-    pub fn serve(&self, fiber: FiberRef, requests: Requests) {
+    pub fn apply_requests(&self, fiber: FiberRef, requests: Requests) {
         if requests == Requests::UNPARK
             && let Some(on_wake) = fiber.state.try_unpark()
         {
@@ -215,7 +215,7 @@ impl Kernel {
         self.propagation_count.update(|count| count + 1);
         for priority in [Priority::High, Priority::Normal] {
             if urgent_child(parent, priority, 0).is_some() {
-                let short_cut = ShortCut { parent: weak_parent, next_index: 0 };
+                let short_cut = UrgentPropagation { parent: weak_parent, next_index: 0 };
                 self.backlog_to_fill(priority).short_cuts.borrow_mut().push(short_cut);
             }
         }
@@ -275,7 +275,7 @@ impl Kernel {
             let Some(short_cut) = short_cuts.borrow_mut().pop() else { return };
             let Some(parent) = self.records.upgrade(short_cut.parent) else { continue };
             let Some(child) = urgent_child(parent, priority, short_cut.next_index) else { continue };
-            short_cuts.borrow_mut().push(ShortCut { next_index: short_cut.next_index + 1, ..short_cut });
+            short_cuts.borrow_mut().push(UrgentPropagation { next_index: short_cut.next_index + 1, ..short_cut });
             if let Some(child) = self.records.upgrade(child) {
                 self.inherit(child, parent);
             }

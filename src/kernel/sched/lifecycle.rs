@@ -153,7 +153,11 @@ impl Drop for RawJoinHandle {
     #[inline(always)]
     fn drop(&mut self) {
         if self.fiber.state.get() & (Flags::RESULT_TAKEN | Flags::HAS_EXTRA) == Flags::RESULT_TAKEN {
-            self.kernel.records.free(self.fiber);
+            #[allow(unsafe_code)]
+            // SAFETY: only a finished fiber's result can be taken, and this handle is all that has kept its record in use.
+            unsafe {
+                self.kernel.records.free(self.fiber)
+            };
             // Only a slice gives back the memory of free records.
             self.kernel.tell_host();
         } else {
@@ -307,7 +311,11 @@ impl Kernel {
             self.escalate(fiber, error);
         }
         let extra = fiber.take_extra();
-        self.records.free(fiber);
+        #[allow(unsafe_code)]
+        // SAFETY: the fiber has finished and has no handle, and `announce_end` has emptied its `SharedRef`s.
+        unsafe {
+            self.records.free(fiber)
+        };
         drop(extra);
         self.tell_host();
     }

@@ -3,8 +3,8 @@
 //! The files of this folder form the kernel's one cycle of imports. The kernel owns the records, a record owns its
 //! fiber's waker, and a waker must find the kernel to wake the fiber without atomics.
 //!
-//! Every method of [`Kernel`] takes bounded time, and leaves longer work in the `backlog`. None runs user code, be it
-//! only a destructor or another crate's waker, until the state is in order and nothing is borrowed. So that code may
+//! Except for `cancel_all`, `close` and `snapshot`, every method of [`Kernel`] takes bounded time, and leaves longer
+//! work in the `backlog`. None runs user code, be it only a destructor or another crate's waker, until the state is in order and nothing is borrowed. So that code may
 //! panic, or call back in.
 
 mod arena;
@@ -23,8 +23,6 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::hint::cold_path;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
 use arena::Arena;
@@ -147,7 +145,7 @@ pub trait ForkQueue {
     fn offer(&self, fork: Arc<dyn Fork>);
 
     /// Removes the latest offer if it has been taken, as it probably has.
-    fn tidy(&self);
+    fn pop_if_taken(&self);
 }
 
 /// The work of a fork that has not started, which any executor may take.
@@ -164,8 +162,7 @@ pub trait Fork: Send + Sync {
 
 impl Kernel {
     pub fn new(inbox: Arc<Inbox<Message>>, host: Host, budget: Budget, observers: Observers) -> Self {
-        static EXECUTORS_BUILT: AtomicU64 = AtomicU64::new(0);
-        let number = EXECUTORS_BUILT.fetch_add(1, Relaxed);
+        let records = Arena::new();
         Self {
             inbox,
             timer_time: Cell::new(host.timer_clock().latest()),
@@ -184,8 +181,8 @@ impl Kernel {
             is_closed: Cell::new(false),
             finished: Cell::new(0),
             last_park_key: Cell::new(0),
-            number,
-            records: Arena::new(number),
+            number: records.number(),
+            records,
         }
     }
 

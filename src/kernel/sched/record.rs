@@ -9,7 +9,7 @@ use super::body::BoxedBody;
 use super::fiber::Fiber;
 use super::remote::FiberWaker;
 use crate::kernel::error::JoinError;
-use crate::kernel::fairness::{Fairness, Refusal};
+use crate::kernel::fairness::{Denial, Fairness};
 use crate::kernel::stack::DropInSteps;
 use crate::kernel::state::{FiberState, Flags, Mark};
 use crate::kernel::types::Priority;
@@ -50,7 +50,7 @@ pub struct Extra {
     /// Whoever waits to join the fiber, unless `PARENT_JOINS` says so.
     pub joiner: Option<StoredWaker>,
     /// Present while the join handle's poll has been refused its step on resuming.
-    pub join_refusal: Option<Refusal>,
+    pub join_denial: Option<Denial>,
     pub fairness: Option<Box<Fairness>>,
     /// The `park`s that wait with a waker other than the fiber's own.
     pub parked: WaitList,

@@ -105,7 +105,7 @@ impl FiberShared {
     #[inline(always)]
     #[allow(unsafe_code)]
     fn try_request_in_slice(&self, requests: Requests, may_ask: fn(&Kernel) -> bool) -> bool {
-        // SAFETY: neither `may_ask` nor `serve` runs user code.
+        // SAFETY: neither `may_ask` nor `apply_requests` runs user code.
         let served = unsafe {
             context::with_uncounted(
                 #[inline(always)]
@@ -114,7 +114,7 @@ impl FiberShared {
                     if !may_ask(kernel) || self.pending.load(Relaxed) != 0 {
                         return None;
                     }
-                    kernel.serve(fiber, requests);
+                    kernel.apply_requests(fiber, requests);
                     Some(())
                 },
             )
@@ -133,7 +133,7 @@ impl FiberShared {
         // The spare waker has no fiber of its own, and the fiber that borrows it may have nested another executor.
         let borrower = || kernel.running_with_waker(Arc::as_ptr(self).cast());
         if let Some(fiber) = self.resolve(&kernel).or_else(borrower) {
-            kernel.serve(fiber, requests);
+            kernel.apply_requests(fiber, requests);
         }
         kernel.tell_host();
     }
@@ -158,7 +158,7 @@ impl FiberShared {
     pub(super) fn serve_pending(&self, kernel: &Kernel) {
         let requests = Requests::from_bits_retain(self.pending.swap(0, Acquire));
         if let Some(fiber) = self.resolve(kernel) {
-            kernel.serve(fiber, requests);
+            kernel.apply_requests(fiber, requests);
         }
     }
 }

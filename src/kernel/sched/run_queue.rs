@@ -111,11 +111,11 @@ impl RunQueue {
         let handicap = |priority| if priority == Priority::High { 0 } else { HIGH_CREDIT };
         let used = |&priority: &Priority| self.list(priority).weighted_time.get() + handicap(priority);
         let chosen = candidates.iter().min_by_key(used)?;
-        self.serve(chosen);
+        self.apply_requests(chosen);
         Some(chosen)
     }
 
-    fn serve(&self, chosen: Priority) {
+    fn apply_requests(&self, chosen: Priority) {
         if chosen != self.serving.get() {
             self.served.swap(&self.others[self.serving.replace(chosen) as usize]);
             self.served.swap(&self.others[chosen as usize]);
@@ -131,7 +131,7 @@ impl RunQueue {
     /// Makes the fiber that `is_it` the next to be served. Returns false if no such fiber is queued.
     pub fn move_to_front(&self, is_it: impl Fn(FiberRef) -> bool) -> bool {
         let Some(chosen) = self.fibers().find(|&fiber| is_it(fiber)) else { return false };
-        self.serve(chosen.priority());
+        self.apply_requests(chosen.priority());
         let others: Vec<_> = std::iter::from_fn(|| self.served.pop()).filter(|&fiber| fiber != chosen).collect();
         self.push_served(chosen);
         for fiber in others {

@@ -14,8 +14,8 @@ pub use nats::Nats;
 
 /// Carries packets of up to 1,000,000 bytes to nodes by name. Routing, authentication and reconnection are its business.
 ///
-/// It may lose packets, repeat them, or let one overtake another. The nodes system message, and the connection is lost if
-/// anything was. Its futures are polled in fibers, with one `send` and one `receive` at a time.
+/// It may lose packets, repeat them, or let one overtake another. The nodes detect all three, and lose the
+/// connection if a packet has gone missing. Its futures are polled in fibers, with one `send` and one `receive` at a time.
 #[expect(async_fn_in_trait, reason = "a node stays on its thread, so nobody needs these futures to be `Send`")]
 pub trait Transport: 'static {
     /// Called once, first. A name is 1 to 64 ASCII letters, digits, `-` and `_`.
@@ -33,7 +33,7 @@ pub trait Transport: 'static {
     /// Waits for the next arrival.
     ///
     /// # Errors
-    /// They stop the node.
+    /// They are reported, and stop the node with `Exit::NoConnection`.
     async fn receive(&self) -> io::Result<Arrival>;
 
     /// Called last in a [shutdown](super::Node::shutdown), to wait until what was sent has left the process.

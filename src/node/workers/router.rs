@@ -39,10 +39,10 @@ impl Router {
         let sender = own_port.clone();
         let port = Rc::new(Port::new(worker, move |post| match post {
             Post::Packet(to, packet) => {
-                if !router.route(&to, packet) {
-                    if let Some(sender) = sender.get().and_then(Weak::upgrade) {
-                        sender.post(&Post::Gone(to));
-                    }
+                if !router.route(&to, packet)
+                    && let Some(sender) = sender.get().and_then(Weak::upgrade)
+                {
+                    sender.post(&Post::Gone(to));
                 }
             }
             Post::Ready(name) => {
@@ -92,7 +92,7 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         self.port.terminate();
-        for name in &self.name {
+        if let Some(name) = &self.name {
             self.router.dismiss(name);
         }
     }

@@ -44,7 +44,7 @@ impl<'env, T: 'env> SegmentHandle<'env, T> {
 impl<T> SegmentHandle<'_, T> {
     pub(crate) fn poll(&mut self, caller: &Waker) -> Poll<T> {
         if self.result.is_closed() {
-            ready!(self.coop.poll_finish(Call::Run, caller, || true));
+            ready!(self.coop.poll_charge_wait(Call::Run, caller, || true));
         }
         if let Some(result) = self.result.try_take() {
             return Poll::Ready(result.unwrap_or_else(|payload| resume_unwind(payload)));
