@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::future::poll_fn;
-use std::hint::cold_path;
 use std::marker::PhantomData;
 use std::panic::resume_unwind;
 use std::pin::Pin;
@@ -183,14 +182,12 @@ impl<M: 'static> Recv<'_, M> {
         let pid = &self.mailbox.pid;
         ready!(self.coop.poll_charge_wait(Call::Receive, cx.waker(), || pid.process().may_have_mail()));
         self.is_waiting = true;
-        if let Some(received) = ready!(pid.try_receive_local(cx.waker())) {
-            self.is_waiting = false;
-            return Poll::Ready(message(received));
-        }
-        cold_path();
-        let Some(received) = pid.receive_slowly(Some(cx.waker())) else { return Poll::Pending };
+        let received = match ready!(pid.try_receive_local(cx.waker())) {
+            Some(received) => message(received),
+            None => item(ready!(pid.receive_slowly(Some(cx.waker())).map_or(Poll::Pending, Poll::Ready))),
+        };
         self.is_waiting = false;
-        Poll::Ready(item(received))
+        Poll::Ready(received)
     }
 }
 

@@ -22,22 +22,23 @@ pub(in crate::actor) enum SystemMessage {
 pub(in crate::actor) struct Seq(NonZeroU64);
 
 impl Seq {
-    const SHARED: u64 = 1 << 62;
-    const NOT_ZERO: NonZeroU64 = NonZeroU64::new(1 << 63).unwrap();
+    // The two lowest bits are these flags, and the rest are the number.
+    const SHARED: u64 = 0b10;
+    const NOT_ZERO: NonZeroU64 = NonZeroU64::MIN;
     /// That of every message to or from another node. No search for a deadlock follows one, and no mailbox counts it.
     pub(in crate::actor) const REMOTE: Self = Self(NonZeroU64::MAX);
 
     #[inline(always)]
     pub(super) fn local(number: u64) -> Self {
-        Self(Self::NOT_ZERO | number)
+        Self(Self::NOT_ZERO | (number << 2))
     }
 
     pub(super) fn shared(number: u64) -> Self {
-        Self(Self::NOT_ZERO | Self::SHARED | number)
+        Self(Self::NOT_ZERO | Self::SHARED | (number << 2))
     }
 
     pub(super) fn number(self) -> u64 {
-        self.0.get() % Self::SHARED
+        self.0.get() >> 2
     }
 }
 
