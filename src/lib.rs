@@ -54,6 +54,9 @@ mod syscall;
 pub mod time;
 mod util;
 
+#[cfg(feature = "macros")]
+#[doc = include_str!("syscall/call/fiber.md")]
+pub use fiberize_macros::fiber;
 #[cfg(not(target_family = "wasm"))]
 pub use kernel::block_on;
 pub use kernel::{
@@ -61,14 +64,41 @@ pub use kernel::{
     SendSpawner, Spawner, Status, current, parent, reductions, spawner, time_left,
 };
 pub use platform::{Clock, Instant, ManualClock};
+#[cfg(all(feature = "stackful", not(target_family = "wasm")))]
+pub use syscall::stackful;
 pub use syscall::{
-    Joinable, Run, RunBorrowed, Stack, StackRun, TooDeep, checkpoint, join, park, run, run_borrowed, spawn,
-    try_run_borrowed, unpark, with_stack, yield_now,
+    Joinable, Run, RunBorrowed, Stack, StackRun, TooDeep, checkpoint, join, park, run, run_borrowed, should_yield,
+    spawn, try_run_borrowed, unpark, with_stack, yield_now,
 };
 
 /// The types of the syscalls' futures, for the rare code that must name one.
 pub mod futures {
-    pub use crate::syscall::{Checkpoint, Park, Spawn, Unpark, YieldNow};
+    pub use crate::syscall::{BoxedCall, Call, Checkpoint, Park, Spawn, Unpark, YieldNow};
+}
+
+/// What the expansion of `#[fiber]` names. It is no part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::syscall::{Awaited, BoxedFuture, NotACall, Position, try_spend};
+
+    /// The macros inside which `#[fiber]` rewrites an `.await`. Each evaluates its arguments in place.
+    pub mod macros {
+        pub use std::{
+            assert, assert_eq, assert_ne, debug_assert, debug_assert_eq, debug_assert_ne, eprint, eprintln, format,
+            matches, panic, print, println, todo, unimplemented, unreachable, vec, write, writeln,
+        };
+    }
+
+    /// The type `!`, which can be written only as a function's result.
+    pub type Never = <fn() -> ! as Returns>::Output;
+
+    pub trait Returns {
+        type Output;
+    }
+
+    impl<T> Returns for fn() -> T {
+        type Output = T;
+    }
 }
 
 /// The manual's code is tested with the rest.

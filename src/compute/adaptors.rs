@@ -36,18 +36,35 @@ pub fn iter<I: IntoIterator>(items: I) -> Cooperative<impl Stream<Item = I::Item
 /// ```
 #[track_caller]
 pub fn stream<S: Stream>(items: S) -> Cooperative<S> {
-    Cooperative { items, coop: Coop::default(), site: Location::caller() }
+    Cooperative { inner: items, coop: Coop::default(), site: Location::caller() }
+}
+
+/// Makes another crate's future cooperative: it costs a reduction, as this crate's own do. So a loop over a channel that
+/// is always ready cannot hog the executor.
+///
+/// ```
+/// use fiberize::{block_on, compute};
+///
+/// let (sender, receiver) = async_channel::unbounded();
+/// sender.try_send(42).unwrap();
+/// assert_eq!(block_on(compute::future(receiver.recv())), Ok(42));
+/// ```
+///
+/// The reduction is charged before the future is first polled, so it is as safe to abandon as the future itself.
+#[track_caller]
+pub fn future<F: IntoFuture>(future: F) -> Cooperative<F::IntoFuture> {
+    Cooperative { inner: future.into_future(), coop: Coop::default(), site: Location::caller() }
 }
 
 pin_project! {
-    /// The stream of [`iter`] and [`stream`].
+    /// The stream of [`iter`] and [`stream`], and the future of [`future`].
     ///
     /// It charges a reduction before it takes an item, so abandoning a wait for one loses none. Dropping the future of one of its loops
     /// drops the items that remain, and what the loop had gathered.
-    #[must_use = "streams do nothing unless polled"]
+    #[must_use = "streams and futures do nothing unless polled"]
     pub struct Cooperative<S> {
         #[pin]
-        items: S,
+        inner: S,
         coop: Coop,
         site: &'static Location<'static>,
     }
@@ -60,13 +77,24 @@ impl<S: Stream> Stream for Cooperative<S> {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
         let this = self.project();
         ready!(this.coop.poll_proceed_at(Call::Checkpoint, this.site, cx.waker()));
-        let item = ready!(this.items.poll_next(cx));
+        let item = ready!(this.inner.poll_next(cx));
         *this.coop = Coop::default();
         Poll::Ready(item)
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        self.items.size_hint()
+        self.inner.size_hint()
+    }
+}
+
+impl<F: Future> Future for Cooperative<F> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        ready!(this.coop.poll_proceed_at(Call::Checkpoint, this.site, cx.waker()));
+        this.inner.poll(cx)
     }
 }
 
@@ -126,20 +154,4 @@ pub fn chunks<T>(items: &[T]) -> Cooperative<impl Stream<Item = &[T]> + Unpin> {
 #[track_caller]
 pub fn chunks_mut<T>(items: &mut [T]) -> Cooperative<impl Stream<Item = &mut [T]> + Unpin> {
     iter(items.chunks_mut(CHUNK))
-}
-
-/// Drops a collection an item at a time, where `drop` would take one long step.
-///
-/// Dropping the future, as a cancel does, drops the rest at once.
-///
-/// ```
-/// use std::rc::Rc;
-///
-/// let shared = Rc::new(());
-/// fiberize::block_on(fiberize::compute::drop_gradually(vec![shared.clone(); 100_000]));
-/// assert_eq!(Rc::strong_count(&shared), 1);
-/// ```
-#[track_caller]
-pub fn drop_gradually(collection: impl IntoIterator) -> impl Future<Output = ()> {
-    iter(collection).for_each(drop)
 }

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use crate::kernel::ext::PollScope;
 use crate::platform::Lock;
 
 /// The latest value that a job has published. Clones share it, across threads too, and it outlives the job.
@@ -33,7 +34,20 @@ impl<T> Progress<T> {
         let _dropped_outside_the_lock = std::mem::replace(&mut *self.0.lock(), value);
     }
 
-    /// The latest value.
+    /// Changes the value in place, such as by adding a partial result to a list, and returns what `change` does.
+    ///
+    /// `change` runs under the lock, so it must be brief, and must not use this `Progress` again.
+    pub fn update<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
+        let _no_switch = PollScope::forbid_switch();
+        change(&mut self.0.lock())
+    }
+
+    /// Reads the value in place, with no copy. The rules of [`update`](Self::update) apply.
+    pub fn with<R>(&self, read: impl FnOnce(&T) -> R) -> R {
+        self.update(|value| read(value))
+    }
+
+    /// A copy of the latest value.
     pub fn get(&self) -> T
     where
         T: Clone,

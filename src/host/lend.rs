@@ -14,6 +14,7 @@ use std::cell::{Cell, RefCell};
 use std::io::Write;
 use std::ptr;
 
+use crate::kernel::ext::PollScope;
 use crate::platform::per_thread;
 
 type LoanPtr = *const Loan<'static>;
@@ -102,6 +103,7 @@ pub fn lend<S: 'static, R>(state: &mut S, during: impl FnOnce() -> R) -> R {
     let loan = Loan { kind: TypeId::of::<S>(), state: RefCell::new(state), older: Cell::new(NEWEST.with(Cell::get)) };
     NEWEST.with(|newest| newest.set(ptr::from_ref(&loan).cast()));
     let _listed = Listed(&loan);
+    let _no_switch = PollScope::forbid_switch();
     during()
 }
 
@@ -118,5 +120,6 @@ pub fn with<S: 'static, R>(use_it: impl FnOnce(&mut S) -> R) -> Option<R> {
     // SAFETY: the state is borrowed before `use_it` runs. By rule BRIEF, the loan's `'static` never escapes.
     let loan = unsafe { loans() }.find(|loan| loan.kind == TypeId::of::<S>())?;
     let mut state = loan.state.try_borrow_mut().ok()?;
+    let _no_switch = PollScope::forbid_switch();
     state.downcast_mut().map(use_it)
 }

@@ -149,6 +149,12 @@ impl Coop {
         poll_fn(move |cx| coop.poll_proceed(call, cx.waker()))
     }
 
+    /// Spends a reduction if that needs no reading of the clock. After false, the caller takes a slower path.
+    #[inline(always)]
+    pub fn try_spend() -> bool {
+        context::try_spend()
+    }
+
     /// Spends a reduction in one of the library's own loops. Returns false if the running fiber's turn is over.
     #[inline(always)]
     pub fn spend() -> bool {

@@ -49,9 +49,25 @@ impl Handle {
         Self { kernel: context::require_fiber(what, remedy).0 }
     }
 
+    /// The executor whose slice is in progress, if there is one.
+    pub fn active() -> Option<Self> {
+        context::active().map(|kernel| Self { kernel })
+    }
+
+    /// As [`defer`], on this executor, which need not be in a slice.
+    pub fn defer(&self, job: job::Job) {
+        self.kernel.defer(Self::current_priority(), job);
+        self.kernel.tell_host();
+    }
+
     /// The priority of the running fiber or job, or `Normal` outside a slice.
     pub fn current_priority() -> Priority {
         context::active().map_or(Priority::Normal, |kernel| kernel.queue.serving())
+    }
+
+    /// Reads the clock that the executor's deadlines follow.
+    pub fn now(&self) -> Instant {
+        self.kernel.now()
     }
 
     /// Reads the clock that the running fiber's deadlines follow.

@@ -69,9 +69,11 @@ pub use spawn::{Builder, SendSpawner, Spawner, spawner};
 pub use types::{Call, Counters, FiberId, Priority, Status};
 
 // What `syscall` needs besides `ext`.
+#[cfg(all(feature = "stackful", not(target_family = "wasm")))]
+pub(crate) use stack::OwnStack;
 pub(crate) use {
     dispatch::{Answer, ParkEntry, Syscall, dispatch},
     join::NewFiber,
     sched::context::{drop_on_cancel, running_executor},
-    stack::{Borrowing, Driving, DropInSteps, StackAddr, StackLimit, Watch},
+    stack::{Borrowing, Driving, DropInSteps, Order, StackAddr, StackLimit, Watch},
 };

@@ -1,11 +1,12 @@
 //! How much native stack the calls in progress have used, and which of them drives the calls that lie deeper.
 //!
-//! `syscall::segment` has the deep calls themselves. They are kept here and in a fiber's record only as
-//! [`DropInSteps`], so that the kernel can hide them from a nested executor, and drop them when it cancels the fiber.
+//! `syscall` has the deep calls themselves. The kernel holds them without their types: here, so that it can hide them
+//! from a nested executor, and in a fiber's record as [`DropInSteps`], so that it can drop them when it cancels the fiber.
 
 use std::any::Any;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::rc::Rc;
 
 use super::types::FiberId;
@@ -17,13 +18,33 @@ const STACK_TO_CALL: usize = 16 << 10;
 /// its own frame into a segment once, instead of making a segment of every call.
 const STACK_TO_RESUME: usize = STACK_TO_CALL / 2;
 
-/// Frames that a cancel drops a few at a time, innermost first.
-pub trait DropInSteps: Any {
+/// How much native stack a chain of `#[fiber]` frames has at least, however deep its outermost call lies.
+const STACK_TO_NEST: usize = STACK_TO_CALL / 8;
+
+/// A weak reference to frames that a cancel drops a few at a time, innermost first.
+#[allow(unsafe_code)]
+pub trait DropInSteps {
+    /// Whether the frames have all gone, for good.
+    fn is_gone(&self) -> bool;
+
     /// Whether any frames are left that the cancel of `fiber` must drop.
-    fn has_frames_of(&self, fiber: FiberId) -> bool;
+    ///
+    /// # Safety
+    /// `body` is the bytes of that fiber's pinned future, which the caller has to itself.
+    unsafe fn has_frames_of(&self, fiber: FiberId, body: &Range<usize>) -> bool;
 
     /// Does one step of dropping them.
-    fn drop_step(&self);
+    ///
+    /// # Safety
+    /// `has_frames_of` has just returned true.
+    unsafe fn drop_step(&self);
+}
+
+/// When a cancel drops some frames, among the others of the same fiber.
+#[derive(Clone, Copy)]
+pub enum Order {
+    First,
+    Last,
 }
 
 /// A place on the native stack.
@@ -40,6 +61,11 @@ impl StackAddr {
     pub fn here() -> Self {
         let local = std::mem::MaybeUninit::<u8>::uninit();
         Self(local.as_ptr().addr())
+    }
+
+    #[cfg(all(feature = "stackful", not(target_family = "wasm")))]
+    pub fn is_in(self, stack: &Range<usize>) -> bool {
+        stack.contains(&self.0)
     }
 }
 
@@ -61,6 +87,14 @@ impl StackLimit {
     #[inline]
     pub fn to_resume(base: StackAddr) -> Self {
         Self { base, size: STACK_TO_RESUME }
+    }
+
+    /// The limit for polling the frames of a `#[fiber]` call in place, when this is the limit from `Borrowing`. Calls that
+    /// are nested in one another's frames share it, so that each adds little to the native stack.
+    #[inline]
+    pub fn for_frames(self) -> Self {
+        let shared = self.base.0.min(StackAddr::here().0 + (STACK_TO_CALL - STACK_TO_NEST));
+        Self { base: StackAddr(shared), size: STACK_TO_CALL }
     }
 
     #[inline(always)]
@@ -106,13 +140,17 @@ struct Calls {
     /// Where the outermost `run` is.
     driver: Cell<StackAddr>,
     /// The segments of that `run`, once it has any. This is empty again before the thread exits.
-    segments: ManuallyDrop<Cell<Option<Rc<dyn DropInSteps>>>>,
+    segments: ManuallyDrop<Cell<Option<Rc<dyn Any>>>>,
     /// Where the outermost `run_borrowed` is.
     borrower: Cell<StackAddr>,
     stack_limit: Cell<usize>,
     /// The owner of the innermost `PollScope`.
     scope_owner: Cell<*const ()>,
     watch: Cell<Watch>,
+    /// Whether these are the calls on the stack of a `stackful` job, and nothing forbids suspending that.
+    is_on_own_stack: Cell<bool>,
+    /// The `scope_owner` under which that job is being polled.
+    outer_scope_owner: Cell<*const ()>,
 }
 
 impl Calls {
@@ -124,6 +162,8 @@ impl Calls {
             stack_limit: Cell::new(stack_limit),
             scope_owner: Cell::new(std::ptr::null()),
             watch: Cell::new(Watch::NONE),
+            is_on_own_stack: Cell::new(false),
+            outer_scope_owner: Cell::new(std::ptr::null()),
         }
     }
 
@@ -134,6 +174,8 @@ impl Calls {
         self.stack_limit.swap(&other.stack_limit);
         self.scope_owner.swap(&other.scope_owner);
         self.watch.swap(&other.watch);
+        self.is_on_own_stack.swap(&other.is_on_own_stack);
+        self.outer_scope_owner.swap(&other.outer_scope_owner);
     }
 }
 
@@ -158,6 +200,51 @@ impl Drop for OuterCalls {
     }
 }
 
+/// Sets the calls in progress aside while a `stackful` job runs on its own stack, until it is dropped.
+#[cfg(all(feature = "stackful", not(target_family = "wasm")))]
+pub struct OwnStack {
+    _calls: OuterCalls,
+    borrower: StackAddr,
+}
+
+#[cfg(all(feature = "stackful", not(target_family = "wasm")))]
+impl OwnStack {
+    pub fn enter(stack_size: usize) -> Self {
+        let scope_owner = PollScope::owner();
+        let outer = OuterCalls::set_aside(CALLS.with(|calls| calls.stack_limit.get()).min(stack_size / 4));
+        CALLS.with(|calls| {
+            calls.is_on_own_stack.set(true);
+            // A job in a generator's body can give that generator's items.
+            calls.scope_owner.set(scope_owner);
+            calls.outer_scope_owner.set(scope_owner);
+            Self { _calls: outer, borrower: calls.borrower.replace(StackAddr::NOWHERE) }
+        })
+    }
+
+    /// Whether `may_switch` is worth asking.
+    #[inline(always)]
+    pub fn is_entered() -> bool {
+        CALLS.with(|calls| calls.is_on_own_stack.get())
+    }
+
+    /// Whether a job is running, and has nothing in progress that this thread's state refers to.
+    pub fn may_switch() -> bool {
+        CALLS.with(|calls| {
+            calls.is_on_own_stack.get()
+                && calls.driver.get() == StackAddr::NOWHERE
+                && calls.borrower.get() == StackAddr::NOWHERE
+                && calls.scope_owner == calls.outer_scope_owner
+        })
+    }
+}
+
+#[cfg(all(feature = "stackful", not(target_family = "wasm")))]
+impl Drop for OwnStack {
+    fn drop(&mut self) {
+        CALLS.with(|calls| calls.borrower.set(self.borrower));
+    }
+}
+
 /// Has each `run` drive its own segments, until it is dropped. So all that a future calls is polled inside its own poll.
 pub struct PollScope {
     outer_driver: StackAddr,
@@ -171,6 +258,21 @@ impl PollScope {
             outer_driver: calls.driver.replace(StackAddr::NOWHERE),
             outer_owner: calls.scope_owner.replace(owner),
         })
+    }
+
+    /// Keeps a `stackful` job from being suspended, until the value returned is dropped.
+    #[inline]
+    pub fn forbid_switch() -> impl Sized {
+        struct Forbidden(bool);
+
+        impl Drop for Forbidden {
+            #[inline]
+            fn drop(&mut self) {
+                CALLS.with(|calls| calls.is_on_own_stack.set(self.0));
+            }
+        }
+
+        Forbidden(CALLS.with(|calls| calls.is_on_own_stack.replace(false)))
     }
 
     /// The owner of the innermost one, or null.
@@ -193,13 +295,13 @@ impl Drop for PollScope {
 /// Makes a `run` the outermost one, until it is dropped.
 pub struct Driving<'a> {
     /// Holds the outer driver's segments meanwhile, and this one's afterwards.
-    segments: &'a mut Option<Rc<dyn DropInSteps>>,
+    segments: &'a mut Option<Rc<dyn Any>>,
     outer: StackAddr,
 }
 
 impl<'a> Driving<'a> {
     #[inline]
-    pub fn begin(segments: &'a mut Option<Rc<dyn DropInSteps>>) -> Self {
+    pub fn begin(segments: &'a mut Option<Rc<dyn Any>>) -> Self {
         CALLS.with(|calls| {
             calls.segments.swap(Cell::from_mut(segments));
             Self { segments, outer: calls.driver.replace(StackAddr::here()) }
@@ -218,7 +320,7 @@ impl<'a> Driving<'a> {
     }
 
     /// The segments of the outermost `run`, of which there must be one. They come from `make` if it has none yet.
-    pub fn segments(make: fn() -> Rc<dyn DropInSteps>) -> Rc<dyn DropInSteps> {
+    pub fn segments(make: fn() -> Rc<dyn Any>) -> Rc<dyn Any> {
         CALLS.with(|calls| {
             let segments = calls.segments.take().unwrap_or_else(make);
             calls.segments.set(Some(segments.clone()));

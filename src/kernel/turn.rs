@@ -270,10 +270,12 @@ impl Turn<'_> {
     }
 
     /// Runs the fiber's destructors, innermost first. Returns false if that takes another turn.
+    #[allow(unsafe_code)]
     fn drop_frames(self, code: Pin<&mut dyn Coroutine>) -> bool {
         self.fiber.state.end_body();
-        while let Some(deep_call) = self.next_deep_call() {
-            self.guarded(|| deep_call.drop_step());
+        while let Some(deep_call) = self.next_deep_call(code.as_ref()) {
+            // SAFETY: `next_deep_call` has just asked it.
+            self.guarded(|| unsafe { deep_call.drop_step() });
             if !Coop::spend_by_the_clock() {
                 self.fiber.state.wake_while_running();
                 return false;
@@ -284,16 +286,20 @@ impl Turn<'_> {
         !self.fiber.has_children()
     }
 
-    /// Finds the newest of the fiber's deep calls that still has frames, and forgets the newer ones.
-    fn next_deep_call(self) -> Option<Rc<dyn DropInSteps>> {
+    /// Finds the next of the fiber's deep calls that still has frames, and forgets those that it passes over.
+    #[allow(unsafe_code)]
+    fn next_deep_call(self, code: Pin<&dyn Coroutine>) -> Option<Rc<dyn DropInSteps>> {
         self.fiber.peek_extra(|extra| {
-            loop {
-                let newest = extra.deep_calls.last()?.upgrade();
-                if newest.as_ref().is_some_and(|call| call.has_frames_of(self.kernel.id_of(self.fiber))) {
-                    return newest;
+            for calls in &mut extra.deep_calls {
+                while let Some(newest) = calls.last() {
+                    // SAFETY: this turn has the fiber's code to itself, and is not polling it.
+                    if unsafe { newest.has_frames_of(self.kernel.id_of(self.fiber), &code.bytes()) } {
+                        return Some(newest.clone());
+                    }
+                    calls.pop();
                 }
-                extra.deep_calls.pop();
             }
+            None
         })
     }
 }

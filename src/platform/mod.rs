@@ -21,6 +21,8 @@ pub(crate) use per_thread::per_thread;
 pub use target::Instant;
 #[cfg(all(test, not(any(loom, target_family = "wasm"))))]
 pub(crate) use target::alarm_tests;
+#[cfg(all(feature = "unblock", not(target_family = "wasm")))]
+pub(crate) use target::run_on_helper_thread;
 pub(crate) use target::{Alarm, DEFAULT_STACK_LIMIT, MutexGuard, Queue, atomic};
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use target::{JoinHandle, mpsc, park_for, receive_within, spawn_thread, spin_until};

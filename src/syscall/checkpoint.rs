@@ -41,6 +41,42 @@ impl Future for Checkpoint {
     }
 }
 
+/// The fast path of a checkpoint, for the loops of a `#[fiber]` function.
+#[inline(always)]
+pub fn try_spend() -> bool {
+    Coop::try_spend()
+}
+
+/// Spends a reduction without suspending, and returns whether the fiber's turn is over. Outside a fiber it is false.
+///
+/// It suits a hot loop in a plain function, whose variables can then stay in registers. When it is true, return to the
+/// `async` caller, which awaits a [`checkpoint`] and calls again.
+///
+/// ```
+/// use fiberize::{block_on, checkpoint, should_yield};
+///
+/// /// Goes on from `number`, and returns how far it has got.
+/// fn collatz(mut number: u64) -> u64 {
+///     while number != 1 && !should_yield() {
+///         number = if number % 2 == 0 { number / 2 } else { 3 * number + 1 };
+///     }
+///     number
+/// }
+///
+/// block_on(async {
+///     let mut number = 837_799;
+///     while number != 1 {
+///         number = collatz(number);
+///         checkpoint().await;
+///     }
+/// });
+/// ```
+#[inline(always)]
+#[must_use]
+pub fn should_yield() -> bool {
+    !Coop::spend()
+}
+
 /// Ends the fiber's turn, and sends it to the back of the queue. It works on any executor.
 ///
 /// Dropping the future unfinished loses nothing.

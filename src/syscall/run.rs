@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::fmt;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -5,7 +6,7 @@ use std::task::{Context, Poll};
 
 use super::frame::{BoxedFrame, CloseGuard, ColdBox, Frame, FrameRef, OutermostRun, make_segment};
 use super::segment::{Segments, WatchedCall};
-use crate::kernel::{Driving, DropInSteps, StackAddr};
+use crate::kernel::{Driving, StackAddr};
 use crate::util::Pooled;
 
 /// Calls `child` and waits for its result: recursion that can be preempted, to a depth limited only by memory.
@@ -102,7 +103,7 @@ impl<F: Future + 'static> Run<F> {
 }
 
 /// The segments made during a poll that may yet return or panic, and so never need them.
-struct NewSegments(Option<Rc<dyn DropInSteps>>);
+struct NewSegments(Option<Rc<dyn Any>>);
 
 impl Drop for NewSegments {
     #[inline]
@@ -117,7 +118,7 @@ impl<F: Future> OutermostRun<'static, F> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<F::Output> {
         let segments = &self.segments.0;
         segments.register_with_fiber();
-        let mut lent: Option<Rc<dyn DropInSteps>> = Some(segments.clone());
+        let mut lent: Option<Rc<dyn Any>> = Some(segments.clone());
         let _driving = Driving::begin(&mut lent);
         segments.drive(cx, |cx| {
             if std::mem::take(&mut self.was_just_polled) { Poll::Pending } else { self.frame.as_mut().resume(cx) }

@@ -121,8 +121,10 @@ fn ext_has_only_the_listed_names() {
 fn nothing_bypasses_ext() {
     // A method that is `pub` on a public type shows in the documentation. One that is `pub(crate)` would not.
     let hidden_exports = |source: &Source| {
-        let is_export =
-            |line: &str| source.path == "kernel/mod.rs" && ["pub(crate) mod ext;", "pub(crate) use {"].contains(&line);
+        let is_export = |line: &str| {
+            source.path == "kernel/mod.rs"
+                && ["pub(crate) mod ext;", "pub(crate) use {", "pub(crate) use stack::OwnStack;"].contains(&line)
+        };
         let hidden = source
             .text
             .lines()

@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 use std::mem::{ManuallyDrop, MaybeUninit};
+use std::ops::Range;
 use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::{Context, Poll, ready};
@@ -29,6 +30,12 @@ pub trait Coroutine {
 
     /// Whether it holds code or an output that has a destructor.
     fn needs_drop(&self) -> bool;
+
+    /// The addresses at which the code's state is pinned.
+    fn bytes(&self) -> Range<usize> {
+        let start = std::ptr::from_ref(self).addr();
+        start..start + size_of_val(self)
+    }
 }
 
 /// A coroutine that the kernel owns. Its outcome leaves through `output` or through `deliver`.
@@ -148,6 +155,7 @@ struct Block<B> {
 
 /// The vtable of a `Block`. Every entry needs rule TYPED, and `into_output`, `deliver` and `drop` need rule ONCE too.
 struct Methods {
+    size: usize,
     resume: unsafe fn(Erased, &mut Context<'_>) -> Poll<()>,
     clear: unsafe fn(Erased),
     needs_drop: unsafe fn(Erased) -> bool,
@@ -162,6 +170,7 @@ impl<B: Body> Block<B> {
     // SAFETY: in each, the caller vouches for what `Methods` asks.
     const METHODS: Methods = unsafe {
         Methods {
+            size: size_of::<Self>(),
             resume: |block, cx| Self::body(block).resume(cx),
             clear: |block| Self::body(block).clear(),
             needs_drop: |block| block.cast::<Self>().as_ref().body.needs_drop(),
@@ -243,6 +252,10 @@ impl Coroutine for BoxedBody {
     fn needs_drop(&self) -> bool {
         // SAFETY: rule TYPED.
         unsafe { (self.methods().needs_drop)(self.0) }
+    }
+
+    fn bytes(&self) -> Range<usize> {
+        self.0.addr().get()..self.0.addr().get() + self.methods().size
     }
 }
 

@@ -25,7 +25,7 @@ use super::arena::FiberRef;
 use super::remote::Message;
 use crate::kernel::inbox::Inbox;
 use crate::kernel::meter::{Meter, NO_METER};
-use crate::kernel::stack::{DropInSteps, OuterCalls};
+use crate::kernel::stack::{DropInSteps, Order, OuterCalls};
 use crate::kernel::types::FiberId;
 use crate::platform::per_thread;
 use crate::util::push_pruning;
@@ -208,11 +208,15 @@ pub fn running_executor() -> Option<u64> {
 
 /// Registers `frames` with the running fiber, so that a cancel drops them in steps, and returns that fiber's id. If
 /// `listed_with` is that id, they are registered already.
-pub fn drop_on_cancel(frames: std::rc::Weak<dyn DropInSteps>, listed_with: Option<FiberId>) -> Option<FiberId> {
+pub fn drop_on_cancel(
+    frames: impl FnOnce() -> Rc<dyn DropInSteps>,
+    order: Order,
+    listed_with: Option<FiberId>,
+) -> Option<FiberId> {
     with_running(|kernel, fiber| {
         let id = kernel.id_of(fiber);
         if listed_with != Some(id) {
-            fiber.extra(|extra| push_pruning(&mut extra.deep_calls, frames, |old| old.strong_count() > 0));
+            fiber.extra(|extra| push_pruning(&mut extra.deep_calls[order as usize], frames(), |old| !old.is_gone()));
         }
         id
     })

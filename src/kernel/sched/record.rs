@@ -60,8 +60,8 @@ pub struct Extra {
     pub(super) failure: Option<JoinError>,
     /// The fiber that an unread failure fails in turn. It is set when this fiber finishes, and so leaves the tree.
     pub(super) former_parent: Option<WeakRef>,
-    /// The fiber's deep calls, which a cancel drops a step at a time.
-    pub deep_calls: Vec<std::rc::Weak<dyn DropInSteps>>,
+    /// The fiber's deep calls, which a cancel drops a step at a time. They are listed by `Order`, oldest first.
+    pub deep_calls: [Vec<Rc<dyn DropInSteps>>; 2],
 }
 
 impl Record {

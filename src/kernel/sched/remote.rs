@@ -225,6 +225,11 @@ impl RemoteHandle {
         self.0.post(priority, Message::Job(job));
     }
 
+    /// The executor, if it lives on this thread and has not been dropped.
+    pub fn if_here(&self) -> Option<Handle> {
+        context::local_kernel(&self.0).filter(|kernel| !kernel.is_closed()).map(|kernel| Handle { kernel })
+    }
+
     /// Whether the executor lives on this thread.
     pub fn is_here(&self) -> bool {
         context::local_kernel(&self.0).is_some()

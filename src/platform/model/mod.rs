@@ -57,3 +57,8 @@ pub(crate) fn spin_until(_span: Duration, _condition: impl Fn() -> bool) -> bool
 pub(crate) fn spawn_thread(name: String, code: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
     loom::thread::Builder::new().name(name).stack_size(1 << 15).spawn(code)
 }
+
+#[cfg(feature = "unblock")]
+pub(crate) fn run_on_helper_thread(code: impl FnOnce() + Send + 'static) {
+    spawn_thread("helper".into(), code).expect("loom starts every thread");
+}

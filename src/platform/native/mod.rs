@@ -47,3 +47,9 @@ pub(crate) fn spin_until(span: Duration, condition: impl Fn() -> bool) -> bool {
 pub(crate) fn spawn_thread(name: String, code: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
     std::thread::Builder::new().name(name).spawn(code)
 }
+
+/// Runs `code`, which must not unwind, on a pool of threads that grows as it must and shrinks when it is idle.
+#[cfg(feature = "unblock")]
+pub(crate) fn run_on_helper_thread(code: impl FnOnce() + Send + 'static) {
+    blocking::unblock(code).detach();
+}

@@ -25,8 +25,8 @@ use std::task::{Context, Poll, Wake, Waker};
 pub(super) use handle::SegmentHandle;
 use ready::{Ready, SegmentWaker};
 use tree::{Key, Tree};
-pub(super) use watch::WatchedCall;
 pub(crate) use watch::{DeepCalls, Polled};
+pub(super) use watch::{WatchedCall, note_chain};
 
 use crate::kernel::ext::Coop;
 use crate::kernel::{Driving, FiberId, running_executor};

@@ -1,10 +1,11 @@
 //! Dropping segments in a loop, innermost first.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::rc::{Rc, Weak};
 
 use super::{Key, Segments, Work};
-use crate::kernel::{DropInSteps, FiberId, drop_on_cancel};
+use crate::kernel::{DropInSteps, FiberId, Order, drop_on_cancel};
 use crate::platform::unwind::{self, FirstPanic};
 
 /// How many levels one step may descend in search of the innermost segment.
@@ -91,18 +92,27 @@ impl<'env> Segments<'env> {
 impl Segments<'static> {
     /// Lets the running fiber, if it is cancelled, drop these segments a step at a time.
     pub(crate) fn register_with_fiber(self: &Rc<Self>) {
-        let segments: Weak<Self> = Rc::downgrade(self);
-        self.owner.set(drop_on_cancel(segments, self.owner.get()));
+        let frames = || Rc::new(Rc::downgrade(self)) as Rc<dyn DropInSteps>;
+        self.owner.set(drop_on_cancel(frames, Order::First, self.owner.get()));
     }
 }
 
-impl DropInSteps for Segments<'static> {
-    fn has_frames_of(&self, fiber: FiberId) -> bool {
-        let has_any = self.tree.borrow().oldest_child(self.root.slot).is_some();
-        has_any && self.owner.get() == Some(fiber) && self.running.get() == self.root.slot
+// Segments borrow nothing, so they need none of what the callers of these methods vouch for.
+#[allow(unsafe_code)]
+impl DropInSteps for Weak<Segments<'static>> {
+    fn is_gone(&self) -> bool {
+        self.strong_count() == 0
     }
 
-    fn drop_step(&self) {
-        self.drop_innermost_under(self.root, &self.cursor);
+    unsafe fn has_frames_of(&self, fiber: FiberId, _: &Range<usize>) -> bool {
+        let Some(segments) = self.upgrade() else { return false };
+        let has_any = segments.tree.borrow().oldest_child(segments.root.slot).is_some();
+        has_any && segments.owner.get() == Some(fiber) && segments.running.get() == segments.root.slot
+    }
+
+    unsafe fn drop_step(&self) {
+        if let Some(segments) = self.upgrade() {
+            segments.drop_innermost_under(segments.root, &segments.cursor);
+        }
     }
 }

@@ -9,12 +9,14 @@ use std::collections::BTreeSet;
 use std::mem::{self, ManuallyDrop};
 use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 
 use super::{Key, Segments};
 use crate::kernel::ext::Coop;
 use crate::kernel::{Driving, StackAddr, Watch};
 use crate::platform::per_thread;
+use crate::syscall::call::Chain;
 
 struct Watches {
     /// The `Run` being polled, if a watched future owns it.
@@ -37,6 +39,8 @@ enum Seen {
     /// A call waits for a segment which may be able to run.
     BusySegment,
     Owned(Subtree),
+    /// The frames of a `#[fiber]` call, which any of the watched futures may turn out to own.
+    Chain(Weak<Chain>),
 }
 
 per_thread! {
@@ -70,6 +74,13 @@ pub(super) fn note_segment(segments: &Rc<Segments<'static>>, top: Key) {
         && watch.base == Driving::base()
     {
         note(Seen::Owned(Subtree::new(segments, top, call)));
+    }
+}
+
+/// Tells the watcher, if there is one, of a `#[fiber]` call that has suspended.
+pub(in crate::syscall) fn note_chain(chain: &Arc<Chain>) {
+    if Watch::innermost().size > 0 {
+        note(Seen::Chain(Arc::downgrade(chain)));
     }
 }
 
@@ -132,11 +143,17 @@ fn end_watch(watching: Watching, start: usize, owned: &mut DeepCalls) -> bool {
     for seen in seen {
         match seen {
             Seen::BusySegment => has_busy_segments = true,
-            Seen::Owned(subtree) => owned.0.push(subtree),
+            Seen::Owned(subtree) => owned.subtrees.push(subtree),
+            Seen::Chain(chain) => {
+                if let Some(chain) = chain.upgrade() {
+                    note_chain(&chain);
+                }
+                owned.chains.push(chain);
+            }
         }
     }
     owned.keep_hidden(owned_before);
-    for subtree in &owned.0 {
+    for subtree in &owned.subtrees {
         if let Some(call) = call_owned_by(outer).or(outer.contains(start).then_some(subtree.call)) {
             note(Seen::Owned(Subtree::new(&subtree.segments, subtree.top, call)));
         }
@@ -174,9 +191,13 @@ impl Drop for WatchedCall {
     }
 }
 
-/// The segments that a future owns.
+/// The deep calls that a future owns.
 #[derive(Default)]
-pub(crate) struct DeepCalls(Vec<Subtree>);
+pub(crate) struct DeepCalls {
+    subtrees: Vec<Subtree>,
+    /// The `#[fiber]` calls that the future has polled, whether it owns them or not.
+    chains: Vec<Weak<Chain>>,
+}
 
 impl DeepCalls {
     /// Polls `future`. If that is pending, these become the deep calls that the future then owns.
@@ -192,7 +213,7 @@ impl DeepCalls {
         if let Poll::Ready(output) = future.poll(cx) {
             return Polled::Ready(output);
         }
-        let has_news = watching.has_seen_anything() || !self.0.is_empty();
+        let has_news = watching.has_seen_anything() || !self.subtrees.is_empty() || !self.chains.is_empty();
         let has_busy_segments = has_news && end_watch(watching, start, self);
         let after = Coop::counts();
         if after.refusals != before.refusals {
@@ -208,21 +229,33 @@ impl DeepCalls {
     /// takes along the ones that it was waiting for. They go last, and so are dropped first.
     fn keep_hidden(&mut self, earlier: Self) {
         let resumed: BTreeSet<_> =
-            self.0.iter().filter(|seen| seen.call.had_begun).map(|seen| seen.call.address).collect();
-        let seen: BTreeSet<_> = self.0.iter().map(Subtree::id).collect();
+            self.subtrees.iter().filter(|seen| seen.call.had_begun).map(|seen| seen.call.address).collect();
+        let seen: BTreeSet<_> = self.subtrees.iter().map(Subtree::id).collect();
         let is_hidden =
             |old: &Subtree| resumed.contains(&old.call.address) && !seen.contains(&old.id()) && old.exists();
-        self.0.extend(earlier.0.into_iter().filter(is_hidden));
+        self.subtrees.extend(earlier.subtrees.into_iter().filter(is_hidden));
     }
 
-    /// Drops them, innermost first, for as long as the turn lasts. The future must not be polled again.
-    pub(crate) fn poll_drop(&mut self, waker: &Waker) -> Poll<()> {
-        for subtree in &mut self.0 {
+    /// Drops those of `future`, innermost first, for as long as the turn lasts. It must not be polled again.
+    #[allow(unsafe_code)]
+    pub(crate) fn poll_drop<F>(&mut self, future: Pin<&mut F>, waker: &Waker) -> Poll<()> {
+        for subtree in &mut self.subtrees {
             subtree.stop_polling();
         }
-        while let Some(subtree) = self.0.last() {
+        while let Some(subtree) = self.subtrees.last() {
             if !subtree.segments.drop_innermost_under(subtree.top, &subtree.cursor) {
-                self.0.pop();
+                self.subtrees.pop();
+            } else if !Coop::spend_by_the_clock() {
+                waker.wake_by_ref();
+                return Poll::Pending;
+            }
+        }
+        let start = std::ptr::from_ref::<F>(&future).addr();
+        while let Some(chain) = self.chains.last() {
+            let owned = chain.upgrade().filter(|chain| chain.is_called_from(&(start..start + size_of::<F>())));
+            // SAFETY: the call lies in `future`, which this has pinned and to itself. That is rule OWNER of `call`.
+            if !owned.is_some_and(|chain| unsafe { chain.drop_innermost() }) {
+                self.chains.pop();
             } else if !Coop::spend_by_the_clock() {
                 waker.wake_by_ref();
                 return Poll::Pending;

@@ -1,0 +1,89 @@
+//! How many comparisons fit in a step.
+
+use std::cmp::Ordering;
+use std::time::Duration;
+
+use crate::kernel::ext::Handle;
+use crate::{Instant, checkpoint};
+
+const STEP_TIME: Duration = Duration::from_micros(50);
+/// About what sorting 2,048 items takes.
+const MOST_PER_STEP: usize = 2048 * 12;
+/// A step may make so many times as many comparisons as the longest that has been timed.
+const GROWTH: usize = 16;
+
+/// The user's comparison, and what it has been seen to cost.
+pub(super) struct Comparator<F> {
+    compare: F,
+    per_step: usize,
+    /// False outside a slice, and under the simulator, whose steps must not depend on time.
+    is_timed: bool,
+}
+
+impl<F> Comparator<F> {
+    /// Times a few comparisons among `items`.
+    pub(super) async fn new<T>(items: &[T], compare: F) -> Self
+    where
+        F: FnMut(&T, &T) -> Ordering,
+    {
+        let mut this = Self {
+            compare,
+            per_step: MOST_PER_STEP,
+            is_timed: Handle::active().is_some() && Handle::simulator().is_none(),
+        };
+        if this.is_timed && items.len() > 2 {
+            this.per_step = 1;
+            for _ in 0..2 {
+                let pairs = items.windows(2).step_by(items.len().div_ceil(this.per_step));
+                this.step(|compare| ((), pairs.map(|pair| std::hint::black_box(compare(&pair[0], &pair[1]))).count()))
+                    .await;
+            }
+        }
+        this
+    }
+
+    /// How many comparisons one step may make.
+    pub(super) fn per_step(&self) -> usize {
+        self.per_step
+    }
+
+    /// How many items one step may sort.
+    pub(super) fn items_to_sort(&self) -> usize {
+        (self.per_step / (self.per_step.ilog2() as usize).saturating_sub(2).max(2)).max(2)
+    }
+
+    /// Takes a step, in which `work` gives its result and about how many comparisons it has made.
+    #[inline]
+    pub(super) async fn step<R>(&mut self, work: impl FnOnce(&mut F) -> (R, usize)) -> R {
+        checkpoint().await;
+        let began = self.now();
+        let (result, comparisons) = work(&mut self.compare);
+        if let (Some(began), Some(ended)) = (began, self.now()) {
+            self.adapt(comparisons, ended.saturating_duration_since(began));
+        }
+        result
+    }
+
+    fn now(&self) -> Option<Instant> {
+        if self.is_timed { Handle::active().map(|executor| executor.now()) } else { None }
+    }
+
+    fn adapt(&mut self, comparisons: usize, elapsed: Duration) {
+        let fitting =
+            (comparisons as u128 * STEP_TIME.as_nanos() / elapsed.as_nanos().max(1)).min(MOST_PER_STEP as u128);
+        let fitting = (fitting as usize).max(1);
+        // A brief step is mostly the reading of the clock, so it can only show that more would fit.
+        self.per_step =
+            if elapsed > STEP_TIME { fitting } else { self.per_step.max(fitting.min(GROWTH * comparisons)) };
+    }
+
+    /// Sorts at most `items_to_sort` items, in one step.
+    pub(super) async fn sort<T, U>(&mut self, items: &mut [U])
+    where
+        F: FnMut(&T, &T) -> Ordering,
+        U: std::borrow::Borrow<T>,
+    {
+        let comparisons = items.len() * (items.len() + 1).ilog2() as usize;
+        self.step(|compare| (items.sort_by(|a, b| compare(a.borrow(), b.borrow())), comparisons)).await;
+    }
+}

@@ -1,0 +1,312 @@
+//! The suspended frames under one outermost call, and the loop that runs the innermost of them.
+//!
+//! A child is polled in place, as a function would be called. When anything suspends, or the calls in progress have
+//! used their share of native stack, each frame on the way out hands itself to the chain. From then on the chain polls
+//! the innermost frame directly, and its caller once it has returned. So a resume costs the same at any depth, and a
+//! frame pays for being handed over at most once.
+
+use std::alloc::Layout;
+use std::cell::Cell;
+use std::ops::Range;
+use std::panic::{Location, resume_unwind};
+use std::ptr::NonNull;
+use std::rc::Rc;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Waker};
+
+use super::chunk::{Chunk, Position, room_for};
+use super::frame::Header;
+use crate::kernel::ext::Coop;
+use crate::kernel::{Call, DropInSteps, FiberId, Order, StackLimit, drop_on_cancel};
+use crate::platform::unwind::{self, FirstPanic, Payload};
+
+pub(in crate::syscall) struct Chain {
+    /// The address of the outermost call. Anyone may read it, to learn whether rule OWNER lets them touch the rest.
+    call_address: usize,
+    /// Absent once every frame is gone.
+    innermost: Cell<Option<NonNull<Header>>>,
+    /// Whether the innermost frame holds its output, and not its body.
+    has_returned: Cell<bool>,
+    /// The chunk of the innermost frame, between polls of a frame.
+    chunk: Cell<NonNull<Chunk>>,
+    /// The latest frame that has been handed over in the poll in progress. Its caller is the next to be.
+    handed_over: Cell<Option<NonNull<Header>>>,
+    /// Whether the poll in progress is suspending only to get back to the top of the native stack.
+    is_out_of_stack: Cell<bool>,
+    /// Present if the next step has yet to be allowed.
+    refused: Cell<Option<Coop>>,
+    /// A frame's panic, while it has frames left to unwind.
+    panic: Cell<Option<Payload>>,
+    /// Whether the owner has begun to drop the frames.
+    is_cancelled: Cell<bool>,
+    registered_with: Cell<Option<FiberId>>,
+}
+
+// SAFETY: rule OWNER. The frames are `Send` if the outermost call is, as each `Nested` stands for its child's.
+unsafe impl Send for Chain {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Chain {}
+
+impl Chain {
+    /// Makes a chain for the call at `call_address`, and a position that has room for its `first_frame`.
+    pub(super) fn new(call_address: usize, first_frame: Layout) -> (Arc<Self>, Position) {
+        let chain = Arc::new(Self {
+            call_address,
+            innermost: Cell::new(None),
+            has_returned: Cell::new(false),
+            chunk: Cell::new(NonNull::dangling()),
+            handed_over: Cell::new(None),
+            is_out_of_stack: Cell::new(false),
+            refused: Cell::new(Some(Coop::default())),
+            panic: Cell::new(None),
+            is_cancelled: Cell::new(false),
+            registered_with: Cell::new(None),
+        });
+        chain.chunk.set(Chunk::new(NonNull::from(&*chain), None, room_for(first_frame)));
+        // SAFETY: the chunk has just been made.
+        let position = unsafe { Position::start_of(chain.chunk.get()) };
+        (chain, position)
+    }
+
+    /// # Safety
+    /// `frame` lies at the position that `new` gave, and holds a new body.
+    pub(super) unsafe fn set_first_frame(&self, frame: NonNull<Header>) {
+        self.innermost.set(Some(frame));
+    }
+
+    /// Takes over a frame that is suspending.
+    ///
+    /// # Safety
+    /// `frame` holds its body. It is the caller of the frame that was last taken over in this poll, if any was.
+    #[inline(never)]
+    pub(super) unsafe fn take_over(&self, frame: NonNull<Header>) {
+        match self.handed_over.replace(Some(frame)) {
+            // SAFETY: that frame is live, and its header has been filled in.
+            Some(child) => unsafe { (*child.as_ptr()).caller = Some(frame) },
+            None => self.innermost.set(Some(frame)),
+        }
+    }
+
+    /// Charges for a step, or tries again for one that was refused. Returns false, and wakes `waker`, if the turn is over.
+    pub(super) fn charge(&self, site: &'static Location<'static>, waker: &Waker) -> bool {
+        let mut coop = self.refused.take().unwrap_or_default();
+        let may_go_on = coop.poll_proceed_at(Call::Run, site, waker).is_ready();
+        if !may_go_on {
+            self.refused.set(Some(coop));
+        }
+        may_go_on
+    }
+
+    pub(super) fn note_out_of_stack(&self) {
+        self.is_out_of_stack.set(true);
+    }
+
+    /// Runs the frames for as long as the turn lasts. `Ready` gives the outermost one, whose output the caller must take.
+    ///
+    /// # Safety
+    /// Rule OWNER.
+    pub(super) unsafe fn poll(
+        &self,
+        cx: &mut Context<'_>,
+        limit: StackLimit,
+        site: &'static Location<'static>,
+    ) -> Poll<NonNull<Header>> {
+        let payload = match self.panic.take() {
+            Some(payload) => payload,
+            // SAFETY: the caller vouches for that.
+            None => match unwind::catch(|| unsafe { self.run_frames(cx, limit, site) }) {
+                Ok(polled) => return polled,
+                Err(payload) => payload,
+            },
+        };
+        // SAFETY: as above.
+        unsafe { self.unwind_frames(payload, cx.waker()) };
+        Poll::Pending
+    }
+
+    /// # Safety
+    /// Rule OWNER.
+    unsafe fn run_frames(
+        &self,
+        cx: &mut Context<'_>,
+        limit: StackLimit,
+        site: &'static Location<'static>,
+    ) -> Poll<NonNull<Header>> {
+        let Some(mut frame) = self.innermost.get().filter(|_| !self.is_cancelled.get()) else {
+            panic!("a `#[fiber]` call was polled after it had panicked, or had been cancelled");
+        };
+        if let Some(refused) = self.refused.take() {
+            self.refused.set(Some(refused));
+            if !self.charge(site, cx.waker()) {
+                return Poll::Pending;
+            }
+        }
+        // SAFETY: `frame` is always the innermost one. It is polled when it holds its body, or else its caller is, which
+        // takes the output at once. That is rule INNERMOST.
+        unsafe {
+            loop {
+                if self.has_returned.take() {
+                    frame = self.pop(frame).expect("the outermost frame's output is taken at once");
+                }
+                self.chunk.get().as_ref().limit.set(limit);
+                if (frame.as_ref().methods.poll_body)(frame, cx).is_ready() {
+                    if frame.as_ref().caller.is_none() {
+                        self.innermost.set(None);
+                        return Poll::Ready(frame);
+                    }
+                    // A million frames can return one after another, so a return is a step too.
+                    self.has_returned.set(true);
+                    if !Coop::try_spend() && !self.charge(site, cx.waker()) {
+                        return Poll::Pending;
+                    }
+                    continue;
+                }
+                if let Some(child) = self.handed_over.take() {
+                    (*child.as_ptr()).caller = Some(frame);
+                    frame = self.innermost.get().expect("the first frame to be handed over is the innermost");
+                    while !self.chunk.get().as_ref().contains(frame.addr().get()) {
+                        self.chunk.set(self.chunk.get().as_ref().next.get().expect("a child lies beyond its caller"));
+                    }
+                }
+                if !self.is_out_of_stack.take() {
+                    return Poll::Pending;
+                }
+            }
+        }
+    }
+
+    /// Makes the caller of `frame` the innermost one, and returns it.
+    ///
+    /// The chunk of `frame` stays, since its output may yet be read, and so that calls across the edge allocate nothing.
+    ///
+    /// # Safety
+    /// `frame` is the innermost one, and rule OWNER.
+    #[inline]
+    unsafe fn pop(&self, frame: NonNull<Header>) -> Option<NonNull<Header>> {
+        // SAFETY: the frame and its chunk are live, and nothing lies beyond them.
+        unsafe {
+            self.innermost.set(frame.as_ref().caller);
+            let caller = frame.as_ref().caller?;
+            let chunk = self.chunk.get().as_ref();
+            if !chunk.contains(caller.addr().get()) {
+                Chunk::free_from(chunk.next.take());
+                self.chunk.set(chunk.previous.expect("a caller lies before its child"));
+            }
+            Some(caller)
+        }
+    }
+
+    /// Drops the innermost frame. Returns false if there was none.
+    ///
+    /// # Safety
+    /// Rule OWNER.
+    pub(in crate::syscall) unsafe fn drop_innermost(&self) -> bool {
+        self.is_cancelled.set(true);
+        let Some(frame) = self.innermost.get() else { return false };
+        // SAFETY: rule INNERMOST. The frame leaves the chain first, so it is not dropped again if its destructor panics.
+        unsafe {
+            let methods = frame.as_ref().methods;
+            let drop_contents = if self.has_returned.take() { methods.drop_output } else { methods.drop_body };
+            self.pop(frame);
+            drop_contents(frame);
+        }
+        true
+    }
+
+    /// Passes a frame's panic through its callers, for as long as the turn lasts. Once none is left, it unwinds from here.
+    ///
+    /// # Safety
+    /// Rule OWNER.
+    #[cold]
+    unsafe fn unwind_frames(&self, payload: Payload, waker: &Waker) {
+        /// Drops frames while the thread is unwinding, so that a guard in one sees the panic, and poisons its lock.
+        struct Unwinding<'a>(&'a Chain);
+
+        impl Drop for Unwinding<'_> {
+            fn drop(&mut self) {
+                while self.0.innermost.get().is_some() {
+                    // SAFETY: the caller of `unwind_frames` vouches for that.
+                    unwind::ignore(|| _ = unsafe { self.0.drop_innermost() });
+                    if !Coop::spend_by_the_clock() {
+                        break;
+                    }
+                }
+            }
+        }
+
+        let Err(payload) = unwind::catch(|| -> std::convert::Infallible {
+            let _unwinding = Unwinding(self);
+            resume_unwind(payload)
+        });
+        if self.innermost.get().is_none() {
+            resume_unwind(payload);
+        }
+        self.panic.set(Some(payload));
+        waker.wake_by_ref();
+    }
+
+    /// Drops every frame now, innermost first, and then passes on the first panic.
+    ///
+    /// # Safety
+    /// Rule OWNER.
+    #[inline(never)]
+    pub(super) unsafe fn close(&self) {
+        let mut first_panic = FirstPanic::default();
+        if let Some(payload) = self.panic.take() {
+            first_panic.catch(|| resume_unwind(payload));
+        }
+        // SAFETY: the caller vouches for that.
+        while first_panic.catch(|| unsafe { self.drop_innermost() }) != Some(false) {}
+        if let Some(payload) = first_panic.into_payload() {
+            unwind::resume(payload);
+        }
+    }
+
+    /// Whether it has more than one frame. Only the owner may ask.
+    pub(super) fn is_deep(&self) -> bool {
+        // SAFETY: the innermost frame is live.
+        self.innermost.get().is_some_and(|frame| unsafe { frame.as_ref() }.caller.is_some())
+    }
+
+    /// Whether the outermost call lies in `bytes`.
+    pub(in crate::syscall) fn is_called_from(&self, bytes: &Range<usize>) -> bool {
+        bytes.contains(&self.call_address)
+    }
+
+    /// Lets the running fiber, if it is cancelled and turns out to own the call, drop the frames a step at a time.
+    pub(super) fn register_with_fiber(self: &Arc<Self>) {
+        let frames = || Rc::new(Arc::downgrade(self)) as Rc<dyn DropInSteps>;
+        // A frame may hold a deep `run`, but no segment of a `run` holds a call that the fiber owns.
+        self.registered_with.set(drop_on_cancel(frames, Order::Last, self.registered_with.get()));
+    }
+}
+
+impl Drop for Chain {
+    fn drop(&mut self) {
+        // SAFETY: the call has dropped or taken all that the chunks held, and they are this chain's alone.
+        unsafe {
+            let mut first = self.chunk.get();
+            while let Some(previous) = first.as_ref().previous {
+                first = previous;
+            }
+            Chunk::free_from(Some(first));
+        }
+    }
+}
+
+impl DropInSteps for Weak<Chain> {
+    fn is_gone(&self) -> bool {
+        self.strong_count() == 0
+    }
+
+    unsafe fn has_frames_of(&self, _: FiberId, body: &Range<usize>) -> bool {
+        self.upgrade().is_some_and(|chain| chain.is_called_from(body) && chain.innermost.get().is_some())
+    }
+
+    unsafe fn drop_step(&self) {
+        if let Some(chain) = self.upgrade() {
+            // SAFETY: `has_frames_of` has shown that the caller owns the call.
+            unsafe { chain.drop_innermost() };
+        }
+    }
+}
