@@ -5,7 +5,6 @@
 //! the innermost frame directly, and its caller once it has returned. So a resume costs the same at any depth, and a
 //! frame pays for being handed over at most once.
 
-use std::alloc::Layout;
 use std::cell::Cell;
 use std::ops::Range;
 use std::panic::{Location, resume_unwind};
@@ -14,8 +13,8 @@ use std::rc::Rc;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 
-use super::chunk::{Chunk, Position, room_for};
-use super::frame::Header;
+use super::chunk::{Chunk, Position};
+use super::frame::Methods;
 use crate::kernel::ext::Coop;
 use crate::kernel::{Call, DropInSteps, FiberId, Order, StackLimit, drop_on_cancel};
 use crate::platform::unwind::{self, FirstPanic, Payload};
@@ -23,14 +22,14 @@ use crate::platform::unwind::{self, FirstPanic, Payload};
 pub(in crate::syscall) struct Chain {
     /// The address of the outermost call. Anyone may read it, to learn whether rule OWNER lets them touch the rest.
     call_address: usize,
+    first_chunk: Cell<Option<NonNull<Chunk>>>,
+    outermost: Cell<Option<Position>>,
     /// Absent once every frame is gone.
-    innermost: Cell<Option<NonNull<Header>>>,
+    innermost: Cell<Option<(Position, &'static Methods)>>,
     /// Whether the innermost frame holds its output, and not its body.
     has_returned: Cell<bool>,
-    /// The chunk of the innermost frame, between polls of a frame.
-    chunk: Cell<NonNull<Chunk>>,
-    /// The latest frame that has been handed over in the poll in progress. Its caller is the next to be.
-    handed_over: Cell<Option<NonNull<Header>>>,
+    /// The first frame that has been handed over in the poll in progress, which will be the innermost one.
+    handed_over: Cell<Option<(Position, &'static Methods)>>,
     /// Whether the poll in progress is suspending only to get back to the top of the native stack.
     is_out_of_stack: Cell<bool>,
     /// Present if the next step has yet to be allowed.
@@ -48,13 +47,21 @@ unsafe impl Send for Chain {}
 unsafe impl Sync for Chain {}
 
 impl Chain {
-    /// Makes a chain for the call at `call_address`, and a position that has room for its `first_frame`.
-    pub(super) fn new(call_address: usize, first_frame: Layout) -> (Arc<Self>, Position) {
+    /// Makes a chain for the call at `call_address`, whose body has these `methods`.
+    ///
+    /// # Safety
+    /// `build` makes that body, in the frame that it is given.
+    pub(super) unsafe fn new(
+        call_address: usize,
+        methods: &'static Methods,
+        build: impl FnOnce(Position),
+    ) -> Arc<Self> {
         let chain = Arc::new(Self {
             call_address,
+            first_chunk: Cell::new(None),
+            outermost: Cell::new(None),
             innermost: Cell::new(None),
             has_returned: Cell::new(false),
-            chunk: Cell::new(NonNull::dangling()),
             handed_over: Cell::new(None),
             is_out_of_stack: Cell::new(false),
             refused: Cell::new(Some(Coop::default())),
@@ -62,28 +69,30 @@ impl Chain {
             is_cancelled: Cell::new(false),
             registered_with: Cell::new(None),
         });
-        chain.chunk.set(Chunk::new(NonNull::from(&*chain), None, room_for(first_frame)));
-        // SAFETY: the chunk has just been made.
-        let position = unsafe { Position::start_of(chain.chunk.get()) };
-        (chain, position)
+        let chunk = Chunk::new(NonNull::from(&*chain), methods.size);
+        chain.first_chunk.set(Some(chunk));
+        // SAFETY: the chunk has just been made, with that room.
+        let frame = unsafe { Position::first_in(chunk, methods.size) };
+        build(frame);
+        chain.outermost.set(Some(frame));
+        chain.innermost.set(Some((frame, methods)));
+        chain
     }
 
-    /// # Safety
-    /// `frame` lies at the position that `new` gave, and holds a new body.
-    pub(super) unsafe fn set_first_frame(&self, frame: NonNull<Header>) {
-        self.innermost.set(Some(frame));
-    }
-
-    /// Takes over a frame that is suspending.
+    /// Has the chain take over a frame that is suspending.
     ///
     /// # Safety
-    /// `frame` holds its body. It is the caller of the frame that was last taken over in this poll, if any was.
+    /// `frame` holds a body that has these `methods`, and was being polled in place.
     #[inline(never)]
-    pub(super) unsafe fn take_over(&self, frame: NonNull<Header>) {
-        match self.handed_over.replace(Some(frame)) {
-            // SAFETY: that frame is live, and its header has been filled in.
-            Some(child) => unsafe { (*child.as_ptr()).caller = Some(frame) },
-            None => self.innermost.set(Some(frame)),
+    pub(super) unsafe fn take_over(frame: Position, methods: &'static Methods) {
+        // SAFETY: the frame is live, and its footer changes only here.
+        unsafe {
+            let chain = frame.chunk().chain.as_ref();
+            if chain.handed_over.get().is_some() {
+                frame.suspend_as_caller(methods);
+            } else {
+                chain.handed_over.set(Some((frame, methods)));
+            }
         }
     }
 
@@ -110,7 +119,7 @@ impl Chain {
         cx: &mut Context<'_>,
         limit: StackLimit,
         site: &'static Location<'static>,
-    ) -> Poll<NonNull<Header>> {
+    ) -> Poll<Position> {
         let payload = match self.panic.take() {
             Some(payload) => payload,
             // SAFETY: the caller vouches for that.
@@ -131,8 +140,8 @@ impl Chain {
         cx: &mut Context<'_>,
         limit: StackLimit,
         site: &'static Location<'static>,
-    ) -> Poll<NonNull<Header>> {
-        let Some(mut frame) = self.innermost.get().filter(|_| !self.is_cancelled.get()) else {
+    ) -> Poll<Position> {
+        let Some((mut frame, mut methods)) = self.innermost.get().filter(|_| !self.is_cancelled.get()) else {
             panic!("a `#[fiber]` call was polled after it had panicked, or had been cancelled");
         };
         if let Some(refused) = self.refused.take() {
@@ -146,11 +155,12 @@ impl Chain {
         unsafe {
             loop {
                 if self.has_returned.take() {
-                    frame = self.pop(frame).expect("the outermost frame's output is taken at once");
+                    (frame, methods) = frame.pop(methods.size).expect("the outermost frame's output is taken at once");
+                    self.innermost.set(Some((frame, methods)));
                 }
-                self.chunk.get().as_ref().limit.set(limit);
-                if (frame.as_ref().methods.poll_body)(frame, cx).is_ready() {
-                    if frame.as_ref().caller.is_none() {
+                frame.chunk().limit.set(limit);
+                if (methods.poll_body)(frame, cx).is_ready() {
+                    if self.outermost.get() == Some(frame) {
                         self.innermost.set(None);
                         return Poll::Ready(frame);
                     }
@@ -161,38 +171,15 @@ impl Chain {
                     }
                     continue;
                 }
-                if let Some(child) = self.handed_over.take() {
-                    (*child.as_ptr()).caller = Some(frame);
-                    frame = self.innermost.get().expect("the first frame to be handed over is the innermost");
-                    while !self.chunk.get().as_ref().contains(frame.addr().get()) {
-                        self.chunk.set(self.chunk.get().as_ref().next.get().expect("a child lies beyond its caller"));
-                    }
+                if let Some(innermost) = self.handed_over.take() {
+                    frame.suspend_as_caller(methods);
+                    self.innermost.set(Some(innermost));
+                    (frame, methods) = innermost;
                 }
                 if !self.is_out_of_stack.take() {
                     return Poll::Pending;
                 }
             }
-        }
-    }
-
-    /// Makes the caller of `frame` the innermost one, and returns it.
-    ///
-    /// The chunk of `frame` stays, since its output may yet be read, and so that calls across the edge allocate nothing.
-    ///
-    /// # Safety
-    /// `frame` is the innermost one, and rule OWNER.
-    #[inline]
-    unsafe fn pop(&self, frame: NonNull<Header>) -> Option<NonNull<Header>> {
-        // SAFETY: the frame and its chunk are live, and nothing lies beyond them.
-        unsafe {
-            self.innermost.set(frame.as_ref().caller);
-            let caller = frame.as_ref().caller?;
-            let chunk = self.chunk.get().as_ref();
-            if !chunk.contains(caller.addr().get()) {
-                Chunk::free_from(chunk.next.take());
-                self.chunk.set(chunk.previous.expect("a caller lies before its child"));
-            }
-            Some(caller)
         }
     }
 
@@ -202,12 +189,11 @@ impl Chain {
     /// Rule OWNER.
     pub(in crate::syscall) unsafe fn drop_innermost(&self) -> bool {
         self.is_cancelled.set(true);
-        let Some(frame) = self.innermost.get() else { return false };
+        let Some((frame, methods)) = self.innermost.get() else { return false };
         // SAFETY: rule INNERMOST. The frame leaves the chain first, so it is not dropped again if its destructor panics.
         unsafe {
-            let methods = frame.as_ref().methods;
             let drop_contents = if self.has_returned.take() { methods.drop_output } else { methods.drop_body };
-            self.pop(frame);
+            self.innermost.set(frame.pop(methods.size));
             drop_contents(frame);
         }
         true
@@ -264,8 +250,7 @@ impl Chain {
 
     /// Whether it has more than one frame. Only the owner may ask.
     pub(super) fn is_deep(&self) -> bool {
-        // SAFETY: the innermost frame is live.
-        self.innermost.get().is_some_and(|frame| unsafe { frame.as_ref() }.caller.is_some())
+        self.innermost.get().is_some_and(|(frame, _)| self.outermost.get() != Some(frame))
     }
 
     /// Whether the outermost call lies in `bytes`.
@@ -284,13 +269,7 @@ impl Chain {
 impl Drop for Chain {
     fn drop(&mut self) {
         // SAFETY: the call has dropped or taken all that the chunks held, and they are this chain's alone.
-        unsafe {
-            let mut first = self.chunk.get();
-            while let Some(previous) = first.as_ref().previous {
-                first = previous;
-            }
-            Chunk::free_from(Some(first));
-        }
+        unsafe { Chunk::free_from(self.first_chunk.get()) }
     }
 }
 

@@ -1,91 +1,74 @@
-//! One call's body and then its output, with what the chain needs to run it without knowing their types.
+//! What a frame holds before its footer: one call's body, and then its output.
 
-use std::alloc::Layout;
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::pin::Pin;
-use std::ptr::NonNull;
 use std::task::{Context, Poll, ready};
 
 use super::Position;
+use super::chunk::WORD;
 
-#[repr(C)]
-pub(super) struct Frame<F: Future> {
-    /// Written only when the frame first suspends, which most never do.
-    header: MaybeUninit<Header>,
-    contents: Contents<F>,
-}
-
-#[repr(C)]
-union Contents<F: Future> {
-    body: ManuallyDrop<F>,
-    output: ManuallyDrop<F::Output>,
-}
-
-pub(super) struct Header {
-    /// Absent for the outermost frame.
-    pub(super) caller: Option<NonNull<Header>>,
-    pub(super) methods: &'static Methods,
-}
-
-/// The vtable of a frame. Each entry needs the frame to hold what it names, and rule INNERMOST.
+/// The vtable of a frame. Each function needs the frame to hold what it names, and rule INNERMOST.
 pub(super) struct Methods {
+    pub(super) size: usize,
     /// Polls the body. On `Ready`, the frame holds the output instead.
-    pub(super) poll_body: unsafe fn(NonNull<Header>, &mut Context<'_>) -> Poll<()>,
-    pub(super) drop_body: unsafe fn(NonNull<Header>),
-    pub(super) drop_output: unsafe fn(NonNull<Header>),
+    pub(super) poll_body: unsafe fn(Position, &mut Context<'_>) -> Poll<()>,
+    pub(super) drop_body: unsafe fn(Position),
+    pub(super) drop_output: unsafe fn(Position),
+}
+
+/// The functions of a frame whose body is an `F`.
+pub(super) struct Frame<F>(PhantomData<F>);
+
+const fn larger(one: usize, other: usize) -> usize {
+    if one > other { one } else { other }
 }
 
 impl<F: Future> Frame<F> {
-    pub(super) const LAYOUT: Layout = Layout::new::<Self>();
+    const CONTENTS_SIZE: usize = larger(size_of::<F>(), size_of::<F::Output>()).next_multiple_of(WORD);
+    const ALIGN: usize = larger(larger(align_of::<F>(), align_of::<F::Output>()), WORD);
+    /// The frame's bytes: the most padding that the contents can need, the contents, and the footer.
+    pub(super) const SIZE: usize = (Self::ALIGN - WORD) + Self::CONTENTS_SIZE + WORD;
 
     // SAFETY: in each, the caller vouches for what `Methods` asks. The output replaces a body that is spent (rule SPENT).
     pub(super) const METHODS: Methods = unsafe {
         Methods {
+            size: Self::SIZE,
             poll_body: |frame, cx| {
-                let output = ready!(Self::poll(frame.cast(), cx));
-                Self::contents::<F::Output>(frame.cast()).write(output);
+                let output = ready!(Self::poll(frame, cx));
+                Self::contents::<F::Output>(frame).write(output);
                 Poll::Ready(())
             },
-            drop_body: |frame| Self::contents::<F>(frame.cast()).drop_in_place(),
-            drop_output: |frame| Self::contents::<F::Output>(frame.cast()).drop_in_place(),
+            drop_body: |frame| Self::contents::<F>(frame).drop_in_place(),
+            drop_output: |frame| Self::contents::<F::Output>(frame).drop_in_place(),
         }
     };
 
     /// Points to the body or to the output, which are in the same place.
     #[inline(always)]
-    fn contents<T>(frame: NonNull<Self>) -> *mut T {
-        frame.as_ptr().wrapping_byte_add(std::mem::offset_of!(Self, contents)).cast()
-    }
-
-    /// Builds a frame at `position`.
-    ///
-    /// # Safety
-    /// No live frame lies beyond `position`, whose chunk has not been freed.
-    #[inline(always)]
-    pub(super) unsafe fn push<A>(position: Position, start: fn(A, Position) -> F, arguments: A) -> NonNull<Self> {
-        // SAFETY: the caller vouches for the position, and the room fits this frame.
-        unsafe {
-            let (frame, after) = position.make_room(Self::LAYOUT);
-            build_in(&mut *Self::contents(frame.cast()), start, arguments, after);
-            frame.cast()
+    fn contents<T>(frame: Position) -> *mut T {
+        let latest = frame.footer_address().wrapping_sub(Self::CONTENTS_SIZE);
+        if const { Self::ALIGN > WORD } {
+            latest.map_addr(|address| address & !(Self::ALIGN - 1)).cast()
+        } else {
+            latest.cast()
         }
     }
 
-    /// Fills in the header of a frame that the chain is about to take over, and returns it.
+    /// Makes the body of a frame that has just been placed.
     ///
     /// # Safety
-    /// `frame` came from `push`, and is live.
+    /// `frame` has `SIZE` bytes, and holds nothing.
     #[inline(always)]
-    pub(super) unsafe fn header(frame: NonNull<Self>) -> NonNull<Header> {
-        // SAFETY: the header comes first in the frame.
-        unsafe { frame.cast().write(Header { caller: None, methods: &Self::METHODS }) };
-        frame.cast()
+    pub(super) unsafe fn build<A>(frame: Position, start: fn(A, Position) -> F, arguments: A) {
+        // SAFETY: the caller vouches for the room.
+        build_in(unsafe { &mut *Self::contents(frame) }, start, arguments, frame);
     }
 
     /// # Safety
     /// `frame` holds its body, and has no live child.
     #[inline(always)]
-    pub(super) unsafe fn poll(frame: NonNull<Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+    pub(super) unsafe fn poll(frame: Position, cx: &mut Context<'_>) -> Poll<F::Output> {
         // SAFETY: a frame never moves, and its room is reused only once its body is spent or dropped.
         unsafe { Pin::new_unchecked(&mut *Self::contents::<F>(frame)) }.poll(cx)
     }
@@ -93,7 +76,7 @@ impl<F: Future> Frame<F> {
     /// # Safety
     /// `frame` holds its output, which is not used again.
     #[inline(always)]
-    pub(super) unsafe fn take_output(frame: NonNull<Self>) -> F::Output {
+    pub(super) unsafe fn take_output(frame: Position) -> F::Output {
         // SAFETY: the caller vouches for that.
         unsafe { Self::contents::<F::Output>(frame).read() }
     }

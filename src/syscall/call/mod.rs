@@ -94,7 +94,7 @@ impl<A, F: Future> Future for Call<A, F> {
             return Poll::Pending;
         };
         // SAFETY: that is the frame which `start_chain` built, and the chain has given up its output.
-        let output = unsafe { Frame::<F>::take_output(frame.cast()) };
+        let output = unsafe { Frame::<F>::take_output(frame) };
         this.chain = None;
         Poll::Ready(output)
     }
@@ -108,13 +108,11 @@ impl<A, F: Future> Call<A, F> {
     #[inline(never)]
     fn start_chain(&mut self) {
         let Some(arguments) = self.arguments.take() else { return };
-        let (chain, position) = Chain::new(std::ptr::from_ref(self).addr(), Frame::<F>::LAYOUT);
-        // SAFETY: the position is that of an empty chain, and the frame becomes its first.
-        unsafe {
-            let frame = Frame::push(position, self.start, arguments);
-            chain.set_first_frame(Frame::<F>::header(frame));
-        }
-        self.chain = Some(chain);
+        let address = std::ptr::from_ref(self).addr();
+        // SAFETY: the frame has the size in these methods, and is given the body that they are for.
+        self.chain = Some(unsafe {
+            Chain::new(address, &Frame::<F>::METHODS, |frame| Frame::build(frame, self.start, arguments))
+        });
     }
 }
 

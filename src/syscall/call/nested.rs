@@ -7,13 +7,11 @@ use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::panic::Location;
 use std::pin::Pin;
-use std::ptr::NonNull;
 use std::task::{Context, Poll, Waker};
 use std::{fmt, mem};
 
-use super::chunk::Chunk;
-use super::frame::{Frame, Header, Methods};
-use super::{Call, Position};
+use super::frame::{Frame, Methods};
+use super::{Call, Chain, Position};
 use crate::kernel::ext::Coop;
 use crate::platform::unwind;
 
@@ -48,8 +46,11 @@ impl<A, F: Future> Awaited<Call<A, F>> {
         let mut call = ManuallyDrop::new(self.0);
         let Some(arguments) = call.arguments.take() else { unreachable!("a call that has been polled is pinned") };
         // SAFETY: rule NESTED.
-        let frame = unsafe { Frame::push(position, call.start, arguments) };
-        Nested { frame: frame.cast(), callers_chunk: Some(position.chunk), marker: PhantomData }
+        unsafe {
+            let frame = position.push_child(Frame::<F>::SIZE);
+            Frame::build(frame, call.start, arguments);
+            Nested { frame, has_suspended: false, marker: PhantomData }
+        }
     }
 }
 
@@ -57,17 +58,14 @@ impl<A, F: Future> Awaited<Call<A, F>> {
 /// frame over, and by rule INNERMOST the second poll comes only when the output is there.
 ///
 /// It has no destructor. Its caller is dropped only after the chain has dropped the frame, or by the frame's own panic.
+// Packed, it fits in the padding after the state byte of its caller's future.
+#[repr(Rust, packed)]
 pub struct Nested<F, T> {
-    frame: NonNull<Header>,
-    /// Present until the first poll has suspended.
-    callers_chunk: Option<NonNull<Chunk>>,
+    frame: Position,
+    has_suspended: bool,
+    /// It stands for the body and the output in its frame, and so is `Send` only if they are.
     marker: PhantomData<(F, T)>,
 }
-
-// SAFETY: it stands for the body and the output in its frame, and rule OWNER covers the chain.
-unsafe impl<F: Send, T: Send> Send for Nested<F, T> {}
-// SAFETY: a shared reference to it gives access to nothing.
-unsafe impl<F, T> Sync for Nested<F, T> {}
 
 impl<F, T> Unpin for Nested<F, T> {}
 
@@ -78,18 +76,20 @@ impl<F: Future<Output = T>, T> Future for Nested<F, T> {
     #[track_caller]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
         let this = self.get_mut();
-        let frame = this.frame.cast::<Frame<F>>();
-        // SAFETY: by rule NESTED this is polled only by the caller's `.await`, so the chunk and the chain are alive. On the
-        // first poll the frame holds a new body, and on the second its output.
+        let frame = this.frame;
+        // SAFETY: by rule NESTED this is polled only by the caller's `.await`, so the frame is live. On the first poll it
+        // holds a new body, and on the second its output.
         unsafe {
-            let Some(chunk) = this.callers_chunk else { return Poll::Ready(Frame::take_output(frame)) };
-            let may_run = (chunk.as_ref().limit.get().is_left() && Coop::try_spend())
-                || admit_slowly(chunk.as_ref(), this.frame, &Frame::<F>::METHODS, Location::caller(), cx.waker());
-            let polled = if may_run { Frame::poll(frame, cx) } else { Poll::Pending };
+            if this.has_suspended {
+                return Poll::Ready(Frame::<F>::take_output(frame));
+            }
+            let may_run = (frame.chunk().limit.get().is_left() && Coop::try_spend())
+                || admit_slowly(frame, &Frame::<F>::METHODS, Location::caller(), cx.waker());
+            let polled = if may_run { Frame::<F>::poll(frame, cx) } else { Poll::Pending };
             if polled.is_pending() {
                 std::hint::cold_path();
-                this.callers_chunk = None;
-                chunk.as_ref().chain.as_ref().take_over(Frame::header(frame));
+                this.has_suspended = true;
+                Chain::take_over(frame, &Frame::<F>::METHODS);
             }
             polled
         }
@@ -99,18 +99,17 @@ impl<F: Future<Output = T>, T> Future for Nested<F, T> {
 /// Charges for a call whose fast path has failed, and returns whether its new `frame` may be polled in place.
 ///
 /// # Safety
-/// `frame` holds a body that has these `methods` and has never been polled, and `chunk` is its caller's.
+/// `frame` holds a body that has these `methods`, and has never been polled.
 #[cold]
 #[inline(never)]
 unsafe fn admit_slowly(
-    chunk: &Chunk,
-    frame: NonNull<Header>,
+    frame: Position,
     methods: &'static Methods,
     site: &'static Location<'static>,
     waker: &Waker,
 ) -> bool {
     /// Drops the body if the waker panics, which is before the chain knows of the frame.
-    struct Unpolled(NonNull<Header>, &'static Methods);
+    struct Unpolled(Position, &'static Methods);
 
     impl Drop for Unpolled {
         fn drop(&mut self) {
@@ -119,8 +118,8 @@ unsafe fn admit_slowly(
         }
     }
 
-    // SAFETY: a chunk does not outlive its chain.
-    let chain = unsafe { chunk.chain.as_ref() };
+    // SAFETY: the frame is live, and a chunk does not outlive its chain.
+    let (chunk, chain) = unsafe { (frame.chunk(), frame.chunk().chain.as_ref()) };
     let unpolled = Unpolled(frame, methods);
     let has_time = chain.charge(site, waker);
     mem::forget(unpolled);
