@@ -23,16 +23,15 @@ const MOST_REPEATS: u16 = 5;
 /// The part of a library future that charges it one reduction at its first poll, and decides when it may resume.
 ///
 /// A `poll_` method that gives `Pending` has woken the waker. The future must then return before it has any effect.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Coop {
     stage: CoopStage,
     /// Means something only in the stage `Refused`.
     denial: Denial,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy)]
 enum CoopStage {
-    #[default]
     New,
     Charged,
     Refused,
@@ -56,13 +55,13 @@ impl Coop {
     /// Makes the `Coop` of a future that has been suspended already.
     #[inline]
     pub fn suspended() -> Self {
-        Self { stage: CoopStage::Charged, denial: Denial::default() }
+        Self { stage: CoopStage::Charged, denial: Denial::NONE }
     }
 
     /// Whether its future has yet to be polled.
-    #[inline]
+    #[inline(always)]
     pub fn is_new(&self) -> bool {
-        self.stage == CoopStage::New
+        matches!(self.stage, CoopStage::New)
     }
 
     /// Charges a future that finishes as soon as it may go on, or that passes its later polls on to another.
@@ -75,12 +74,12 @@ impl Coop {
     /// As `poll_proceed`, for a future that a loop in a library polls: observers are told of `site` instead.
     #[inline(always)]
     pub fn poll_proceed_at(&mut self, call: Call, site: &'static Location<'static>, waker: &Waker) -> Poll<()> {
-        if self.stage == CoopStage::Charged {
+        if matches!(self.stage, CoopStage::Charged) {
             return Poll::Ready(());
         }
         // Written before the meter is read, this store merges with the one that made the `Coop`.
         let stage = mem::replace(&mut self.stage, CoopStage::Charged);
-        if stage == CoopStage::New && context::try_spend() {
+        if matches!(stage, CoopStage::New) && context::try_spend() {
             return Poll::Ready(());
         }
         self.poll_slowly(stage, call, site, waker)
@@ -91,15 +90,15 @@ impl Coop {
     #[inline(always)]
     #[track_caller]
     pub fn poll_charge_wait(&mut self, call: Call, waker: &Waker, is_ready: impl FnOnce() -> bool) -> Poll<()> {
-        if self.stage == CoopStage::Charged && context::try_resume() {
+        if matches!(self.stage, CoopStage::Charged) && context::try_resume() {
             return Poll::Ready(());
         }
         let stage = mem::replace(&mut self.stage, CoopStage::Charged);
-        if stage == CoopStage::New && context::try_spend() {
+        if matches!(stage, CoopStage::New) && context::try_spend() {
             return Poll::Ready(());
         }
         cold_path();
-        if stage != CoopStage::New && !is_ready() {
+        if !matches!(stage, CoopStage::New) && !is_ready() {
             return Poll::Ready(());
         }
         self.poll_slowly(stage, call, Location::caller(), waker)
@@ -135,7 +134,7 @@ impl Coop {
     #[inline]
     pub(super) fn into_denial(mut self) -> Option<Denial> {
         let stage = mem::replace(&mut self.stage, CoopStage::Charged);
-        (stage == CoopStage::Refused && self.denial.repeats > 0).then_some(self.denial)
+        (matches!(stage, CoopStage::Refused) && self.denial.repeats > 0).then_some(self.denial)
     }
 
     #[inline]
@@ -199,10 +198,17 @@ impl Coop {
     }
 }
 
+impl Default for Coop {
+    #[inline(always)]
+    fn default() -> Self {
+        Self { stage: CoopStage::New, denial: Denial::NONE }
+    }
+}
+
 impl Drop for Coop {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.stage == CoopStage::Refused {
+        if matches!(self.stage, CoopStage::Refused) {
             note_dropped(self.denial);
         }
     }

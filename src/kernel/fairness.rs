@@ -24,10 +24,9 @@ pub struct Denial {
     pub progress: u32,
 }
 
-impl Default for Denial {
-    fn default() -> Self {
-        Self { call: Call::Join, repeats: 0, progress: 0 }
-    }
+impl Denial {
+    /// Fills the field of a future that has not been refused.
+    pub const NONE: Self = Self { call: Call::Join, repeats: 0, progress: 0 };
 }
 
 /// The number of turns for which the branches are watched after one of them has found no time left.

@@ -12,8 +12,8 @@ use std::rc::Rc;
 use super::types::FiberId;
 use crate::platform::{DEFAULT_STACK_LIMIT, per_thread};
 
-/// How far from the outermost call a child may begin in place.
-const STACK_TO_CALL: usize = 16 << 10;
+/// How far from the outermost call a child may begin in place. A debug build has frames that are several times as large.
+const STACK_TO_CALL: usize = if cfg!(all(debug_assertions, not(any(loom, target_family = "wasm")))) { 64 << 10 } else { 16 << 10 };
 /// How far from the outermost call a child may resume in place. This is less, so that a loop of calls at the limit moves
 /// its own frame into a segment once, instead of making a segment of every call.
 const STACK_TO_RESUME: usize = STACK_TO_CALL / 2;
@@ -60,7 +60,7 @@ impl StackAddr {
     #[inline(always)]
     pub fn here() -> Self {
         let local = std::mem::MaybeUninit::<u8>::uninit();
-        Self(local.as_ptr().addr())
+        Self(&raw const local as usize)
     }
 
     #[cfg(all(feature = "stackful", not(target_family = "wasm")))]
@@ -78,7 +78,7 @@ pub struct StackLimit {
 
 impl StackLimit {
     /// The limit for the first poll of a child that can become a segment, under a driver at `base`.
-    #[inline]
+    #[inline(always)]
     pub fn to_call(base: StackAddr) -> Self {
         Self { base, size: STACK_TO_CALL }
     }
@@ -309,7 +309,7 @@ impl<'a> Driving<'a> {
     }
 
     /// Where the outermost `run` is, or `NOWHERE`.
-    #[inline]
+    #[inline(always)]
     pub fn base() -> StackAddr {
         CALLS.with(|calls| calls.driver.get())
     }

@@ -3,7 +3,7 @@
 use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use pin_project_lite::pin_project;
 
@@ -75,17 +75,10 @@ impl<'env, F: Future> Frame<'env, F> {
     #[track_caller]
     pub(super) fn call(self: Pin<&mut Self>, base: StackAddr, cx: &mut Context<'_>) -> Option<Poll<F::Output>> {
         let FrameRef::InPlace { coop, child } = self.project() else { return None };
-        let mut fits = false;
-        // There are two calls so that each is compiled for a limit of constant size.
-        let answer = if coop.is_new() {
-            dispatch(Syscall::Run { limit: StackLimit::to_call(base), fits: &mut fits }, coop, cx.waker())
-        } else {
-            dispatch(Syscall::Run { limit: StackLimit::to_resume(base), fits: &mut fits }, coop, cx.waker())
-        };
-        match answer {
-            Answer::Suspend => Some(Poll::Pending),
-            Answer::Resume if fits => Some(child.poll(cx)),
-            Answer::Resume => None,
+        match make_syscall(coop, base, cx.waker()) {
+            Poll::Pending => Some(Poll::Pending),
+            Poll::Ready(true) => Some(child.poll(cx)),
+            Poll::Ready(false) => None,
         }
     }
 
@@ -96,6 +89,24 @@ impl<'env, F: Future> Frame<'env, F> {
             FrameRef::Segment { handle } => handle.get().poll(cx.waker()),
             FrameRef::Outermost { .. } => unreachable!("`Run` polls a driver itself"),
         }
+    }
+}
+
+/// Makes the `Run` syscall, whose answer is whether the child fits on the native stack.
+// Inlined into a debug build, its variables would take kilobytes at every level of a recursion.
+#[cfg_attr(not(debug_assertions), inline(always))]
+#[track_caller]
+fn make_syscall(coop: &mut Coop, base: StackAddr, waker: &Waker) -> Poll<bool> {
+    let mut fits = false;
+    // There are two calls so that each is compiled for a limit of constant size.
+    let answer = if coop.is_new() {
+        dispatch(Syscall::Run { limit: StackLimit::to_call(base), fits: &mut fits }, coop, waker)
+    } else {
+        dispatch(Syscall::Run { limit: StackLimit::to_resume(base), fits: &mut fits }, coop, waker)
+    };
+    match answer {
+        Answer::Resume => Poll::Ready(fits),
+        Answer::Suspend => Poll::Pending,
     }
 }
 

@@ -43,7 +43,7 @@ pub struct Run<F: Future>(BoxedFrame<'static, F>);
 impl<F: Future + 'static> Future for Run<F> {
     type Output = F::Output;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         match self.0.as_mut().call(Driving::base(), cx) {

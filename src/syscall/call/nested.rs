@@ -40,7 +40,8 @@ impl<A, F: Future> Awaited<Call<A, F>> {
     ///
     /// # Safety
     /// The caller is the body that was given `position`, and awaits the result at once. That is rule NESTED.
-    #[inline(always)]
+    // Inlined into a debug build, its variables would take a kilobyte of native stack at every `.await`.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn __fiberize_enter(self, position: Position) -> Nested<F, F::Output> {
         // A call that can still be moved has never been polled, so the arguments are all that it owns.
         let mut call = ManuallyDrop::new(self.0);
@@ -72,7 +73,7 @@ impl<F, T> Unpin for Nested<F, T> {}
 impl<F: Future<Output = T>, T> Future for Nested<F, T> {
     type Output = T;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
         let this = self.get_mut();
