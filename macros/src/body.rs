@@ -76,14 +76,11 @@ impl Rewriter {
 
     /// Makes the `operand` of an `.await` push its frame, if it turns out to be a call.
     ///
-    /// As the subject of a `match`, the operand stays outside the `unsafe` block and keeps its temporaries until the end
-    /// of the statement, while the macro's own end with the arm.
+    /// The operand stays outside the `unsafe` block, and in the same statement, so its temporaries live as they did.
     fn enter(&mut self, operand: &mut Expr) {
         let position = position();
         *operand = parse_quote_spanned! {generated_at(operand.span())=>
-            (match (#operand) {
-                operand => unsafe { ::fiberize::__private::Awaited(operand).__fiberize_enter(#position) },
-            })
+            ::fiberize::__private::Awaited(#operand).__fiberize_enter(unsafe { #position.entry() })
         };
         self.changes += 1;
     }

@@ -118,12 +118,25 @@ impl<T> DerefMut for Gradual<T> {
 impl<T> Drop for Gradual<T> {
     fn drop(&mut self) {
         let Some(value) = self.value.take() else { return };
-        let mut job = (self.take_apart)(value);
+        let mut job = merging_freed_memory((self.take_apart)(value));
         match Handle::active().or_else(|| self.made_on.as_ref()?.if_here()) {
             Some(executor) => executor.defer(job),
             None => while job() {},
         }
     }
+}
+
+/// Has the allocator merge what `job` frees as it goes. That of glibc puts this off until it is next asked for a large
+/// block, and then does it all at once: 40 ms after two million strings. So this asks for one now and then.
+fn merging_freed_memory(mut job: Job) -> Job {
+    let mut pieces = 0_u32;
+    Box::new(move || {
+        pieces = pieces.wrapping_add(1);
+        if pieces.is_multiple_of(256) {
+            std::hint::black_box(Vec::<u8>::with_capacity(4096));
+        }
+        job()
+    })
 }
 
 impl<T: fmt::Debug> fmt::Debug for Gradual<T> {

@@ -1,6 +1,7 @@
 use std::fmt;
 
 use super::Progress;
+use crate::util::boxing_if_large;
 use crate::{Builder, JoinError, JoinHandle, Spawner};
 
 /// A slot for one job, in which the latest wins: starting a job cancels the last, as a search box needs.
@@ -101,9 +102,9 @@ impl<T, K, P: Default> Latest<T, K, P> {
 
     /// Cancels the last job, discards its result, and starts `job`. A discarded panic goes to `on_failure`.
     #[track_caller]
-    pub fn start(&mut self, job: impl Future<Output = T> + 'static) {
+    pub fn start<F: Future<Output = T> + 'static>(&mut self, job: F) {
         self.key = None;
-        self.start_or_queue(job, Progress::default());
+        boxing_if_large!(job: F => self.start_or_queue(job, Progress::default()));
     }
 
     /// As [`start`](Self::start), for a job that publishes its [`progress`](Self::progress).
@@ -111,7 +112,8 @@ impl<T, K, P: Default> Latest<T, K, P> {
     pub fn start_with_progress<F: Future<Output = T> + 'static>(&mut self, job: impl FnOnce(Progress<P>) -> F) {
         self.key = None;
         let progress = Progress::default();
-        self.start_or_queue(job(progress.clone()), progress);
+        let job = job(progress.clone());
+        boxing_if_large!(job: F => self.start_or_queue(job, progress));
     }
 
     /// As [`start_with_progress`](Self::start_with_progress), unless the job that was asked for last had an equal `key`.

@@ -16,6 +16,7 @@ use super::turn::Root;
 use super::types::Status;
 use crate::platform::unwind::{self, FirstPanic};
 use crate::platform::{StoredWaker, park_for};
+use crate::util::boxing_if_large;
 
 /// The length of a slice. No host waits for one, but a deadline lets the alarm keep turns fair and timers punctual.
 const SLICE: Deadline = Deadline::After(Duration::from_millis(10));
@@ -34,7 +35,7 @@ const SLICE: Deadline = Deadline::After(Duration::from_millis(10));
 /// As `Executor::block_on`.
 #[track_caller]
 pub fn block_on<F: Future>(root: F) -> F::Output {
-    Executor::new().block_on(root)
+    boxing_if_large!(root: F => Executor::new().block_on(root))
 }
 
 impl Executor {
@@ -53,6 +54,11 @@ impl Executor {
     /// is passed on once the root's destructors have run.
     #[track_caller]
     pub fn block_on<F: Future>(&mut self, root: F) -> F::Output {
+        boxing_if_large!(root: F => self.run_root(root))
+    }
+
+    #[track_caller]
+    fn run_root<F: Future>(&mut self, root: F) -> F::Output {
         let kernel = self.run_loop.kernel.clone();
         let mut stage = pin!(Stage::Running { future: root });
         let handle = RawNewFiber { body: None, options: SpawnOptions::new(Builder::new()) }.start(kernel.clone(), None);

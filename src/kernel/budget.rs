@@ -16,6 +16,8 @@ pub const DEFAULT_REDUCTIONS_PER_TURN: u32 = 2000;
 const OVERTIME: Duration = Duration::from_micros(100);
 /// A stride learnt from other fibers says little about this one, so a turn reads the clock after so many steps.
 const STEPS_BEFORE_CLOCK: u64 = 16;
+/// How many times as long as its resume took a deep recursion may then work.
+const WORK_PER_DESCENT: u32 = 16;
 /// What a step is taken to cost while the clock stands still.
 const ASSUMED_STEP_NANOS: u64 = 100;
 
@@ -30,6 +32,10 @@ pub struct Budget {
     free_steps: Cell<u64>,
     /// How often a future has had to yield because a turn was over.
     refusals: Cell<u64>,
+    /// The `turn_began_at` of the last turn that has resumed a deep recursion, until its first reading of the clock.
+    deep_turn_began_at: Cell<Option<u64>>,
+    /// The `turn_began_at` of the last such turn, and the time until which it goes on whatever it spends.
+    extension: Cell<Option<(u64, Instant)>>,
     timing: RefCell<Timing>,
 }
 
@@ -71,6 +77,8 @@ impl Budget {
             cut_turn_began_at: Cell::new(None),
             free_steps: Cell::new(0),
             refusals: Cell::new(0),
+            deep_turn_began_at: Cell::new(None),
+            extension: Cell::new(None),
             timing: RefCell::new(Timing {
                 stride,
                 last: reading,
@@ -188,7 +196,30 @@ impl Budget {
 
     /// Whether the running fiber has spent its reductions. The meter then stands at its limit.
     pub fn has_spent_its_turn(&self) -> bool {
-        self.spent_in_turn() >= self.reductions_per_turn
+        self.spent_in_turn() >= self.reductions_per_turn && self.extended_until().is_none()
+    }
+
+    /// Notes that the running turn is polling its way down through many calls, before it can take a step.
+    pub fn note_deep_resume(&self) {
+        self.deep_turn_began_at.set(Some(self.turn_began_at.get()));
+        self.meter.stop();
+    }
+
+    fn extended_until(&self) -> Option<Instant> {
+        let (began_at, until) = self.extension.get()?;
+        (began_at == self.turn_began_at.get()).then_some(until)
+    }
+
+    /// Lengthens a turn whose way down to its first step took until `now`, so that it is not all overhead. It gets as long
+    /// again even past the deadline, or a recursion whose resume outlasts a slice would make one step in each.
+    fn extend_deep_turn(&self, timing: &Timing, descent: Duration, now: Instant) {
+        // A slice of no length is a single step.
+        if descent < READING_GAP || timing.full_patience == 0 {
+            return;
+        }
+        let wanted = now + descent * WORK_PER_DESCENT;
+        let until = timing.deadline.map_or(wanted, |deadline| wanted.min(deadline.max(now + descent)));
+        self.extension.set(Some((self.turn_began_at.get(), until)));
     }
 
     /// Ends the running fiber's turn at its next syscall.
@@ -228,6 +259,9 @@ impl Budget {
         let timing = &mut *self.timing.borrow_mut();
         let began_at = self.turn_began_at.get();
         let time_in_turn = timing.time_in_turn(now, began_at);
+        if self.deep_turn_began_at.take() == Some(began_at) && self.extended_until().is_none() {
+            self.extend_deep_turn(timing, time_in_turn, now);
+        }
         let steps_are_slow = timing.take_reading(now, self.meter.spent()) > 2 * READING_GAP;
         if steps_are_slow {
             timing.stride.shorten();
@@ -236,11 +270,10 @@ impl Budget {
             self.cut_batch();
         }
         let spent = self.meter.spent();
-        let ends_at = began_at + self.reductions_per_turn;
-        let may_go_on = !timing.is_out_of_time
-            && spent < ends_at
-            && time_in_turn < TURN_TIME
-            && self.cut_turn_began_at.get() != Some(began_at);
+        let is_extended = self.extended_until().is_some_and(|until| now < until);
+        let ends_at = if is_extended { u64::MAX } else { began_at + self.reductions_per_turn };
+        let has_time = is_extended || (!timing.is_out_of_time && time_in_turn < TURN_TIME);
+        let may_go_on = has_time && spent < ends_at && self.cut_turn_began_at.get() != Some(began_at);
         if may_go_on {
             self.meter.begin_step(spent, ends_at.min(spent + u64::from(timing.stride.steps())));
         } else {

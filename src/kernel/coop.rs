@@ -173,6 +173,14 @@ impl Coop {
         may_go_on
     }
 
+    /// Notes that the running fiber is being resumed through many calls, which its turn must make up for.
+    #[cold]
+    pub fn note_deep_resume() {
+        if let Some(kernel) = context::active() {
+            kernel.budget.note_deep_resume();
+        }
+    }
+
     /// Reads the running executor's counts, which are zero outside a slice.
     #[inline]
     pub fn counts() -> Counts {

@@ -19,6 +19,7 @@ use super::spawn::{SendSpawner, Spawner, Target};
 use super::types::{Counters, Status};
 use crate::platform::unwind::Contained;
 use crate::platform::{Alarm, Clock, DEFAULT_STACK_LIMIT, Instant, SystemClock};
+use crate::util::boxing_if_large;
 
 /// Runs fibers on the calling thread, a slice of time at a time.
 ///
@@ -60,7 +61,7 @@ impl Executor {
     /// Starts a root fiber. It takes its first step in a later slice.
     #[track_caller]
     pub fn spawn<F: Future + 'static>(&self, fiber: F) -> JoinHandle<F::Output> {
-        self.spawner().spawn(fiber)
+        boxing_if_large!(fiber: F => self.spawner().spawn(fiber))
     }
 
     /// Starts root fibers from this thread, also while the executor is running.

@@ -23,6 +23,7 @@ use super::spawn::{SendSpawner, Spawner, Target};
 use super::state::{Flags, Mark};
 use super::types::{Call, FiberId, Priority};
 use crate::platform::{Instant, StoredWaker, unwind};
+use crate::util::boxing_if_large;
 use crate::util::job;
 
 pub use super::coop::Coop;
@@ -98,24 +99,24 @@ impl Handle {
     /// Starts a root fiber, and has `on_exit` called between turns once it has finished. Outside a slice, the caller
     /// must then call `announce_spawn`.
     #[inline]
-    pub fn spawn_with<T>(
+    pub fn spawn_with<T, F: Future<Output = T> + 'static>(
         &self,
         options: SpawnOptions,
-        future: impl Future<Output = T> + 'static,
+        future: F,
         on_exit: impl FnOnce(Result<T, JoinError>, ExitInfo) + 'static,
     ) -> LocalFiber {
-        let fiber = self.kernel.spawn_with_callback(future, on_exit, options, None);
+        let fiber = boxing_if_large!(future: F => self.kernel.spawn_with_callback(future, on_exit, options, None));
         LocalFiber { kernel: self.kernel.clone(), fiber: self.kernel.records.downgrade(fiber) }
     }
 
     /// As `spawn_with`, for a child of the running fiber.
     #[inline]
-    pub fn spawn_child_with<T>(
+    pub fn spawn_child_with<T, F: Future<Output = T> + 'static>(
         options: SpawnOptions,
-        future: impl Future<Output = T> + 'static,
+        future: F,
         on_exit: impl FnOnce(Result<T, JoinError>, ExitInfo) + 'static,
     ) {
-        context::with_running(|kernel, parent| kernel.spawn_with_callback(future, on_exit, options, Some(parent)));
+        boxing_if_large!(future: F => context::with_running(|kernel, parent| kernel.spawn_with_callback(future, on_exit, options, Some(parent))));
     }
 
     /// Installs the queue from which other executors steal forks. Panics if one is installed.

@@ -19,11 +19,12 @@ use super::sched::{
     Body, BoxedBody, Coroutine, ExitInfo, Fiber, Fork, Handle, RemoteFiber, Requests, SpawnOptions, WithCallback,
     context,
 };
-use super::send_handle::SendHandle;
+use super::send_handle::{SendHandle, Sender};
 use super::spawn::Builder;
 use super::state::{Flags, Kind};
 use super::types::Priority;
 use crate::platform::Lock;
+use crate::util::boxing_if_large;
 
 /// What a fork's proxy shares with the queue of offers, and with a thief.
 struct SharedWork<F, T> {
@@ -57,11 +58,13 @@ impl Handle {
         let mut options = SpawnOptions { custom: None, site };
         let Some(queue) = kernel.host.forks.get().filter(|_| !parent.is(Flags::ANY_PAUSE | Flags::ENDING)) else {
             return SendHandle::start_here(|sender| {
-                let body = async move { work().await };
-                RemoteFiber::new(
-                    &kernel,
-                    kernel.spawn_with_callback(body, sender.into_callback(), options, Some(parent)),
-                )
+                let child = kernel.spawn_with_callback(
+                    async move { work().await },
+                    sender.into_callback(),
+                    options,
+                    Some(parent),
+                );
+                RemoteFiber::new(&kernel, child)
             });
         };
         let child = kernel.spawn(Kind::Stealable, None, &mut options, Some(parent));
@@ -80,13 +83,23 @@ impl Handle {
             site,
         });
         let handle = SendHandle::start_here(|sender| {
-            let body = WithCallback::new(run_or_wait(shared.clone()), sender.into_callback());
-            child.put_body(Some(BoxedBody::new(ForkProxy { body, shared: shared.clone() })));
+            child.put_body(Some(proxy_body(run_or_wait(shared.clone()), sender, shared.clone())));
             proxy
         });
         queue.offer(shared);
         handle
     }
+}
+
+fn proxy_body<F: Future<Output = T> + 'static, W: 'static, T: 'static>(
+    future: F,
+    sender: Sender<T>,
+    shared: Arc<SharedWork<W, T>>,
+) -> BoxedBody {
+    boxing_if_large!(future: F => {
+        let body = WithCallback::new(future, sender.into_callback());
+        BoxedBody::new(ForkProxy { body, shared })
+    })
 }
 
 /// Does the work if it is still there, and otherwise waits for the thief's output.

@@ -10,6 +10,7 @@ use super::sched::{CustomOptions, Handle, RemoteHandle, RemoteJob, SpawnOptions,
 use super::send_handle::SendHandle;
 use super::types::Priority;
 use crate::platform::unwind::Contained;
+use crate::util::boxing_if_large;
 
 /// Options for a new fiber.
 ///
@@ -59,7 +60,8 @@ impl Builder {
     #[inline]
     #[track_caller]
     pub fn spawn_on<F: Future + 'static>(self, at: &Spawner, fiber: F) -> JoinHandle<F::Output> {
-        let handle = NewFiber::new(fiber, SpawnOptions::new(self)).start_as_root(&at.0.kernel);
+        let new_fiber = boxing_if_large!(fiber: F => NewFiber::new(fiber, SpawnOptions::new(self)));
+        let handle = new_fiber.start_as_root(&at.0.kernel);
         at.0.announce_spawn();
         handle
     }
@@ -115,7 +117,7 @@ impl Spawner {
     /// Starts a root fiber. If the executor has been dropped, it joins as [`Cancelled`](crate::JoinError::Cancelled).
     #[track_caller]
     pub fn spawn<F: Future + 'static>(&self, fiber: F) -> JoinHandle<F::Output> {
-        Builder::new().spawn_on(self, fiber)
+        boxing_if_large!(fiber: F => Builder::new().spawn_on(self, fiber))
     }
 }
 

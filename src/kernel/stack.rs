@@ -13,7 +13,8 @@ use super::types::FiberId;
 use crate::platform::{DEFAULT_STACK_LIMIT, per_thread};
 
 /// How far from the outermost call a child may begin in place. A debug build has frames that are several times as large.
-const STACK_TO_CALL: usize = if cfg!(all(debug_assertions, not(any(loom, target_family = "wasm")))) { 64 << 10 } else { 16 << 10 };
+const STACK_TO_CALL: usize =
+    if cfg!(all(debug_assertions, not(any(loom, target_family = "wasm")))) { 64 << 10 } else { 16 << 10 };
 /// How far from the outermost call a child may resume in place. This is less, so that a loop of calls at the limit moves
 /// its own frame into a segment once, instead of making a segment of every call.
 const STACK_TO_RESUME: usize = STACK_TO_CALL / 2;
@@ -95,6 +96,12 @@ impl StackLimit {
     pub fn for_frames(self) -> Self {
         let shared = self.base.0.min(StackAddr::here().0 + (STACK_TO_CALL - STACK_TO_NEST));
         Self { base: StackAddr(shared), size: STACK_TO_CALL }
+    }
+
+    /// Whether so much of it has been used that polling down to here takes microseconds.
+    #[inline(always)]
+    pub fn is_used_deeply(self) -> bool {
+        !Self { size: 4 * STACK_TO_CALL, ..self }.is_left()
     }
 
     #[inline(always)]

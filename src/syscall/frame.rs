@@ -70,6 +70,13 @@ impl<'env, F: Future> Frame<'env, F> {
         Pooled::pin(Self::InPlace { coop: Coop::default(), child })
     }
 
+    /// Takes the frame out of `place`, and leaves a new one whose `driver` is empty.
+    // As a function of its own, it keeps the copies that a debug build makes out of frames that stay on the stack.
+    #[inline]
+    pub(super) fn take(place: &mut BoxedFrame<'env, F>) -> BoxedFrame<'env, F> {
+        std::mem::replace(place, Pooled::pin(Self::Outermost { driver: None }))
+    }
+
     /// Makes the `Run` syscall under a driver at `base`. `None` means that the child cannot be polled in place.
     #[inline(always)]
     #[track_caller]
@@ -116,7 +123,7 @@ pub(super) fn make_segment<'env, F: Future + 'env>(
     segments: Rc<Segments<'env>>,
     cx: &mut Context<'_>,
 ) -> Poll<F::Output> {
-    let mut child = std::mem::replace(frame, Pooled::pin(Frame::Outermost { driver: None }));
+    let mut child = Frame::take(frame);
     let child = std::future::poll_fn(move |cx| child.as_mut().resume(cx));
     frame.set(Frame::Segment { handle: ColdBox::new(SegmentHandle::new(segments, child, cx.waker())) });
     Poll::Pending

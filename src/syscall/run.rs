@@ -7,7 +7,6 @@ use std::task::{Context, Poll};
 use super::frame::{BoxedFrame, CloseGuard, ColdBox, Frame, FrameRef, OutermostRun, make_segment};
 use super::segment::{Segments, WatchedCall};
 use crate::kernel::{Driving, StackAddr};
-use crate::util::Pooled;
 
 /// Calls `child` and waits for its result: recursion that can be preempted, to a depth limited only by memory.
 ///
@@ -91,14 +90,20 @@ impl<F: Future + 'static> Run<F> {
         let polled = self.0.as_mut().resume(cx);
         drop(driving);
         let Some(segments) = new_segments.0.take_if(|_| polled.is_pending()) else { return polled };
-        let frame = std::mem::replace(&mut self.0, Pooled::pin(Frame::Outermost { driver: None }));
+        self.begin_to_drive(segments);
+        self.poll_elsewhere(cx)
+    }
+
+    fn begin_to_drive(&mut self, segments: Rc<dyn Any>) {
+        let frame = Frame::take(&mut self.0);
         let driver = Some(ColdBox::new(OutermostRun {
             frame,
             segments: CloseGuard(Segments::downcast(segments)),
             was_just_polled: true,
         }));
-        self.0.set(Frame::Outermost { driver });
-        self.poll_elsewhere(cx)
+        if let FrameRef::Outermost { driver: empty } = self.0.as_mut().project() {
+            *empty = driver;
+        }
     }
 }
 

@@ -7,7 +7,10 @@ use crate::kernel::ext::Coop;
 use crate::kernel::{Borrowing, Syscall, dispatch};
 
 /// As [`run`](crate::run), for a child that may borrow anything, `&mut self` included. The price is that calls nest
-/// on the native stack, so depth is limited, and a resume passes through every level. Dropping the future drops
+/// on the native stack, so depth is limited, and a resume passes through every level. At thousands of levels that
+/// is slow, and a slice can overrun by three times as long as it takes. [`#[fiber]`](macro@crate::fiber) has neither cost.
+///
+/// Dropping the future drops
 /// the child.
 ///
 /// ```
@@ -73,6 +76,9 @@ impl<F: Future> RunBorrowed<F> {
         let (_borrowing, limit) = Borrowing::begin();
         let mut fits = false;
         ready!(dispatch(Syscall::Run { limit, fits: &mut fits }, &mut self.coop, cx.waker()).then(|| ()));
+        if self.has_started && limit.is_used_deeply() {
+            Coop::note_deep_resume();
+        }
         self.has_started |= fits;
         if self.has_started { self.child.as_mut().poll(cx).map(Ok) } else { Poll::Ready(Err(TooDeep(()))) }
     }
@@ -102,7 +108,7 @@ impl fmt::Display for TooDeep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(
             "`run_borrowed` calls are nested too deeply for the native stack; \
-             recurse through `run` or `with_stack`, or raise `ExecutorBuilder::stack_limit`",
+             put `#[fiber]` on the function, or raise `ExecutorBuilder::stack_limit`",
         )
     }
 }

@@ -5,6 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use crate::kernel::ext::{Coop, SpawnOptions};
 use crate::kernel::{Builder, JoinHandle, NewFiber, SendHandle};
+use crate::util::boxing_if_large;
 
 /// Starts a child of the calling fiber, at the back of the queue. The caller goes on.
 ///
@@ -25,7 +26,7 @@ use crate::kernel::{Builder, JoinHandle, NewFiber, SendHandle};
 #[inline]
 #[track_caller]
 pub fn spawn<F: Future + 'static>(child: F) -> Spawn<F::Output> {
-    Builder::new().spawn(child)
+    boxing_if_large!(child: F => Builder::new().spawn(child))
 }
 
 impl Builder {
@@ -36,7 +37,10 @@ impl Builder {
     #[inline]
     #[track_caller]
     pub fn spawn<F: Future + 'static>(self, child: F) -> Spawn<F::Output> {
-        Spawn(ManuallyDrop::new(Some((Coop::default(), NewFiber::new(child, SpawnOptions::new(self))))))
+        Spawn(ManuallyDrop::new(Some((
+            Coop::default(),
+            boxing_if_large!(child: F => NewFiber::new(child, SpawnOptions::new(self))),
+        ))))
     }
 }
 

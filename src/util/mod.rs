@@ -11,6 +11,7 @@
 
 mod fifo;
 pub(crate) mod job;
+mod large;
 pub(crate) mod oneshot;
 mod pool;
 mod shared_jobs;
@@ -25,6 +26,7 @@ use std::task::{Wake, Waker};
 
 pub(crate) use fifo::Fifo;
 pub(crate) use job::Job;
+pub(crate) use large::boxing_if_large;
 pub(crate) use pool::{List, Pooled};
 pub(crate) use shared_jobs::SharedJobs;
 pub(crate) use table::{Slot, Table};

@@ -19,7 +19,7 @@ use crate::actor::{ActorId, AnyPid, AskError, Exit, IntoExit, Mailbox, Pid, Prom
 use crate::kernel::ext::{self, Handle, LocalFiber, RemoteHandle, SpawnOptions};
 use crate::platform::unwind::Contained;
 use crate::platform::{Lock, per_thread};
-use crate::util::{self, job};
+use crate::util::{self, boxing_if_large, job};
 
 per_thread! {
     /// The actor whose body is being polled. It is empty again before the thread exits.
@@ -77,13 +77,7 @@ impl<M: 'static> Unstarted<M> {
     ) {
         let actor = self.actor.take().expect("only this takes it");
         let mailbox = Mailbox::new(actor.clone());
-        let future = ActorFuture {
-            actor: Cell::new(Some((*actor).clone())),
-            body: async move { body(mailbox).await.reason(Key(())) },
-        };
-        let finishing = actor.clone();
-        let on_exit = |result: Result<(), _>, exit_info| teardown::begin(finishing, result.err(), Some(exit_info));
-        let fiber = executor.spawn_with(spawn_options, future, on_exit);
+        let fiber = spawn_fiber(&actor, executor, spawn_options, async move { body(mailbox).await.reason(Key(())) });
         fiber.label_as_actor();
         let process = actor.process();
         process.local.fill(LocalState::new(fiber, self.is_bounded));
@@ -113,6 +107,19 @@ impl<M: 'static> Unstarted<M> {
             }),
         );
     }
+}
+
+#[inline]
+fn spawn_fiber<M: 'static, F: Future<Output = Exit> + 'static>(
+    actor: &Pid<M>,
+    executor: &Handle,
+    options: SpawnOptions,
+    body: F,
+) -> LocalFiber {
+    let finishing = actor.clone();
+    let on_exit = |result: Result<(), _>, exit_info| teardown::begin(finishing, result.err(), Some(exit_info));
+    let actor = Cell::new(Some((**actor).clone()));
+    boxing_if_large!(body: F => executor.spawn_with(options, ActorFuture { actor, body }, on_exit))
 }
 
 impl<M> Drop for Unstarted<M> {

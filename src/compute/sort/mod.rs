@@ -1,15 +1,16 @@
 //! A stable sort in short steps.
 //!
-//! Long runs that are in order already are kept, and the stretches between them get a sample sort. Then the runs are
-//! merged. How much one step does follows from what a comparison costs.
+//! Input that has long runs, or is slow to compare, gets a merge sort, which keeps the runs and cuts the rest into blocks that the standard
+//! sort does in one step each. Other input gets a sample sort, which is up to twice as fast on that. How much one step
+//! does follows from what a comparison costs.
 
 mod merge;
 mod pace;
 mod sample;
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
-use merge::Runs;
 use pace::Comparator;
 
 use crate::checkpoint;
@@ -19,7 +20,7 @@ const MOVES: usize = 4096;
 
 /// As [`slice::sort`], in short steps.
 ///
-/// It takes the vector, because the items are elsewhere while it works: dropping the future drops them.
+/// It takes the vector, because some items are elsewhere while it works: dropping the future drops them.
 ///
 /// ```
 /// assert_eq!(fiberize::block_on(fiberize::compute::sort(vec![3, 1, 2])), [1, 2, 3]);
@@ -85,45 +86,72 @@ pub async fn sort_by<T>(mut items: Vec<T>, compare: impl FnMut(&T, &T) -> Orderi
         comparator.sort(&mut items).await;
         return items;
     }
-    let total = items.len();
-    // A shorter run saves less than its merge costs.
-    let shortest_run = total.isqrt().max(2);
-    // The input is taken from its end, which moves no other item.
-    let mut runs = Runs::new();
-    let mut start = total;
-    while start > 0 {
-        let (length, is_reversed) = run_at_end(&items[..start], &mut comparator).await;
-        if length < shortest_run {
-            start = start.saturating_sub(shortest_run);
-            continue;
-        }
-        if start < items.len() {
-            let unsorted = split_off(&mut items, start).await;
-            runs.push_front(sample::sort(unsorted, &mut comparator).await, &mut comparator).await;
-        }
-        start -= length;
-        let mut run = split_off(&mut items, start).await;
-        if is_reversed {
-            reverse(&mut run).await;
-        }
-        runs.push_front(run, &mut comparator).await;
+    let mut run = 0..next_run(&mut items, &mut comparator).await;
+    if run.end < items.len() / 4 && !comparator.is_slow() && !has_long_runs(&items[run.end..], &mut comparator).await {
+        return sample::sort(items, &mut comparator).await;
     }
-    if !items.is_empty() {
-        runs.push_front(sample::sort(items, &mut comparator).await, &mut comparator).await;
+    let mut scratch = Vec::new();
+    // The start of each run that has yet to be merged, with the depth of the merge between it and the next.
+    let mut pending: Vec<(usize, u32)> = Vec::new();
+    loop {
+        let next = run.end..run.end + next_run(&mut items[run.end..], &mut comparator).await;
+        let depth = if next.is_empty() { 0 } else { merge_depth(&run, &next, items.len()) };
+        while let Some((start, _)) = pending.pop_if(|&mut (_, earlier_depth)| earlier_depth >= depth) {
+            #[allow(unsafe_code)]
+            // SAFETY: this future owns the items, so forgetting it forgets them too.
+            unsafe { merge::merge(&mut items[start..run.end], run.start - start, &mut scratch, &mut comparator) }.await;
+            run.start = start;
+        }
+        if next.is_empty() {
+            return items;
+        }
+        pending.push((run.start, depth));
+        run = next;
     }
-    runs.merge_all(&mut comparator).await
 }
 
-/// Finds the run with which `items` end: its length, and whether it descends. It descends strictly then, so that
+/// Whether a few samples of `items` suggest that much of it is in order already.
+async fn has_long_runs<T>(items: &[T], comparator: &mut Comparator<impl FnMut(&T, &T) -> Ordering>) -> bool {
+    const SAMPLES: usize = 16;
+    const LONG: usize = 32;
+
+    let mut long_runs = 0;
+    for part in items.chunks(items.len().div_ceil(SAMPLES)) {
+        long_runs += usize::from(run_at_start(&part[..part.len().min(LONG)], comparator).await.0 == LONG);
+    }
+    long_runs >= SAMPLES / 2
+}
+
+/// How deep the merge of two neighbouring runs belongs in a balanced tree over all the items, as in powersort: it is the
+/// first bit in which their midpoints differ, as fractions of the `total`.
+fn merge_depth(earlier: &Range<usize>, later: &Range<usize>, total: usize) -> u32 {
+    let midpoint = |run: &Range<usize>| ((run.start as u128 + run.end as u128) << 62) / total as u128;
+    (midpoint(earlier) ^ midpoint(later)).leading_zeros()
+}
+
+/// Puts some of the first `items` in order, and returns how many.
+async fn next_run<T>(items: &mut [T], comparator: &mut Comparator<impl FnMut(&T, &T) -> Ordering>) -> usize {
+    let (length, is_reversed) = run_at_start(items, comparator).await;
+    let block = comparator.items_to_sort().min(items.len());
+    if length < block {
+        comparator.sort(&mut items[..block]).await;
+        return block;
+    }
+    if is_reversed {
+        reverse(&mut items[..length]).await;
+    }
+    length
+}
+
+/// Finds the run with which `items` begin: its length, and whether it descends. It descends strictly then, so that
 /// reversing it keeps the sort stable.
-async fn run_at_end<T>(items: &[T], comparator: &mut Comparator<impl FnMut(&T, &T) -> Ordering>) -> (usize, bool) {
-    let mut length = 1;
+async fn run_at_start<T>(items: &[T], comparator: &mut Comparator<impl FnMut(&T, &T) -> Ordering>) -> (usize, bool) {
+    let mut length = items.len().min(1);
     let mut is_reversed = None;
     while length < items.len() {
-        let end = items.len() - length + 1;
-        let stride = &items[end.saturating_sub(comparator.per_step() + 1)..end];
+        let stride = &items[length - 1..items.len().min(length + comparator.per_step())];
         let in_run = comparator.step(|compare| {
-            let mut descents = stride.windows(2).rev().map(|pair| compare(&pair[1], &pair[0]).is_lt());
+            let mut descents = stride.windows(2).map(|pair| compare(&pair[1], &pair[0]).is_lt());
             let first = usize::from(is_reversed.is_none());
             let direction = *is_reversed.get_or_insert_with(|| descents.next() == Some(true));
             let in_run = first + descents.take_while(|&descends| descends == direction).count();
@@ -136,23 +164,6 @@ async fn run_at_end<T>(items: &[T], comparator: &mut Comparator<impl FnMut(&T, &
         }
     }
     (length, is_reversed == Some(true))
-}
-
-/// As [`Vec::split_off`], in short steps.
-async fn split_off<T>(items: &mut Vec<T>, at: usize) -> Vec<T> {
-    if at == 0 {
-        return std::mem::take(items);
-    }
-    let mut tail = Vec::with_capacity(items.len() - at);
-    move_all(items.drain(at..), &mut tail).await;
-    tail
-}
-
-async fn move_all<T>(mut from: impl ExactSizeIterator<Item = T>, to: &mut Vec<T>) {
-    while from.len() > 0 {
-        checkpoint().await;
-        to.extend(from.by_ref().take(MOVES));
-    }
 }
 
 /// As [`slice::reverse`], in short steps.

@@ -6,11 +6,11 @@ use std::time::Duration;
 use crate::kernel::ext::Handle;
 use crate::{Instant, checkpoint};
 
-const STEP_TIME: Duration = Duration::from_micros(50);
-/// About what sorting 2,048 items takes.
-const MOST_PER_STEP: usize = 2048 * 12;
+const STEP_TIME: Duration = Duration::from_micros(60);
+/// About what sorting 4,096 items takes.
+const MOST_PER_STEP: usize = 4096 * 13;
 /// A step may make so many times as many comparisons as the longest that has been timed.
-const GROWTH: usize = 16;
+const GROWTH: usize = 64;
 
 /// The user's comparison, and what it has been seen to cost.
 pub(super) struct Comparator<F> {
@@ -33,8 +33,9 @@ impl<F> Comparator<F> {
         };
         if this.is_timed && items.len() > 2 {
             this.per_step = 1;
-            for _ in 0..2 {
-                let pairs = items.windows(2).step_by(items.len().div_ceil(this.per_step));
+            for count in [1, 16, 256] {
+                let count = count.min(this.per_step);
+                let pairs = items.windows(2).step_by(items.len().div_ceil(count));
                 this.step(|compare| ((), pairs.map(|pair| std::hint::black_box(compare(&pair[0], &pair[1]))).count()))
                     .await;
             }
@@ -45,6 +46,11 @@ impl<F> Comparator<F> {
     /// How many comparisons one step may make.
     pub(super) fn per_step(&self) -> usize {
         self.per_step
+    }
+
+    /// Whether a comparison takes so long that only their number matters.
+    pub(super) fn is_slow(&self) -> bool {
+        self.per_step < 256
     }
 
     /// How many items one step may sort.
@@ -77,13 +83,39 @@ impl<F> Comparator<F> {
             if elapsed > STEP_TIME { fitting } else { self.per_step.max(fitting.min(GROWTH * comparisons)) };
     }
 
+    /// As [`slice::partition_point`], in as many steps as that takes.
+    pub(super) async fn partition_point<T>(
+        &mut self,
+        items: &[T],
+        mut comes_first: impl FnMut(&mut F, &T) -> bool,
+    ) -> usize {
+        let mut unknown = 0..items.len();
+        while !unknown.is_empty() {
+            let most_comparisons = self.per_step;
+            let search = self.step(|compare| {
+                let mut comparisons = 0;
+                while !unknown.is_empty() && comparisons < most_comparisons {
+                    let middle = unknown.start.midpoint(unknown.end);
+                    unknown = if comes_first(compare, &items[middle]) {
+                        middle + 1..unknown.end
+                    } else {
+                        unknown.start..middle
+                    };
+                    comparisons += 1;
+                }
+                ((), comparisons)
+            });
+            search.await;
+        }
+        unknown.start
+    }
+
     /// Sorts at most `items_to_sort` items, in one step.
-    pub(super) async fn sort<T, U>(&mut self, items: &mut [U])
+    pub(super) async fn sort<T>(&mut self, items: &mut [T])
     where
         F: FnMut(&T, &T) -> Ordering,
-        U: std::borrow::Borrow<T>,
     {
         let comparisons = items.len() * (items.len() + 1).ilog2() as usize;
-        self.step(|compare| (items.sort_by(|a, b| compare(a.borrow(), b.borrow())), comparisons)).await;
+        self.step(|compare| (items.sort_by(compare), comparisons)).await;
     }
 }

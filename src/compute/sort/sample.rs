@@ -5,12 +5,14 @@ use std::cmp::Ordering;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
 use std::hint::select_unpredictable;
 
+use super::MOVES;
 use super::pace::Comparator;
-use super::{MOVES, move_all};
 use crate::checkpoint;
 
 /// How many searches go on side by side, so that none waits for its own last comparison.
 const INTERLEAVED: usize = 8;
+/// With more buckets than this gives, filling them misses the cache.
+const MOST_SPLITTERS: usize = 512;
 /// Input that is still not sorted after so many rounds may have been made to defeat the fixed samples.
 const PREDICTABLE_ROUNDS: u32 = 3;
 
@@ -21,15 +23,15 @@ struct Bucket<T> {
 }
 
 pub(super) async fn sort<T>(mut items: Vec<T>, comparator: &mut Comparator<impl FnMut(&T, &T) -> Ordering>) -> Vec<T> {
-    if items.len() <= comparator.items_to_sort() {
-        comparator.sort(&mut items).await;
-        return items;
-    }
     // The last bucket holds the least items.
     let mut unsorted = partition(&mut items, 0, comparator).await;
     while let Some(Bucket { items: mut next, round, are_equal }) = unsorted.pop() {
         if are_equal || next.len() == 1 {
-            move_all(next.into_iter(), &mut items).await;
+            let mut next = next.into_iter();
+            while next.len() > 0 {
+                checkpoint().await;
+                items.extend(next.by_ref().take(MOVES));
+            }
         } else if next.len() <= 2 * comparator.items_to_sort() {
             comparator.sort(&mut next).await;
             items.append(&mut next);
@@ -98,12 +100,14 @@ async fn splitters<'a, T>(
     comparator: &mut Comparator<impl FnMut(&T, &T) -> Ordering>,
 ) -> Vec<&'a T> {
     let half_a_step = comparator.items_to_sort() / 2;
-    let count = (items.len() / half_a_step).next_power_of_two().min(half_a_step.next_power_of_two()).max(2);
+    let count =
+        (items.len() / half_a_step).next_power_of_two().min(half_a_step.next_power_of_two()).clamp(2, MOST_SPLITTERS);
     let seed = if round < PREDICTABLE_ROUNDS { round.into() } else { RandomState::new().hash_one(()) };
     let pick =
         |number| &items[BuildHasherDefault::<DefaultHasher>::new().hash_one((seed, number)) as usize % items.len()];
     let mut sample: Vec<_> = (0..2 * count).map(pick).collect();
-    comparator.sort::<T, &T>(&mut sample).await;
+    let comparisons = sample.len() * sample.len().ilog2() as usize;
+    comparator.step(|compare| (sample.sort_by(|a, b| compare(a, b)), comparisons)).await;
     sample.into_iter().skip(1).step_by(2).collect()
 }
 

@@ -20,6 +20,7 @@ use crate::kernel::inbox::Inbox;
 use crate::kernel::state::{Flags, Kind, Mark, OnTakeResult};
 use crate::kernel::types::{FiberId, Priority};
 use crate::platform::{StoredWaker, unwind};
+use crate::util::boxing_if_large;
 
 pub const RESULT_WAS_TAKEN: &str =
     "a fiber's handle was polled after its result was taken; keep the result from the first `await` or `try_join`";
@@ -198,7 +199,7 @@ impl Kernel {
         mut options: SpawnOptions,
         parent: Option<FiberRef>,
     ) -> FiberRef {
-        let body = BoxedBody::new(WithCallback::new(future, callback));
+        let body = boxing_if_large!(future: F => BoxedBody::new(WithCallback::new(future, callback)));
         self.spawn(Kind::WithCallback, Some(body), &mut options, parent)
     }
 

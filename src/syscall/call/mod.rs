@@ -39,6 +39,7 @@ pub use nested::{Awaited, NotACall};
 
 use super::segment;
 use crate::kernel::Borrowing;
+use crate::kernel::ext::Coop;
 
 /// The future of a call of a [`#[fiber]`](macro@crate::fiber) function. `A` holds the arguments, and `F` is the body.
 ///
@@ -83,6 +84,8 @@ impl<A, F: Future> Future for Call<A, F> {
         if this.arguments.is_some() {
             assert!(limit.is_left(), "{NESTED_TOO_DEEPLY}");
             this.start_chain();
+        } else if limit.is_used_deeply() {
+            Coop::note_deep_resume();
         }
         let chain = this.chain.as_ref().expect("a `#[fiber]` call was polled after it had finished");
         // SAFETY: rule OWNER.

@@ -1,6 +1,6 @@
 //! An `.await` that stands directly in the body of a `#[fiber]` function.
 //!
-//! The macro turns `x.await` into `Awaited(x).enter(position).await`. If `x` is a `Call`, that finds the inherent method,
+//! The macro turns `x.await` into `Awaited(x).enter(position.entry()).await`. If `x` is a `Call`, that finds the inherent method,
 //! which pushes a frame. Any other future gets the method of `NotACall`, which gives it back.
 
 use std::marker::PhantomData;
@@ -19,34 +19,42 @@ use crate::platform::unwind;
 #[derive(Debug)]
 pub struct Awaited<T>(pub T);
 
+/// The right to push one frame.
+#[derive(Debug)]
+pub struct Entry(Position);
+
+impl Position {
+    /// # Safety
+    /// The caller is the body that was given this position. It passes the entry straight to `__fiberize_enter`, and awaits
+    /// the result at once. That is rule NESTED.
+    #[inline(always)]
+    pub unsafe fn entry(self) -> Entry {
+        Entry(self)
+    }
+}
+
 /// Gives `enter` to every operand that is not a `Call`.
 pub trait NotACall<T> {
     /// Returns the operand.
-    ///
-    /// # Safety
-    /// It needs nothing, and is `unsafe` only to match the method that it stands in for.
-    unsafe fn __fiberize_enter(self, position: Position) -> T;
+    fn __fiberize_enter(self, entry: Entry) -> T;
 }
 
 impl<T> NotACall<T> for Awaited<T> {
-    #[inline(always)]
-    unsafe fn __fiberize_enter(self, _: Position) -> T {
+    #[inline]
+    fn __fiberize_enter(self, _: Entry) -> T {
         self.0
     }
 }
 
 impl<A, F: Future> Awaited<Call<A, F>> {
     /// Pushes the call's frame.
-    ///
-    /// # Safety
-    /// The caller is the body that was given `position`, and awaits the result at once. That is rule NESTED.
     // Inlined into a debug build, its variables would take a kilobyte of native stack at every `.await`.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn __fiberize_enter(self, position: Position) -> Nested<F, F::Output> {
+    pub fn __fiberize_enter(self, Entry(position): Entry) -> Nested<F, F::Output> {
         // A call that can still be moved has never been polled, so the arguments are all that it owns.
         let mut call = ManuallyDrop::new(self.0);
         let Some(arguments) = call.arguments.take() else { unreachable!("a call that has been polled is pinned") };
-        // SAFETY: rule NESTED.
+        // SAFETY: whoever made the entry vouches for rule NESTED.
         unsafe {
             let frame = position.push_child(Frame::<F>::SIZE);
             Frame::build(frame, call.start, arguments);

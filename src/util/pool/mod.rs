@@ -30,10 +30,10 @@ impl<T> Unpin for Pooled<T> {}
 impl<T> Pooled<T> {
     #[inline(always)]
     pub(crate) fn pin(value: T) -> Pin<Self> {
-        let block = blocks::take(Layout::new::<T>()).cast();
+        let block = blocks::take(Layout::new::<T>()).cast::<T>();
         // SAFETY: the block is ours and fits a `T`, which sets up rules OWNED and LAYOUT. `Drop` keeps rule PINNED.
         unsafe {
-            block.write(value);
+            std::ptr::write(block.as_ptr(), value);
             Pin::new_unchecked(Self(block, PhantomData))
         }
     }
