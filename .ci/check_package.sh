@@ -5,9 +5,10 @@ checkout=$PWD
 elsewhere=$(mktemp -d)
 trap 'rm -rf "$elsewhere"' EXIT
 
-cargo package -q --allow-dirty --no-verify
-mkdir "$elsewhere/package" "$elsewhere/repository"
-tar -xzf "$(ls -t target/package/fiberize-*.crate | head -n 1)" -C "$elsewhere/package" --strip-components 1
+cargo package -q --allow-dirty --no-verify -p fiberize-macros -p fiberize
+mkdir "$elsewhere/package" "$elsewhere/macros" "$elsewhere/repository"
+tar -xzf "$(ls -t target/package/fiberize-[0-9]*.crate | head -n 1)" -C "$elsewhere/package" --strip-components 1
+tar -xzf "$(ls -t target/package/fiberize-macros-*.crate | head -n 1)" -C "$elsewhere/macros" --strip-components 1
 tar -c --exclude target --exclude .git . | tar -x -C "$elsewhere/repository"
 
 cd "$elsewhere/repository"
@@ -19,6 +20,10 @@ export CARGO_TARGET_DIR=$elsewhere/target
 run_readme() (
     cargo new -q --vcs none "$elsewhere/$1"
     cd "$elsewhere/$1"
+    if [ "$1" = from_package ]; then
+        # The packaged crate asks the registry for its macros, and gets their package instead.
+        printf '\n[patch.crates-io]\nfiberize-macros = { path = "%s" }\n' "$elsewhere/macros" >>Cargo.toml
+    fi
     cargo add -q fiberize "${@:2}"
     awk '/^```$/ && found { exit } found; /^```rust$/ { found = 1 }' "$checkout/README.md" >src/main.rs
     cargo run -q | grep 'Ok(832040)'

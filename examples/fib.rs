@@ -1,17 +1,18 @@
-//! Recursive Fibonacci through `run`, while the host's heartbeat keeps printing: `cargo run --release --example fib`.
+//! Recursive Fibonacci under `#[fiber]`, while the host's heartbeat keeps printing: `cargo run --release --example fib`.
 
 use std::time::{Duration, Instant};
 
-use fiberize::{Executor, Status, run};
+use fiberize::{Executor, Status, fiber};
 
+#[fiber]
 async fn fib(n: u64) -> u64 {
-    if n < 2 { n } else { run(fib(n - 1)).await + run(fib(n - 2)).await }
+    if n < 2 { n } else { fib(n - 1).await + fib(n - 2).await }
 }
 
 fn main() {
     let (mut executor, began) = (Executor::new(), Instant::now());
     let table = async {
-        for n in 28..=37 {
+        for n in 30..=37 {
             println!("fib({n}) = {}", fib(n).await);
         }
     };

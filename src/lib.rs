@@ -3,11 +3,12 @@
 //! Write a long computation as ordinary `async` code, and give it the time that your event loop can spare:
 //!
 //! ```
-//! use fiberize::{Executor, Status, run};
+//! use fiberize::{Executor, Status, fiber};
 //! use std::time::Duration;
 //!
+//! #[fiber]
 //! async fn fib(n: u64) -> u64 {
-//!     if n < 2 { n } else { run(fib(n - 1)).await + run(fib(n - 2)).await }
+//!     if n < 2 { n } else { fib(n - 1).await + fib(n - 2).await }
 //! }
 //!
 //! let mut executor = Executor::new();
@@ -18,6 +19,8 @@
 //! assert_eq!(answer.try_join().unwrap().unwrap(), 75_025);
 //! ```
 //!
+//! [`#[fiber]`](macro@fiber) puts a preemption point in each loop and at each call.
+//!
 //! A fiber talks to its [`Executor`] through five syscalls: [`run`], [`spawn`], [`join`], [`park`] and [`unpark`].
 //! Each costs a *reduction*, as does a [`checkpoint`], and is a point where the fiber can be preempted. The code
 //! between two of them is a *step*, and [`Executor::run_until`] returns by its deadline plus one step.
@@ -25,6 +28,9 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `macros`, by default | `#[fiber]` |
+//! | `unblock`, by default | `compute::unblock` |
+//! | `stackful` | blocking code on a stack of its own |
 //! | `web` | on wasm, `host::web` and `Executor::drive` |
 //! | `node` | actors across heaps; with `web`, on workers too |
 //! | `nats` | `node`, `web`, and a transport through NATS |
@@ -79,7 +85,7 @@ pub mod futures {
 /// What the expansion of `#[fiber]` names. It is no part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::syscall::{Awaited, BoxedFuture, NotACall, Position, try_spend};
+    pub use crate::syscall::{Awaited, BoxedFuture, NotACall, Position, SlowCheckpoint, try_spend};
 
     /// The macros inside which `#[fiber]` rewrites an `.await`. Each evaluates its arguments in place.
     pub mod macros {

@@ -28,7 +28,10 @@ pub const LOADS: &[(&str, Load)] = &[
     ("grow and cancel children", cancel_children),
     ("call and return frames", |host| frames(host, |fiber| fiber.unpark())),
     ("cancel frames", |host| frames(host, |fiber| fiber.cancel())),
+    ("cancel `#[fiber]` frames", cancel_calls),
+    ("cancel a `Gradual` of strings", cancel_strings),
     ("sort", sort),
+    ("sort with a comparison of 20 µs", slow_sort),
     ("a chain of linked actors dies", link_cascade),
     ("drop a mailbox", drop_mailbox),
     ("unparks in the inbox", remote_unparks),
@@ -234,4 +237,41 @@ fn slow_branches(host: &mut Host) {
         }
     };
     host.run(async move { _ = join_all((0..25).map(branch)).await });
+}
+
+fn cancel_calls(host: &mut Host) {
+    #[fiberize::fiber]
+    async fn down(left: &mut usize) {
+        *left -= 1;
+        if *left == 0 {
+            fiberize::current().cancel();
+            park().await;
+        }
+        down(left).await;
+    }
+    host.run(async { _ = spawn(async { down(&mut { MILLION }).await }).await.await });
+}
+
+fn cancel_strings(host: &mut Host) {
+    #[fiberize::fiber]
+    async fn gather() {
+        let mut strings = fiberize::compute::Gradual::new(Vec::with_capacity(2 * MILLION));
+        for number in 0..2 * MILLION {
+            strings.push(number.to_string());
+        }
+        fiberize::current().cancel();
+        park().await;
+    }
+    host.run(async { _ = spawn(gather()).await.await });
+}
+
+fn slow_sort(host: &mut Host) {
+    let numbers = (0..SLOW_COUNT).map(|number| number * 7919 % SLOW_COUNT).collect();
+    host.run(async {
+        let sorted = fiberize::compute::sort_by(numbers, |a: &usize, b| {
+            spin(Duration::from_micros(20));
+            a.cmp(b)
+        });
+        assert!(sorted.await.is_sorted());
+    });
 }

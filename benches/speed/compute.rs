@@ -15,8 +15,14 @@ const ITEMS: u64 = 10 * MILLION;
 pub const WORKLOADS: &[Workload] = &[
     Workload { name: "sum, chunks", operations: ITEMS, run: chunked_sum },
     Workload { name: "sum, plain loop", operations: ITEMS, run: plain_sum },
-    Workload { name: "sort, compute::sort", operations: MILLION, run: || sorting(compute::sort) },
-    Workload { name: "sort, slice::sort", operations: MILLION, run: || sorting(std_sort) },
+    Workload { name: "sort, compute::sort", operations: MILLION, run: || sorting(shuffled(), compute::sort) },
+    Workload { name: "sort, slice::sort", operations: MILLION, run: || sorting(shuffled(), std_sort) },
+    Workload {
+        name: "nearly sorted, compute::sort",
+        operations: MILLION,
+        run: || sorting(one_out_of_place(), compute::sort),
+    },
+    Workload { name: "nearly sorted, slice::sort", operations: MILLION, run: || sorting(one_out_of_place(), std_sort) },
     Workload { name: "iterator, generator", operations: ITEMS, run: || iterate(|| generator(count)) },
     Workload { name: "iterator, genawaiter", operations: ITEMS, run: || iterate(|| Gen::new(count_in_genawaiter)) },
     Workload { name: "stream, generator", operations: ITEMS, run: || drain(generator(count)) },
@@ -42,9 +48,17 @@ async fn std_sort(mut numbers: Vec<u64>) -> Vec<u64> {
     numbers
 }
 
-fn sorting(sort: impl AsyncFnOnce(Vec<u64>) -> Vec<u64> + 'static) -> Duration {
+fn shuffled() -> Vec<u64> {
     let mut random = fastrand::Rng::with_seed(1);
-    let mut numbers: Vec<_> = (0..MILLION).map(|_| random.u64(..)).collect();
+    (0..MILLION).map(|_| random.u64(..)).collect()
+}
+
+/// Of the nearly sorted inputs that were tried, `slice::sort` is furthest ahead on this one.
+fn one_out_of_place() -> Vec<u64> {
+    (1..MILLION).chain([MILLION / 10]).collect()
+}
+
+fn sorting(mut numbers: Vec<u64>, sort: impl AsyncFnOnce(Vec<u64>) -> Vec<u64> + 'static) -> Duration {
     in_slices(async move {
         let took = timed(async { numbers = sort(std::mem::take(&mut numbers)).await }).await;
         assert!(numbers.is_sorted() && numbers.len() as u64 == MILLION);

@@ -1,6 +1,11 @@
-//! The cost of each operation: `cargo bench --bench speed`. One element is one operation.
+//! The cost of each operation: `cargo bench --features stackful --bench speed`. One element is one operation.
 
 mod compute;
+#[path = "../../examples/interpreter/eval.rs"]
+mod eval;
+mod interpreter;
+#[path = "../../examples/interpreter/parser.rs"]
+mod parser;
 #[path = "../workloads/mod.rs"]
 mod workloads;
 
@@ -11,6 +16,7 @@ fn main() {
     for (name, workloads) in [
         ("kernel", workloads::kernel::WORKLOADS),
         ("compute", compute::WORKLOADS),
+        ("interpreter", interpreter::WORKLOADS),
         ("actors", workloads::actors::WORKLOADS),
         ("parallel", workloads::parallel::WORKLOADS),
     ] {

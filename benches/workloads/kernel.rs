@@ -3,7 +3,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use fiberize::time::timeout;
-use fiberize::{checkpoint, current, park, run, spawn, unpark};
+use fiberize::{checkpoint, current, fiber, park, run, spawn, unpark};
 use futures_lite::future::yield_now;
 
 use super::{Workload, in_slices, timed};
@@ -18,6 +18,8 @@ pub const WORKLOADS: &[Workload] = &[
     Workload { name: "park", operations: MILLION, run: park_round_trip },
     Workload { name: "fib", operations: 2 * FIB_30 - 1, run: fib },
     Workload { name: "deep", operations: MILLION, run: deep },
+    Workload { name: "fib, attribute", operations: 2 * FIB_30 - 1, run: fib_under_the_attribute },
+    Workload { name: "deep, attribute", operations: MILLION, run: deep_under_the_attribute },
     Workload { name: "checkpoint", operations: CHECKPOINTS, run: checkpoints },
     Workload { name: "timeout", operations: MILLION, run: timeouts },
 ];
@@ -128,4 +130,24 @@ fn timeouts() -> Duration {
         })
         .await
     })
+}
+
+fn fib_under_the_attribute() -> Duration {
+    #[fiber]
+    async fn fib(n: u64) -> u64 {
+        if n <= 2 { 1 } else { fib(n - 1).await + fib(n - 2).await }
+    }
+    in_slices(timed(async { assert_eq!(fib(black_box(30)).await, FIB_30) }))
+}
+
+fn deep_under_the_attribute() -> Duration {
+    #[fiber]
+    async fn down(n: u64) -> u64 {
+        if n == 0 {
+            yield_now().await;
+            return 0;
+        }
+        down(n - 1).await + 1
+    }
+    in_slices(timed(async { assert_eq!(down(black_box(MILLION)).await, MILLION) }))
 }

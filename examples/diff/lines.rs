@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use fiberize::checkpoint;
+use fiberize::fiber;
 
 /// Each line keeps its ending, whatever that is.
+#[fiber]
 pub async fn split(bytes: &[u8]) -> Vec<&[u8]> {
     let mut lines = Vec::new();
     for line in bytes.split_inclusive(|&byte| byte == b'\n') {
         lines.push(line);
-        checkpoint().await;
     }
     lines
 }
@@ -22,13 +22,13 @@ pub struct Candidates {
     pub line_numbers: Vec<usize>,
 }
 
+#[fiber]
 pub async fn shared([old, new]: &[Vec<&[u8]>; 2]) -> [Candidates; 2] {
     // Growing a hash map is one long step.
     let mut first_in_old = HashMap::with_capacity(old.len());
     let mut texts_in_old = Vec::with_capacity(old.len());
     for (number, line) in old.iter().enumerate() {
         texts_in_old.push(*first_in_old.entry(line).or_insert(number));
-        checkpoint().await;
     }
 
     let (mut is_in_new, [mut from_old, mut from_new]) = (vec![false; old.len()], <[Candidates; 2]>::default());
@@ -37,13 +37,11 @@ pub async fn shared([old, new]: &[Vec<&[u8]>; 2]) -> [Candidates; 2] {
             is_in_new[text] = true;
             from_new.push(text, number);
         }
-        checkpoint().await;
     }
     for (number, text) in texts_in_old.into_iter().enumerate() {
         if is_in_new[text] {
             from_old.push(text, number);
         }
-        checkpoint().await;
     }
     [from_old, from_new]
 }

@@ -1,11 +1,11 @@
 //! Myers's difference algorithm in linear space: find a point halfway along a shortest edit script, and recurse.
 //!
-//! It is the textbook's code, with `run_borrowed` around the recursion and a `checkpoint` in each loop.
+//! It is the textbook's code, with `#[fiber]` on it.
 
 use std::cell::Cell;
 use std::ops::Range;
 
-use fiberize::{checkpoint, run_borrowed};
+use fiberize::fiber;
 
 use crate::lines::Candidates;
 
@@ -26,28 +26,27 @@ struct Search<'a> {
     reach: [Vec<usize>; 2],
 }
 
+#[fiber]
 impl Search<'_> {
     /// Pairs up the lines in two ranges, which is a `share` of the whole job.
     async fn compare(&mut self, mut old: Range<usize>, mut new: Range<usize>, share: f64) {
         while !old.is_empty() && !new.is_empty() && self.old.texts[old.start] == self.new.texts[new.start] {
             self.pairs.push([self.old.line_numbers[old.start], self.new.line_numbers[new.start]]);
             (old.start, new.start) = (old.start + 1, new.start + 1);
-            checkpoint().await;
         }
         let (old_end, new_end) = (old.end, new.end);
         while !old.is_empty() && !new.is_empty() && self.old.texts[old.end - 1] == self.new.texts[new.end - 1] {
             (old.end, new.end) = (old.end - 1, new.end - 1);
-            checkpoint().await;
         }
         if old.is_empty() || new.is_empty() {
             self.progress.update(|done| done + share);
         } else {
             let (x, y) = self.midpoint(&self.old.texts[old.clone()], &self.new.texts[new.clone()], share / 2.0).await;
-            run_borrowed(self.compare(old.start..old.start + x, new.start..new.start + y, share / 4.0)).await;
-            run_borrowed(self.compare(old.start + x..old.end, new.start + y..new.end, share / 4.0)).await;
+            self.compare(old.start..old.start + x, new.start..new.start + y, share / 4.0).await;
+            self.compare(old.start + x..old.end, new.start + y..new.end, share / 4.0).await;
         }
         if old.end < old_end {
-            run_borrowed(self.compare(old.end..old_end, new.end..new_end, 0.0)).await;
+            self.compare(old.end..old_end, new.end..new_end, 0.0).await;
         }
     }
 
@@ -71,7 +70,6 @@ impl Search<'_> {
                     let mut y = x + m + 1 - diagonal;
                     while x < n && y < m && at(old, x) == at(new, y) {
                         (x, y) = (x + 1, y + 1);
-                        checkpoint().await;
                     }
                     (reach[diagonal], furthest) = (x, furthest.max(x + y));
 
@@ -81,7 +79,6 @@ impl Search<'_> {
                         self.progress.set(done_before + share);
                         return if side == 0 { (x, y) } else { (n - x, m - y) };
                     }
-                    checkpoint().await;
                 }
             }
             // The work grows with the square of the distance covered.

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::ops::Range;
 
-use fiberize::checkpoint;
+use fiberize::fiber;
 
 const CONTEXT: usize = 3;
 
@@ -11,6 +11,7 @@ const CONTEXT: usize = 3;
 type Change = [Range<usize>; 2];
 
 /// `pairs` are the lines that stay. The patch is empty if all do.
+#[fiber]
 pub async fn format(names: [&OsStr; 2], [old, new]: &[Vec<&[u8]>; 2], pairs: &[[usize; 2]]) -> Vec<u8> {
     let mut patch = Vec::new();
     for hunk in hunks(pairs, [old.len(), new.len()]).await {
@@ -38,6 +39,7 @@ pub async fn format(names: [&OsStr; 2], [old, new]: &[Vec<&[u8]>; 2], pairs: &[[
 }
 
 /// Groups the changes whose contexts touch.
+#[fiber]
 async fn hunks(pairs: &[[usize; 2]], ends: [usize; 2]) -> Vec<Vec<Change>> {
     let (mut hunks, mut next): (Vec<Vec<Change>>, _) = (Vec::new(), [0, 0]);
     for &pair in pairs.iter().chain([&ends]) {
@@ -49,11 +51,11 @@ async fn hunks(pairs: &[[usize; 2]], ends: [usize; 2]) -> Vec<Vec<Change>> {
             }
         }
         next = pair.map(|line| line + 1);
-        checkpoint().await;
     }
     hunks
 }
 
+#[fiber]
 async fn write(patch: &mut Vec<u8>, sign: u8, lines: &[&[u8]]) {
     for line in lines {
         patch.push(sign);
@@ -61,7 +63,6 @@ async fn write(patch: &mut Vec<u8>, sign: u8, lines: &[&[u8]]) {
         if !line.ends_with(b"\n") {
             patch.extend(b"\n\\ No newline at end of file\n");
         }
-        checkpoint().await;
     }
 }
 

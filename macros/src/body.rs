@@ -1,9 +1,10 @@
 //! Rewriting a function's body: a checkpoint in each loop, and a frame for each call that the body itself awaits.
 
 use proc_macro2::Span;
+use quote::quote_spanned;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, Block, Error, Expr, Ident, Token, parse_quote_spanned};
+use syn::{Attribute, Block, Error, Expr, Ident, Stmt, Token, parse_quote_spanned};
 
 use crate::options::{Options, is_ours};
 use crate::{generated_at, std_macros};
@@ -30,6 +31,8 @@ pub struct Rewriter {
     adds_checkpoints: bool,
     /// How many loops and awaits have been rewritten.
     changes: usize,
+    /// How many `continue`s have been seen. Each macro counts as one, since it may expand to one.
+    continues: usize,
     /// The standard macros in whose arguments something has been rewritten.
     pub std_macros: Vec<Ident>,
     error: Option<Error>,
@@ -37,8 +40,14 @@ pub struct Rewriter {
 
 pub fn rewrite(block: &mut Block, options: Options) -> syn::Result<Rewriter> {
     let adds_checkpoints = !options.no_checkpoint;
-    let mut rewriter =
-        Rewriter { scope: Scope::Body, adds_checkpoints, changes: 0, std_macros: Vec::new(), error: None };
+    let mut rewriter = Rewriter {
+        scope: Scope::Body,
+        adds_checkpoints,
+        changes: 0,
+        continues: 0,
+        std_macros: Vec::new(),
+        error: None,
+    };
     rewriter.visit_block_mut(block);
     rewriter.error.take().map_or(Ok(rewriter), Err)
 }
@@ -58,19 +67,25 @@ impl Rewriter {
         self.error.get_or_insert(Error::new(attribute, message));
     }
 
-    /// Puts a checkpoint first in a loop's `body`, where `continue` cannot skip it.
-    fn add_checkpoint(&mut self, body: &mut Block, keyword: Span) {
+    /// Puts a checkpoint in a loop's `body`. The compiler makes the best code with it last, but if a `continue` could
+    /// skip it there, it goes first.
+    fn add_checkpoint(&mut self, body: &mut Block, keyword: Span, may_continue: bool) {
         if self.scope == Scope::Closure || !self.adds_checkpoints {
             return;
         }
         // The `await` has the user's span, so that observers are told the line of the loop.
         let await_token = Token![await](keyword);
-        let checkpoint = parse_quote_spanned! {generated_at(keyword)=>
+        let checkpoint: Stmt = parse_quote_spanned! {generated_at(keyword)=>
+            #[allow(unreachable_code)]
             if !::fiberize::__private::try_spend() {
-                ::fiberize::checkpoint().#await_token;
+                <::fiberize::__private::SlowCheckpoint as ::core::default::Default>::default().#await_token;
             }
         };
-        body.stmts.insert(0, checkpoint);
+        if may_continue {
+            body.stmts.insert(0, checkpoint);
+        } else {
+            body.stmts = parse_quote_spanned!(generated_at(keyword)=> #body #checkpoint);
+        }
         self.changes += 1;
     }
 
@@ -79,9 +94,10 @@ impl Rewriter {
     /// The operand stays outside the `unsafe` block, and in the same statement, so its temporaries live as they did.
     fn enter(&mut self, operand: &mut Expr) {
         let position = position();
-        *operand = parse_quote_spanned! {generated_at(operand.span())=>
-            ::fiberize::__private::Awaited(#operand).__fiberize_enter(unsafe { #position.entry() })
-        };
+        let entry = quote_spanned!(generated_at(operand.span())=> unsafe { #position.entry() });
+        // The rest has the user's span, so that errors and lints about the whole `.await` point to the user's line.
+        *operand =
+            parse_quote_spanned!(operand.span()=> ::fiberize::__private::Awaited(#operand).__fiberize_enter(#entry));
         self.changes += 1;
     }
 }
@@ -100,12 +116,15 @@ impl VisitMut for Rewriter {
             Expr::Loop(repeated) => self.obey(&mut repeated.attrs),
             _ => {}
         }
+        let continues_before = self.continues;
         visit_mut::visit_expr_mut(self, expression);
+        let may_continue = self.continues > continues_before;
         match expression {
+            Expr::Continue(_) => self.continues += 1,
             Expr::Await(awaited) if self.scope == Scope::Body => self.enter(&mut awaited.base),
-            Expr::ForLoop(repeated) => self.add_checkpoint(&mut repeated.body, repeated.for_token.span),
-            Expr::While(repeated) => self.add_checkpoint(&mut repeated.body, repeated.while_token.span),
-            Expr::Loop(repeated) => self.add_checkpoint(&mut repeated.body, repeated.loop_token.span),
+            Expr::ForLoop(repeated) => self.add_checkpoint(&mut repeated.body, repeated.for_token.span, may_continue),
+            Expr::While(repeated) => self.add_checkpoint(&mut repeated.body, repeated.while_token.span, may_continue),
+            Expr::Loop(repeated) => self.add_checkpoint(&mut repeated.body, repeated.loop_token.span, may_continue),
             _ => {}
         }
         (self.scope, self.adds_checkpoints) = outer;
@@ -119,6 +138,7 @@ impl VisitMut for Rewriter {
             self.changes > before
         });
         self.std_macros.extend(rewritten);
+        self.continues += 1;
     }
 
     fn visit_attribute_mut(&mut self, attribute: &mut Attribute) {

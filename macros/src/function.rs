@@ -22,6 +22,11 @@ pub fn rewrite(
             format!("`#[fiber]` needs an `async fn`; write `async fn {name}`, and `.await` after each call of it");
         return Err(Error::new(signature.fn_token.span, message));
     }
+    if name == "main" && signature.inputs.is_empty() {
+        let message =
+            "`main` cannot be a fiber; write a plain `fn main` that calls `fiberize::block_on` with another function";
+        return Err(Error::new(name.span(), message));
+    }
     let span = generated_at(name.span());
     let output: Type = match &signature.output {
         ReturnType::Default => parse_quote_spanned!(span=> ()),
@@ -38,6 +43,7 @@ pub fn rewrite(
         let closure = quote_spanned! {span=>
             move |#position: ::fiberize::__private::Position| async move {
                 // An `async` block takes its type from its first `return`. This one lets the user's own be coerced.
+                #[allow(unreachable_code)]
                 if let ::core::option::Option::Some(never) = ::core::option::Option::None::<#annotation> {
                     return never;
                 }
@@ -68,6 +74,8 @@ pub fn rewrite(
         if let Some(opaque) = opaque {
             return Err(Error::new(opaque, "a `#[fiber(boxed)]` function cannot return `impl Trait`; name the type"));
         }
+        // The result may elide a lifetime that is about to be given a name.
+        attributes.push(parse_quote_spanned!(span=> #[allow(mismatched_lifetime_syntaxes)]));
         let lifetime = lifetimes::add_common_lifetime(signature, span);
         parse_quote_spanned!(span=> -> ::fiberize::futures::BoxedCall<#lifetime, #output>)
     } else {

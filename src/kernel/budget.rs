@@ -275,7 +275,9 @@ impl Budget {
         let has_time = is_extended || (!timing.is_out_of_time && time_in_turn < TURN_TIME);
         let may_go_on = has_time && spent < ends_at && self.cut_turn_began_at.get() != Some(began_at);
         if may_go_on {
-            self.meter.begin_step(spent, ends_at.min(spent + u64::from(timing.stride.steps())));
+            // Past the deadline the stride is one step, at which an extension would go mostly to reading the clock.
+            let least = if is_extended && !steps_are_slow { STEPS_BEFORE_CLOCK } else { 1 };
+            self.meter.begin_step(spent, ends_at.min(spent + u64::from(timing.stride.steps()).max(least)));
         } else {
             self.cut_turn();
         }

@@ -98,6 +98,12 @@ impl StackLimit {
         Self { base: StackAddr(shared), size: STACK_TO_CALL }
     }
 
+    /// The limit for such frames while they keep running out of stack.
+    #[inline(always)]
+    pub fn for_descent() -> Self {
+        Self { base: StackAddr::here(), size: STACK_TO_NEST / 2 }
+    }
+
     /// Whether so much of it has been used that polling down to here takes microseconds.
     #[inline(always)]
     pub fn is_used_deeply(self) -> bool {

@@ -47,6 +47,21 @@ pub fn try_spend() -> bool {
     Coop::try_spend()
 }
 
+/// The rest of such a checkpoint, once `try_spend` has failed. It is out of line, so that a loop has only the fast path.
+#[derive(Debug, Default)]
+pub struct SlowCheckpoint(Coop);
+
+impl Future for SlowCheckpoint {
+    type Output = ();
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.0.poll_proceed(Call::Checkpoint, cx.waker())
+    }
+}
+
 /// Spends a reduction without suspending, and returns whether the fiber's turn is over. Outside a fiber it is false.
 ///
 /// It suits a hot loop in a plain function, whose variables can then stay in registers. When it is true, return to the

@@ -16,7 +16,7 @@ pub mod stackful;
 pub(crate) use segment::{DeepCalls, Polled};
 
 pub use call::{Awaited, BoxedCall, BoxedFuture, Call, NotACall, Position};
-pub use checkpoint::{Checkpoint, YieldNow, checkpoint, should_yield, try_spend, yield_now};
+pub use checkpoint::{Checkpoint, SlowCheckpoint, YieldNow, checkpoint, should_yield, try_spend, yield_now};
 pub use park::{Park, Unpark, park, unpark};
 pub use run::{Run, run};
 pub use run_borrowed::{RunBorrowed, TooDeep, run_borrowed, try_run_borrowed};

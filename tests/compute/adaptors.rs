@@ -74,7 +74,8 @@ fn the_sort_keeps_the_deadline_and_makes_about_n_log_n_comparisons() {
 fn a_cancelled_sort_drops_each_item_once() {
     for steps in [1, 5, 25, 40] {
         let (mut rig, drops) = (Rig::new(), Tally::default());
-        let job = rig.spawn(sort_by_key((0..5000).map(|at| (at * 7 % 5000, drops.guard())).collect(), |item| item.0));
+        let job =
+            rig.spawn(sort_by_key((0..5000).map(|at| (at * 1777 % 5000, drops.guard())).collect(), |item| item.0));
         (0..steps).for_each(|_| _ = rig.step());
         assert!(!job.is_finished());
         drop(rig);
@@ -85,7 +86,7 @@ fn a_cancelled_sort_drops_each_item_once() {
 #[cfg(panic = "unwind")]
 #[test]
 fn a_comparison_that_is_no_order_panics_instead_of_looping() {
-    let outcome = Rig::new().outcome(sort_by(vec![0; 5000], |_, _| std::cmp::Ordering::Less));
+    let outcome = Rig::new().outcome(sort_by([0, 1].repeat(10_000), |a, b| a.cmp(b).then(std::cmp::Ordering::Less)));
     crate::support::assert_mentions(&crate::support::panic_in(outcome), &["total order"]);
 }
 

@@ -8,6 +8,7 @@ mod cores;
 mod kernel;
 mod node;
 mod semaphore;
+mod unblock;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};

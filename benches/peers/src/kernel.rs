@@ -21,7 +21,9 @@ pub fn cases() -> Vec<Case> {
         contest(WORKLOADS, "spawn-join", &on_each!(spawn_join)),
         contest(WORKLOADS, "park", &[("tokio `Notify`", notify), ("event-listener on compio", events)]),
         contest(WORKLOADS, "fib", &[("`Box::pin`", boxed_fib), ("reblessive", reblessive_fib)]),
+        contest(WORKLOADS, "fib, attribute", &[("`Box::pin`", boxed_fib), ("reblessive", reblessive_fib)]),
         contest(WORKLOADS, "deep", &[("reblessive", reblessive_deep)]),
+        contest(WORKLOADS, "deep, attribute", &[("reblessive", reblessive_deep)]),
         contest(WORKLOADS, "checkpoint", &[("tokio `consume_budget`", consume_budget)]),
         contest(WORKLOADS, "timeout", &[("tokio", timeouts)]),
     ];

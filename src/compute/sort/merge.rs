@@ -146,7 +146,7 @@ impl<'a, T, const BACKWARD: bool> Merge<'a, T, BACKWARD> {
             }
             let from_other = self.take_singly(count, compare);
             comparisons += count;
-            if count == STREAK && from_other.is_multiple_of(STREAK) {
+            if most_comparisons >= STREAK && from_other.is_multiple_of(count) {
                 comparisons += self.take_stretch(from_other > 0, compare);
             }
         }

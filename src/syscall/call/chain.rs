@@ -83,7 +83,7 @@ impl Chain {
     ///
     /// # Safety
     /// `frame` holds a body that has these `methods`, and was being polled in place.
-    #[inline(never)]
+    #[inline]
     pub(super) unsafe fn take_over(frame: Position, methods: &'static Methods) {
         // SAFETY: the frame is live, and its footer changes only here.
         unsafe {
@@ -153,12 +153,14 @@ impl Chain {
         // SAFETY: `frame` is always the innermost one. It is polled when it holds its body, or else its caller is, which
         // takes the output at once. That is rule INNERMOST.
         unsafe {
+            let mut is_descending = false;
             loop {
                 if self.has_returned.take() {
                     (frame, methods) = frame.pop(methods.size).expect("the outermost frame's output is taken at once");
                     self.innermost.set(Some((frame, methods)));
                 }
-                frame.chunk().limit.set(limit);
+                // A processor predicts only the last few dozen returns, so a long descent is quicker in short stretches.
+                frame.chunk().limit.set(if is_descending { StackLimit::for_descent() } else { limit });
                 if (methods.poll_body)(frame, cx).is_ready() {
                     if self.outermost.get() == Some(frame) {
                         self.innermost.set(None);
@@ -166,6 +168,7 @@ impl Chain {
                     }
                     // A million frames can return one after another, so a return is a step too.
                     self.has_returned.set(true);
+                    is_descending = false;
                     if !Coop::try_spend() && !self.charge(site, cx.waker()) {
                         return Poll::Pending;
                     }
@@ -176,7 +179,8 @@ impl Chain {
                     self.innermost.set(Some(innermost));
                     (frame, methods) = innermost;
                 }
-                if !self.is_out_of_stack.take() {
+                is_descending = self.is_out_of_stack.take();
+                if !is_descending {
                     return Poll::Pending;
                 }
             }

@@ -1,0 +1,3 @@
+// goes on an `async fn`
+#[fiberize::fiber]
+pub struct Parser; // here

@@ -1,0 +1,3 @@
+// `main` cannot be a fiber
+#[fiberize::fiber]
+async fn main() {} // here

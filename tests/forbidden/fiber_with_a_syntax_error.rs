@@ -1,0 +1,5 @@
+// expected
+#[fiberize::fiber]
+pub async fn eval() {
+    let total = ; // here
+}

@@ -1,0 +1,3 @@
+// write `async fn fib`
+#[fiberize::fiber]
+pub fn fib() {} // here
