@@ -108,7 +108,7 @@ impl fmt::Display for TooDeep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(
             "`run_borrowed` calls are nested too deeply for the native stack; \
-             put `#[fiber]` on the function, or raise `ExecutorBuilder::stack_limit`",
+             recurse through `#[fiber]`, `run` or `with_stack`, or raise `ExecutorBuilder::stack_limit`",
         )
     }
 }

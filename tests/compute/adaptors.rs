@@ -75,11 +75,11 @@ fn a_cancelled_sort_drops_each_item_once() {
     for steps in [1, 5, 25, 40] {
         let (mut rig, drops) = (Rig::new(), Tally::default());
         let job =
-            rig.spawn(sort_by_key((0..5000).map(|at| (at * 1777 % 5000, drops.guard())).collect(), |item| item.0));
+            rig.spawn(sort_by_key((0..20_000).map(|at| (at * 1777 % 20_000, drops.guard())).collect(), |item| item.0));
         (0..steps).for_each(|_| _ = rig.step());
         assert!(!job.is_finished());
         drop(rig);
-        assert_eq!(drops.get(), 5000);
+        assert_eq!(drops.get(), 20_000);
     }
 }
 

@@ -46,7 +46,12 @@ fn sources() -> Vec<Source> {
         let path = file.strip_prefix(&src).unwrap().to_str().unwrap().replace('\\', "/");
         Source::new(&path, &std::fs::read_to_string(&file).unwrap())
     };
-    let sources: Vec<_> = files_under(&src).into_iter().map(read).filter(|source| source.path != "lib.rs").collect();
+    let sources: Vec<_> = files_under(&src)
+        .into_iter()
+        .filter(|file| file.extension() == Some("rs".as_ref()))
+        .map(read)
+        .filter(|source| source.path != "lib.rs")
+        .collect();
     assert!(sources.len() > 50);
     sources
 }

@@ -72,7 +72,7 @@ impl<A, F: Future> Awaited<Call<A, F>> {
 pub struct Nested<F, T> {
     frame: Position,
     has_suspended: bool,
-    /// It stands for the body and the output in its frame, and so is `Send` only if they are.
+    /// Stands for the body and the output in the frame, so that this is `Send` only if they are.
     marker: PhantomData<(F, T)>,
 }
 
