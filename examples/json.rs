@@ -31,7 +31,7 @@ fn main() -> ExitCode {
 fn generate_and_parse(path: &Path) -> Result<(), Box<dyn Error>> {
     let mut file = BufWriter::new(File::create_new(path)?);
     file.write_all(b"[")?;
-    for id in 0..500_000 {
+    for id in 0..525_000 {
         let comma = if id == 0 { "" } else { "," };
         writeln!(
             file,

@@ -118,7 +118,12 @@ impl<T> DerefMut for Gradual<T> {
 impl<T> Drop for Gradual<T> {
     fn drop(&mut self) {
         let Some(value) = self.value.take() else { return };
-        let mut job = merging_freed_memory((self.take_apart)(value));
+        let mut drop_piece = (self.take_apart)(value);
+        let mut after_piece = merging_freed_memory();
+        let mut job = Box::new(move || {
+            after_piece();
+            drop_piece()
+        });
         match Handle::active().or_else(|| self.made_on.as_ref()?.if_here()) {
             Some(executor) => executor.defer(job),
             None => while job() {},
@@ -126,17 +131,17 @@ impl<T> Drop for Gradual<T> {
     }
 }
 
-/// Has the allocator merge what `job` frees as it goes. That of glibc puts this off until it is next asked for a large
-/// block, and then does it all at once: 40 ms after two million strings. So this asks for one now and then.
-fn merging_freed_memory(mut job: Job) -> Job {
+/// Makes a function to call after each piece, which has the allocator merge what has been freed as it goes. That of glibc
+/// puts this off until it is next asked for a large block, and then does it all at once: 40 ms after two million strings.
+/// So this asks for one now and then.
+fn merging_freed_memory() -> impl FnMut() {
     let mut pieces = 0_u32;
-    Box::new(move || {
+    move || {
         pieces = pieces.wrapping_add(1);
         if pieces.is_multiple_of(256) {
             std::hint::black_box(Vec::<u8>::with_capacity(4096));
         }
-        job()
-    })
+    }
 }
 
 impl<T: fmt::Debug> fmt::Debug for Gradual<T> {
@@ -195,7 +200,11 @@ impl<T, I: IntoIterator<Item = T>, F: FnMut(T) -> I> Drop for Dismantling<T, I, 
 /// ```
 #[track_caller]
 pub fn drop_gradually(collection: impl IntoIterator) -> impl Future<Output = ()> {
-    iter(collection).for_each(drop)
+    let mut after_piece = merging_freed_memory();
+    iter(collection).for_each(move |item| {
+        drop(item);
+        after_piece();
+    })
 }
 
 /// Drops a tree of any depth a node at a time, as [`Gradual::tree`] would, but the tree may borrow.
@@ -215,5 +224,5 @@ pub fn drop_tree_gradually<T, I: IntoIterator<Item = T>>(
     into_children: impl FnMut(T) -> I,
 ) -> impl Future<Output = ()> {
     let mut tree = Dismantling::new(root, into_children);
-    iter(std::iter::from_fn(move || tree.drop_node().then_some(()))).for_each(drop)
+    drop_gradually(std::iter::from_fn(move || tree.drop_node().then_some(())))
 }
