@@ -120,7 +120,7 @@ impl<T> Drop for Gradual<T> {
         let Some(value) = self.value.take() else { return };
         let mut drop_piece = (self.take_apart)(value);
         let mut after_piece = merging_freed_memory();
-        let mut job = Box::new(move || {
+        let mut job: Job = Box::new(move || {
             after_piece();
             drop_piece()
         });

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_lite::future::or;
 
 use super::event_loop::{animation_frame, idle_time, run_slice, sleep, turn};
-use crate::host::drive::{self, rest};
+use crate::host::drive::{self, wait_for_work};
 use crate::kernel::ext::{Driver, SliceOptions};
 use crate::{Priority, Status};
 
@@ -80,7 +80,7 @@ async fn serve_when_idle(driver: &mut Driver<'_>, max_wait: Duration) -> Result<
     loop {
         let budget = idle_budget(max_wait).await;
         if !slice(driver, budget, SliceOptions::USUAL)? {
-            rest(driver).await;
+            wait_for_work(driver).await;
         }
     }
 }
@@ -94,7 +94,7 @@ async fn serve_each_frame(
     let mut frames_without_idle_time = 0;
     loop {
         if !has_work {
-            rest(driver).await;
+            wait_for_work(driver).await;
         }
         let frame = async {
             animation_frame().await;
@@ -128,7 +128,7 @@ async fn stand_in_for_frames(
     sleep(PATIENCE).await;
     loop {
         if !slice(driver, budget, BETWEEN_FRAMES)? {
-            rest(driver).await;
+            wait_for_work(driver).await;
         }
         turn().await;
     }
