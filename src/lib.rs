@@ -91,7 +91,7 @@ pub mod __private {
     pub mod macros {
         pub use std::{
             assert, assert_eq, assert_ne, debug_assert, debug_assert_eq, debug_assert_ne, eprint, eprintln, format,
-            matches, panic, print, println, todo, unimplemented, unreachable, vec, write, writeln,
+            format_args, matches, panic, print, println, todo, unimplemented, unreachable, vec, write, writeln,
         };
     }
 

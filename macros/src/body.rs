@@ -84,7 +84,9 @@ impl Rewriter {
         if may_continue {
             body.stmts.insert(0, checkpoint);
         } else {
-            body.stmts = parse_quote_spanned!(generated_at(keyword)=> #body #checkpoint);
+            // The inner braces are not the user's own, or a lint would call them unnecessary.
+            let statements = &body.stmts;
+            body.stmts = parse_quote_spanned!(generated_at(keyword)=> { #(#statements)* } #checkpoint);
         }
         self.changes += 1;
     }
@@ -94,6 +96,10 @@ impl Rewriter {
     /// The operand stays outside the `unsafe` block, and in the same statement, so its temporaries live as they did.
     fn enter(&mut self, operand: &mut Expr) {
         let position = position();
+        if let Expr::Paren(parenthesized) = operand {
+            // They are needed before `.await`, but a lint would call them unnecessary around an argument.
+            parenthesized.paren_token = syn::token::Paren(generated_at(parenthesized.span()));
+        }
         let entry = quote_spanned!(generated_at(operand.span())=> unsafe { #position.entry() });
         // The rest has the user's span, so that errors and lints about the whole `.await` point to the user's line.
         *operand =

@@ -119,7 +119,10 @@ fn bind_arguments(signature: &mut Signature) -> TokenStream {
                 continue;
             }
         };
-        let attributes = &argument.attrs;
+        let attributes = argument.attrs.clone();
+        // An expected lint can arise only at the last binding, as that uses all before it.
+        let others: Vec<_> =
+            attributes.iter().filter(|attribute| !attribute.path().is_ident("expect")).cloned().collect();
         match &mut *argument.pat {
             Pat::Ident(name) if name.by_ref.is_none() && name.subpat.is_none() => {
                 // A second binding takes room in the frame, so only an argument that may have a destructor gets one.
@@ -127,15 +130,17 @@ fn bind_arguments(signature: &mut Signature) -> TokenStream {
                     let mutability = name.mutability.take();
                     let name = &name.ident;
                     bindings.extend(quote!(#(#attributes)* let #mutability #name = #name;));
+                    argument.attrs = others;
                 }
             }
             pattern => {
                 let name = format_ident!("argument_{index}", span = generated_at(pattern.span()));
                 bindings.extend(quote! {
-                    #(#attributes)* let mut #name = #name;
+                    #(#others)* let mut #name = #name;
                     #(#attributes)* let #pattern = #name;
                 });
                 *pattern = Pat::Verbatim(quote!(#name));
+                argument.attrs = others;
             }
         }
     }

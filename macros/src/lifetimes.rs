@@ -7,12 +7,20 @@ use syn::{FnArg, GenericParam, Lifetime, Signature, WherePredicate, parse_quote_
 /// Adds a lifetime that everything in the arguments outlives, and returns it. Each elided lifetime gets a name for that.
 pub fn add_common_lifetime(signature: &mut Signature, span: Span) -> Lifetime {
     let common = Lifetime::new("'fiber", span);
-    let mut finder = Finder { common: common.clone(), named: Vec::new(), bounds: Vec::new(), span };
+    let mut finder =
+        Finder { common: common.clone(), named: Vec::new(), bounds: Vec::new(), has_impl_trait: false, span };
     for argument in &mut signature.inputs {
         if let FnArg::Receiver(_) = argument {
             finder.bounds.push(parse_quote_spanned!(span=> Self: #common));
         }
+        finder.has_impl_trait = false;
         finder.visit_fn_arg_mut(argument);
+        // The type may name a parameter of the trait or the `impl` block, which this function cannot see.
+        if let FnArg::Typed(syn::PatType { ty, .. }) = argument
+            && !finder.has_impl_trait
+        {
+            finder.bounds.push(parse_quote_spanned!(span=> #ty: #common));
+        }
     }
     let generics = &mut signature.generics;
     for parameter in &generics.params {
@@ -38,6 +46,8 @@ struct Finder {
     /// The names that elided lifetimes have been given.
     named: Vec<Lifetime>,
     bounds: Vec<WherePredicate>,
+    /// Whether the argument in hand has an `impl Trait`, which a `where` clause cannot repeat.
+    has_impl_trait: bool,
     span: Span,
 }
 
@@ -71,6 +81,7 @@ impl VisitMut for Finder {
 
     fn visit_type_impl_trait_mut(&mut self, opaque: &mut syn::TypeImplTrait) {
         visit_mut::visit_type_impl_trait_mut(self, opaque);
+        self.has_impl_trait = true;
         opaque.bounds.push(syn::TypeParamBound::Lifetime(self.common.clone()));
     }
 

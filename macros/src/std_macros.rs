@@ -9,7 +9,7 @@ use crate::generated_at;
 
 /// Each evaluates its arguments in place, one after another. `fiberize::__private::macros` has the same list.
 const KNOWN: &str = "assert assert_eq assert_ne debug_assert debug_assert_eq debug_assert_ne eprint eprintln format \
-    matches panic print println todo unimplemented unreachable vec write writeln";
+    format_args matches panic print println todo unimplemented unreachable vec write writeln";
 
 /// Calls `rewrite` on each argument of a standard macro. If that says that it has changed any, the macro is named by
 /// its full path, since the change is sound in no other. Returns the macro's name then, if it was written with no path.
@@ -61,7 +61,9 @@ pub fn rewrite_arguments(invocation: &mut Macro, mut rewrite: impl FnMut(&mut Ex
 pub fn shadowing_check(names: &[Ident]) -> TokenStream {
     let mut uses = TokenStream::new();
     for name in names {
-        uses.extend(quote_spanned!(generated_at(name.span())=> { use #name as _; }));
+        // With this span, the name cannot be taken for a variable of the user's.
+        let name = Ident::new(&name.to_string(), generated_at(name.span()));
+        uses.extend(quote_spanned!(name.span()=> { use #name as _; }));
     }
     if names.is_empty() { uses } else { quote!({ use ::fiberize::__private::macros::*; #uses }) }
 }

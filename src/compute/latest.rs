@@ -118,6 +118,8 @@ impl<T, K, P: Default> Latest<T, K, P> {
 
     /// As [`start_with_progress`](Self::start_with_progress), unless the job that was asked for last had an equal `key`.
     /// That holds also once it has finished. Returns whether it has called `job`.
+    ///
+    /// Name the type of the key first, with [`with_key`](Self::with_key).
     #[track_caller]
     pub fn start_if_changed<F>(&mut self, key: K, job: impl FnOnce(&K, Progress<P>) -> F) -> bool
     where

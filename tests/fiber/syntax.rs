@@ -279,3 +279,46 @@ fn clippy_sees_a_guard_that_is_held_across_a_loop() {
     outside(holds(&lock, &cell));
     assert_eq!((lock.into_inner().unwrap(), cell.into_inner()), (2, 2));
 }
+
+#[test]
+fn an_argument_can_have_the_name_of_a_standard_macro() {
+    #[fiber]
+    async fn describe(format: &str, vec: Vec<usize>) -> String {
+        format!("{format}{:?}{}", vec![vec[0], deep(2).await], format_args!("{}", deep(LEVELS).await))
+    }
+    assert_eq!(finish(describe("=", vec![1])), format!("=[1, 2]{LEVELS}"));
+}
+
+#[test]
+fn a_boxed_method_can_take_the_parameters_of_its_trait() {
+    #[fiber(boxed)]
+    trait Visit<'ast, T> {
+        async fn visit(&mut self, name: &'ast str, item: T);
+    }
+
+    #[fiber(boxed)]
+    impl<'ast, T> Visit<'ast, T> for Vec<(&'ast str, T)> {
+        async fn visit(&mut self, name: &'ast str, item: T) {
+            self.push((name, item));
+        }
+    }
+
+    let mut seen = Vec::new();
+    outside((&mut seen as &mut dyn Visit<'_, u8>).visit("one", 1));
+    assert_eq!(seen, [("one", 1_u8)]);
+}
+
+#[test]
+#[rustfmt::skip]
+#[deny(unused, unfulfilled_lint_expectations)]
+fn what_is_free_of_warnings_without_the_attribute_is_so_with_it() {
+    #[fiber]
+    async fn terse(#[expect(unused_variables)] spare: String) -> usize {
+        let mut total = 0;
+        for step in 0..3 { total += step }
+        while total < 5 { total += 1 }
+        let mut ready = std::future::ready(total);
+        (&mut ready).await + (if total > 0 { deep(1) } else { deep(2) }).await
+    }
+    assert_eq!(finish(terse(String::new())), 6);
+}

@@ -104,8 +104,8 @@ impl<A, F: Future> Future for Call<A, F> {
 }
 
 const NESTED_TOO_DEEPLY: &str = "calls of `#[fiber]` functions are nested too deeply for the native stack, because the \
-    recursion passes through a closure, a macro, a wrapper such as `timeout`, or a function without the attribute; \
-    await each call directly in the body of a `#[fiber]` function";
+    recursion passes through a closure, a macro, a wrapper such as `Box::pin` or `timeout`, or a function without the \
+    attribute; await each call directly in the body of a `#[fiber]` function";
 
 impl<A, F: Future> Call<A, F> {
     #[inline(never)]

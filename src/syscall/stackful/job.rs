@@ -3,6 +3,8 @@
 //! 1. ON ITS STACK: a job's `Yielder` and waker are used only by code that is on that job's stack, and so only while
 //!    `switch_to` is running it. The address of the caller's frame is checked for that, since `RUNNING` says nothing of
 //!    another crate's coroutines.
+//! 2. BEFORE EXIT: a suspended job may borrow a thread-local, so it is neither resumed nor unwound once its thread is seen
+//!    to be destroying those.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -25,6 +27,16 @@ use crate::platform::unwind::{self, Payload};
 per_thread! {
     /// The innermost job that is running. It is empty again before the thread exits.
     static RUNNING: ManuallyDrop<Cell<Option<Rc<Shared>>>> = ManuallyDrop::new(Cell::new(None));
+}
+
+thread_local! {
+    /// Made by the thread's first job. Thread-locals are destroyed newest first, so this goes before any that was in use
+    /// by then, such as one that holds the job's executor.
+    static EXIT_MARKER: Vec<u8> = const { Vec::new() };
+}
+
+fn thread_is_exiting() -> bool {
+    EXIT_MARKER.try_with(|_| ()).is_err()
 }
 
 /// What the stack of a cancelled job is unwound with.
@@ -67,6 +79,7 @@ impl<T> Job<T> {
 
     /// Runs the closure until it returns, or else gives the job back once it has suspended.
     pub(super) fn resume(mut self, waker: &Waker) -> Result<T, Self> {
+        assert!(!thread_is_exiting(), "a `stackful::run` was polled by the destructor of a thread-local");
         match self.switch_to(waker) {
             Some(outcome) => Ok(outcome.unwrap_or_else(|payload| resume_unwind(payload))),
             None => Err(self),
@@ -93,7 +106,7 @@ impl<T> Drop for Job<T> {
         if self.coroutine.is_none() {
             return;
         }
-        if cfg!(panic = "abort") {
+        if cfg!(panic = "abort") || thread_is_exiting() {
             // The stack cannot be unwound, and values on it may be pinned or lent to other threads.
             return mem::forget(self.coroutine.take());
         }
@@ -144,6 +157,10 @@ impl Shared {
             );
             // SAFETY: rule ON ITS STACK.
             unsafe { self.yielder.get().as_ref() }.suspend(());
+            // The thread may be panicking now, but that panic is the dropper's: a job that unwinds never suspends.
+            if self.is_cancelled.get() {
+                resume_unwind(Box::new(Cancelled));
+            }
         }
     }
 }

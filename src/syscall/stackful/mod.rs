@@ -29,7 +29,12 @@
 //! from C if the job may be cancelled.
 //!
 //! Under `panic = "abort"` nothing can unwind, so a cancel leaks the stack and all that it owns. Have the code return
-//! early on a flag there.
+//! early on a flag there. A job that a thread-local's destructor drops is leaked too.
+//!
+//! # Thread-locals
+//! Do not put a checkpoint inside the `with` of a thread-local, or the `set` of a scoped one, such as `scoped-tls` has.
+//! Those assume that nothing else runs on the thread until they return, which no coroutine with a stack can promise, and
+//! a reference that they gave out could then outlive its value.
 
 mod checkpointed;
 mod job;
@@ -76,7 +81,7 @@ enum State<T: 'static> {
 
 impl<T> Run<T> {
     /// Sets the size of the stack in bytes. The default is 8 MiB. Only the pages that the code touches take memory.
-    /// Overflowing the stack kills the process, as it does on a thread.
+    /// Overflowing the stack kills the process with a segmentation fault.
     pub fn stack_size(mut self, bytes: usize) -> Self {
         self.stack_size = bytes;
         self

@@ -1,8 +1,12 @@
 //! Blocking code on its own stack.
 
+use std::cell::RefCell;
 use std::hint::black_box;
 use std::io::{BufRead, Cursor, Read, Write};
 use std::panic::catch_unwind;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Waker};
 
 use fiberize::compute::generator;
 use fiberize::stackful::{self, Checkpointed};
@@ -150,4 +154,47 @@ fn the_wrapper_checkpoints_reads_writes_and_items() {
     for code in uses {
         assert!(reductions_of(code) >= 256);
     }
+}
+
+/// Starts a job outside any executor, and leaves it suspended.
+fn suspended(code: impl FnOnce() + 'static) -> stackful::Run<()> {
+    let mut job = stackful::run(code);
+    assert!(Pin::new(&mut job).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    job
+}
+
+#[test]
+fn a_job_that_a_panic_drops_is_cancelled() {
+    let log = Log::default();
+    let job = suspended({
+        let log = log.clone();
+        move || {
+            let _guard = on_drop(|| log.push("dropped"));
+            stackful::wait(fiberize::yield_now());
+            log.push("went on");
+        }
+    });
+    panic_of(move || {
+        let _job = job;
+        panic!("the host's");
+    });
+    assert_eq!(log.take(), "dropped");
+}
+
+#[test]
+fn a_job_that_a_thread_local_holds_is_leaked_since_what_it_borrows_may_have_gone() {
+    thread_local! {
+        static JOB: RefCell<Option<stackful::Run<()>>> = const { RefCell::new(None) };
+        static TEXT: String = "borrowed".to_owned();
+    }
+    static WAS_UNWOUND: AtomicBool = AtomicBool::new(false);
+
+    let borrow_and_wait = || {
+        TEXT.with(|_text| {
+            let _guard = on_drop(|| WAS_UNWOUND.store(true, Relaxed));
+            stackful::wait(std::future::pending::<()>());
+        });
+    };
+    std::thread::spawn(move || JOB.with_borrow_mut(|job| *job = Some(suspended(borrow_and_wait)))).join().unwrap();
+    assert!(!WAS_UNWOUND.load(Relaxed));
 }
