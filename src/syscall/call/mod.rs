@@ -15,7 +15,7 @@
 //! 4. SPENT: a body that has returned or panicked holds nothing, and is not dropped.
 //!
 //! A frame gets its position as an argument and not from a thread-local, so none of this rests on a thread having one
-//! stack. With a box for each frame instead, a call costs several times as much; `docs/performance.md` has the figures.
+//! stack. With a box for each frame instead, a call costs about three times as much; `docs/performance.md` has the figures.
 #![allow(unsafe_code)]
 
 mod boxed;
