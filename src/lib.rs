@@ -63,11 +63,11 @@ mod util;
 #[cfg(feature = "macros")]
 #[doc = include_str!("syscall/call/fiber.md")]
 pub use fiberize_macros::fiber;
-#[cfg(not(target_family = "wasm"))]
+#[cfg(not(all(target_family = "wasm", target_os = "unknown")))]
 pub use kernel::block_on;
 pub use kernel::{
-    Builder, Counters, Executor, ExecutorBuilder, Fiber, FiberId, JoinError, JoinHandle, Panic, Priority, SendHandle,
-    SendSpawner, Spawner, Status, current, parent, reductions, spawner, time_left,
+    Builder, CancelOnDrop, Counters, Executor, ExecutorBuilder, Fiber, FiberId, Group, Job, JoinError, JoinHandle,
+    Panic, Priority, SendHandle, SendSpawner, Spawner, Status, Task, current, parent, reductions, spawner, time_left,
 };
 pub use platform::{Clock, Instant, ManualClock};
 #[cfg(all(feature = "stackful", not(target_family = "wasm")))]

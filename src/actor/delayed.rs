@@ -19,10 +19,11 @@ use crate::platform::per_thread;
 use crate::time::sleep_until;
 use crate::{Builder, Fiber, Instant, JoinHandle, Priority, checkpoint};
 
-/// The order of sending. Each executor has its own clock, and so its own order for each receiver.
+/// The order of sending. Each executor and each group has its own time, and so its own order for each receiver.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Key {
     executor: u64,
+    group: Option<usize>,
     receiver: ActorId,
     /// `None` only as the start of a range.
     due: Option<Instant>,
@@ -115,7 +116,8 @@ impl<M: 'static> Pid<M> {
     /// The messages that one executor delays for one actor arrive in the order of their deadlines, and of their calls
     /// where those are equal. They are sent at the actor's priority, or at the caller's if it is on another node.
     ///
-    /// The timer is a root fiber on the caller's executor. It outlives the caller, but not that executor.
+    /// The timer is a root fiber on the caller's executor. It outlives the caller, but not that executor, or the caller's
+    /// [`Group`](crate::Group).
     ///
     /// ```
     /// # use fiberize::actor::{self, *};
@@ -147,7 +149,8 @@ impl<M: 'static> Pid<M> {
         let timer: JoinHandle<()> = Builder::new().priority(self.priority_of_delayed()).spawn_on(&at, body);
         let fiber = timer.fiber();
         if due.is_some() {
-            let key = Key { executor: fiber.id().executor(), receiver: self.id(), due, number: unique() };
+            let group = Handle::of(&at).group_index();
+            let key = Key { executor: fiber.id().executor(), group, receiver: self.id(), due, number: unique() };
             delivery.listed.get_or_init(|| (key, fiber.clone()));
             let unsent: Weak<Delivery<M>> = Rc::downgrade(&delivery);
             _ = UNSENT.try_with(|list| list.borrow_mut().insert(key, unsent));

@@ -57,6 +57,8 @@ impl CoresBuilder {
     }
 
     /// Pins the threads, in turn, to the processors that the process may use. It needs the feature `pinning`.
+    ///
+    /// On macOS, which has no pinning, the threads run unpinned.
     #[cfg(feature = "pinning")]
     pub fn pinned(self) -> Self {
         let pin = |index: usize| {
@@ -64,7 +66,7 @@ impl CoresBuilder {
             let is_pinned = processors.iter().cycle().nth(index).is_some_and(|&id| core_affinity::set_for_current(id));
             is_pinned.then_some(()).ok_or_else(|| io::Error::other("the system refused to pin a thread"))
         };
-        Self { pin, ..self }
+        if cfg!(target_vendor = "apple") { self } else { Self { pin, ..self } }
     }
 
     /// Starts the threads, and waits until each has its executor.

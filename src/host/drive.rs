@@ -55,15 +55,13 @@ impl Executor {
 pub(super) async fn serve<T>(driver: &mut Driver<'_>, budget: Duration) -> T {
     // It carries over a sleep, since a host may answer a wake at once, without taking a turn.
     let mut left = budget;
-    let mut options = IN_ASYNC_HOST;
-    while let Some(status) = outer_loop::run_slice(driver, left, options) {
+    while let Some(status) = outer_loop::run_slice(driver, left, IN_ASYNC_HOST) {
         left = left.saturating_sub(driver.executor().last_slice().time.max(LEAST_CHARGE));
         let is_at_rest = status != Status::OutOfTime;
         if is_at_rest {
             wait_for_work(driver).await;
         }
-        options.is_a_frame = left.is_zero() || (is_at_rest && driver.park_timeout() == Some(Duration::ZERO));
-        if options.is_a_frame {
+        if left.is_zero() || (is_at_rest && driver.park_timeout() == Some(Duration::ZERO)) {
             outer_loop::turn().await;
             left = budget;
         } else {

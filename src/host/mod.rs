@@ -21,7 +21,7 @@ pub mod web;
 
 #[cfg(feature = "instant")]
 pub use instant::deadline_from;
-pub use lend::{lend, with};
+pub use lend::{LendError, Lendable, lend, lend_ref, lend_scoped, try_with, try_with_ref, with, with_ref, with_scoped};
 #[cfg(not(target_family = "wasm"))]
 use native as outer_loop;
 pub use next_frame::{NextFrame, next_frame};

@@ -1,13 +1,15 @@
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use crate::kernel::Call;
-use crate::kernel::ext::{Coop, Timer};
+use crate::kernel::ext::{Coop, Handle, Timer};
 
-/// Resumes in the host's next `run_until`, `run_for` or turn of `drive`: for work that is done once a frame.
+/// Resumes in the next frame, before the other fibers of its priority: for work that is done once a frame.
 ///
-/// Meanwhile the fiber counts as a timer that is already due. Dropping the future ends that.
+/// Each `run_until` or `run_for` is a frame, unless the host calls [`begin_frame`](crate::Executor::begin_frame). Meanwhile
+/// the wait counts as a timer that is due a sixtieth of a second after the frame began. `block_on`, `drive` and cores begin
+/// frames at that rate.
 ///
 /// ```
 /// use fiberize::{Executor, host::next_frame};
@@ -40,9 +42,14 @@ impl Future for NextFrame {
 
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        // Noted before the `Coop`, whose yield may already be the wait.
         let frame = *self.began_in.get_or_insert_with(Timer::frame);
-        ready!(self.coop.poll_charge_wait(Call::NextFrame, cx.waker(), || Timer::frame() != frame));
+        if self.coop.is_new() && Handle::simulator().is_none() {
+            // The wait suspends the fiber in any case. A yield would put it behind the others, where it could miss frames.
+            _ = self.coop.poll_proceed(Call::NextFrame, Waker::noop());
+            self.coop = Coop::suspended();
+        } else {
+            ready!(self.coop.poll_charge_wait(Call::NextFrame, cx.waker(), || Timer::frame() != frame));
+        }
         Coop::noting_wait(Call::NextFrame, self.timer.poll(frame, cx.waker()))
     }
 }

@@ -40,7 +40,7 @@ pub fn block_on<F: Future>(root: F) -> F::Output {
 
 impl Executor {
     /// Runs `root` as a fiber until it and its children have finished, sleeping while nothing can run. Other root
-    /// fibers run meanwhile, but are not waited for. `root` may borrow. Not on wasm, where a thread cannot sleep.
+    /// fibers run meanwhile, but are not waited for. `root` may borrow. Not on `wasm32-unknown-unknown`, which cannot sleep.
     ///
     /// ```
     /// let (mut executor, mut total) = (fiberize::Executor::new(), 0);

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::budget::{Budget, DEFAULT_REDUCTIONS_PER_TURN};
 use super::error::JoinError;
+use super::frames::Frames;
 use super::inbox::{Inbox, WakeHook};
 use super::join::JoinHandle;
 use super::run_loop::{Deadline, RunLoop, SliceOptions, shutdown};
@@ -16,7 +17,8 @@ use super::sched::{
     context, print_failure,
 };
 use super::spawn::{SendSpawner, Spawner, Target};
-use super::types::{Counters, Status};
+use super::task::Task;
+use super::types::{Counters, Priority, Status};
 use crate::platform::unwind::Contained;
 use crate::platform::{Alarm, Clock, DEFAULT_STACK_LIMIT, Instant, SystemClock};
 use crate::util::boxing_if_large;
@@ -45,6 +47,8 @@ use crate::util::boxing_if_large;
 /// Dropping it cancels every fiber and runs their destructors, which is the one call that no deadline bounds.
 pub struct Executor {
     pub(super) run_loop: RunLoop,
+    /// The options of the host's own calls, which change once it begins the frames itself.
+    slice_options: SliceOptions,
 }
 
 impl Executor {
@@ -64,9 +68,15 @@ impl Executor {
         boxing_if_large!(fiber: F => self.spawner().spawn(fiber))
     }
 
+    /// As [`spawn`](Self::spawn), but dropping the [`Task`] cancels the fiber, on whichever thread that happens.
+    #[track_caller]
+    pub fn spawn_task<F: Future<Output: Send> + 'static>(&self, fiber: F) -> Task<F::Output> {
+        boxing_if_large!(fiber: F => self.spawner().spawn_task(fiber))
+    }
+
     /// Starts root fibers from this thread, also while the executor is running.
     pub fn spawner(&self) -> Spawner {
-        Spawner(Handle { kernel: self.run_loop.kernel.clone() })
+        Spawner(Handle::new(self.run_loop.kernel.clone()))
     }
 
     /// Starts root fibers from any thread.
@@ -83,7 +93,7 @@ impl Executor {
     /// With the first panic of a hook, a clock, an observer or another crate's waker, once the slice is over. Nothing
     /// is lost, and the executor stays usable, as after [`Status::OutOfTime`]. A fiber's panic goes to its handle instead.
     pub fn run_until(&mut self, deadline: Instant) -> Status {
-        self.run_loop.run_slice(Deadline::At(deadline), SliceOptions::USUAL, None)
+        self.run_loop.run_slice(Deadline::At(deadline), self.slice_options, None)
     }
 
     /// As [`run_until`](Self::run_until), with a deadline `budget` from now.
@@ -91,7 +101,7 @@ impl Executor {
     /// # Panics
     /// As `run_until`.
     pub fn run_for(&mut self, budget: Duration) -> Status {
-        self.run_loop.run_slice(Deadline::After(budget), SliceOptions::USUAL, None)
+        self.run_loop.run_slice(Deadline::After(budget), self.slice_options, None)
     }
 
     /// Does the least that is progress: one step of one fiber, or a piece of the executor's own work.
@@ -108,6 +118,36 @@ impl Executor {
     /// As [`run_until`](Self::run_until).
     pub fn step(&mut self) -> Status {
         self.run_for(Duration::ZERO)
+    }
+
+    /// Ends the waits of [`next_frame`](crate::host::next_frame), for a host that runs several slices in a frame.
+    ///
+    /// From the first call on, `run_until` and `run_for` begin no frame, and their [`Status`] says nothing of such waits.
+    /// Ask [`wants_frame`](Self::wants_frame) instead.
+    ///
+    /// ```
+    /// use fiberize::{Executor, host::next_frame};
+    /// use std::time::Duration;
+    ///
+    /// let mut executor = Executor::new();
+    /// executor.spawn(next_frame()).detach();
+    /// for wants_another in [true, false] {
+    ///     executor.begin_frame();
+    ///     for _part_of_the_frame in 0..3 {
+    ///         executor.run_for(Duration::from_secs(1));
+    ///     }
+    ///     assert_eq!(executor.wants_frame(), wants_another);
+    /// }
+    /// ```
+    pub fn begin_frame(&mut self) {
+        self.slice_options = SliceOptions::WITHOUT_FRAMES;
+        self.run_loop.kernel.begin_frame();
+    }
+
+    /// Whether a fiber waits in [`next_frame`](crate::host::next_frame), or has yet to run since its frame began.
+    pub fn wants_frame(&self) -> bool {
+        let kernel = &self.run_loop.kernel;
+        kernel.has_frame_waiters() || Priority::all().any(|priority| kernel.has_frame_work(priority))
     }
 
     /// How many fibers have not finished. One sent by a [`SendSpawner`] counts from the slice that receives it.
@@ -243,7 +283,7 @@ impl ExecutorBuilder {
     }
 
     /// Called, on the executor's thread, for a failure that nothing else will see. The default prints the fiber's
-    /// name and spawn site, and the failure, to standard error.
+    /// name and spawn site, and the failure, to standard error, or on the web to the console.
     pub fn on_failure(self, hook: impl FnMut(&Fiber, &JoinError) + 'static) -> Self {
         Self { on_failure: Contained::new(Box::new(hook)), ..self }
     }
@@ -278,7 +318,8 @@ impl ExecutorBuilder {
         let kernel = context::register(|index| {
             Rc::new(Kernel::new(Arc::new(Inbox::new(self.on_wake, index)), host, budget, observers))
         });
-        Executor { run_loop: RunLoop::new(kernel) }
+        let slice_options = SliceOptions { frames: Frames::EachSlice, ..SliceOptions::USUAL };
+        Executor { run_loop: RunLoop::new(kernel), slice_options }
     }
 }
 

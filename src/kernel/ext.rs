@@ -40,19 +40,20 @@ impl Handle {
         &spawner.0
     }
 
-    /// The executor of the running fiber.
+    /// The executor of the running fiber, through which fibers are started in that one's group.
     ///
     /// # Panics
     /// Outside a fiber, with a message made of `what` happened and the `remedy`.
     #[inline]
     #[track_caller]
     pub fn current(what: &str, remedy: &str) -> Self {
-        Self { kernel: context::require_fiber(what, remedy).0 }
+        let (kernel, fiber) = context::require_fiber(what, remedy);
+        Self { group: kernel.group_of(fiber), kernel }
     }
 
     /// The executor whose slice is in progress, if there is one.
     pub fn active() -> Option<Self> {
-        context::active().map(|kernel| Self { kernel })
+        context::active().map(Self::new)
     }
 
     /// As [`defer`], on this executor, which need not be in a slice.
@@ -88,6 +89,11 @@ impl Handle {
         fiber.shared().resolve(&kernel).is_none_or(|fiber| fiber.is(Flags::CANCELLED))
     }
 
+    /// Tells apart the groups of one executor, each of which has its own time.
+    pub fn group_index(&self) -> Option<usize> {
+        self.group.as_ref().map(|group| group.index)
+    }
+
     pub fn into_spawner(self) -> Spawner {
         Spawner(self)
     }
@@ -105,7 +111,8 @@ impl Handle {
         future: F,
         on_exit: impl FnOnce(Result<T, JoinError>, ExitInfo) + 'static,
     ) -> LocalFiber {
-        let fiber = boxing_if_large!(future: F => self.kernel.spawn_with_callback(future, on_exit, options, None));
+        let parent = self.parent_of_new();
+        let fiber = boxing_if_large!(future: F => self.kernel.spawn_with_callback(future, on_exit, options, parent));
         LocalFiber { kernel: self.kernel.clone(), fiber: self.kernel.records.downgrade(fiber) }
     }
 

@@ -174,7 +174,7 @@ impl<F: Send + 'static, T: Send + 'static> SharedWork<F, T> {
         };
         let executor = proxy.executor.clone();
         let priority = self.priority;
-        let tell_proxy = move |Handle { kernel }: &Handle| {
+        let tell_proxy = move |Handle { kernel, .. }: &Handle| {
             let Some(fiber) = proxy.resolve(kernel) else { return };
             self.state.lock().stolen = None;
             match failure {

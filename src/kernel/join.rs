@@ -4,14 +4,13 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 use std::pin::Pin;
-use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
 use super::coop::Coop;
 use super::dispatch::{Answer, JoinTarget, Syscall, dispatch};
 use super::error::JoinError;
 use super::sched::{
-    BoxedBody, Fiber, FiberRef, Kernel, RawJoinHandle, RawNewFiber, SpawnOptions, Stage, context, debug_fiber,
+    BoxedBody, Fiber, FiberRef, Handle, RawJoinHandle, RawNewFiber, SpawnOptions, Stage, context, debug_fiber,
 };
 use super::state::{Flags, Mark};
 use super::types::{Call, FiberId};
@@ -39,8 +38,8 @@ impl<T> NewFiber<T> {
     }
 
     #[inline]
-    pub(super) fn start_as_root(mut self, kernel: &Rc<Kernel>) -> JoinHandle<T> {
-        JoinHandle { raw: self.raw.start(kernel.clone(), None), output: PhantomData }
+    pub(super) fn start_on(mut self, executor: &Handle) -> JoinHandle<T> {
+        JoinHandle { raw: self.raw.start(executor.kernel.clone(), executor.parent_of_new()), output: PhantomData }
     }
 }
 
@@ -83,7 +82,7 @@ fn store_coop(fiber: FiberRef, coop: Coop) {
 /// The right to a fiber's result. Awaiting it is the [`join`](crate::join) syscall, and also works outside a fiber,
 /// on the executor's thread.
 ///
-/// Dropping it cancels nothing. If the fiber panics and the handle is dropped unread, the same panic fails the
+/// Dropping it cancels nothing, unlike dropping what [`cancel_on_drop`](Self::cancel_on_drop) gives. If the fiber panics and the handle is dropped unread, the same panic fails the
 /// fiber's parent, or, failing that, goes to [`on_failure`](crate::ExecutorBuilder::on_failure).
 ///
 /// To wait for a while and keep it, await `&mut handle`.
@@ -130,7 +129,7 @@ impl<T> JoinHandle<T> {
 
     /// Takes the result. It gives `None` before the fiber's end, and after the result was taken.
     pub fn try_join(&mut self) -> Option<Result<T, JoinError>> {
-        if !self.is_finished() || self.raw.fiber().is(Flags::RESULT_TAKEN) {
+        if !self.is_finished() || self.raw.is_result_taken() {
             return None;
         }
         Some(self.take_result())

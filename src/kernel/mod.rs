@@ -20,19 +20,23 @@
 //! | `coop` | charging a reduction |
 //! | `dispatch` | answering a syscall |
 //! | `turn` | polling fibers, and ending them |
+//! | `frames` | which slices begin a frame |
 //! | `run_loop` | a slice |
 //! | `join` | `JoinHandle` |
 //! | `send_handle` | `SendHandle` |
+//! | `task` | `Task` and `CancelOnDrop` |
 //! | `spawn` | `Builder`, `Spawner` and `SendSpawner` |
+//! | `group` | `Group` |
 //! | `fork` | a spawn that another executor can steal |
 //! | `timer` | waiting for a time or a frame |
 //! | `snapshot` | reading every record |
 //! | `executor` | `Executor` and its builder |
+//! | `job` | `Job`, which has an executor of its own |
 //! | `driver` | running slices on a host's behalf |
 //! | `block_on` | the driver that blocks |
 //! | `ext` | what the layers above `syscall` may use |
 
-#[cfg(not(target_family = "wasm"))]
+#[cfg(not(all(target_family = "wasm", target_os = "unknown")))]
 mod block_on;
 mod budget;
 mod coop;
@@ -43,7 +47,10 @@ mod executor;
 pub(crate) mod ext;
 mod fairness;
 mod fork;
+mod frames;
+mod group;
 mod inbox;
+mod job;
 mod join;
 mod meter;
 mod run_loop;
@@ -53,19 +60,23 @@ mod snapshot;
 mod spawn;
 mod stack;
 mod state;
+mod task;
 mod timer;
 mod turn;
 mod types;
 
-#[cfg(not(target_family = "wasm"))]
+#[cfg(not(all(target_family = "wasm", target_os = "unknown")))]
 pub use block_on::block_on;
 pub use error::{JoinError, Panic};
 pub use executor::{Executor, ExecutorBuilder};
+pub use group::Group;
+pub use job::Job;
 pub use join::JoinHandle;
 pub use sched::{Event, Fiber, Observation, current, parent, reductions, time_left};
 pub use send_handle::SendHandle;
 pub use snapshot::{FiberInfo, State, Wait};
 pub use spawn::{Builder, SendSpawner, Spawner, spawner};
+pub use task::{CancelOnDrop, Task};
 pub use types::{Call, Counters, FiberId, Priority, Status};
 
 // What `syscall` needs besides `ext`.

@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::task::Waker;
 use std::time::Duration;
 
+use super::frames::{FramePace, Frames};
 use super::sched::{Event, FiberWaker, Handle, Kernel, Phase, context};
 use super::turn::{Root, run_batch};
 use super::types::{Counters, FiberId, Priorities, Priority, Status};
@@ -21,6 +22,7 @@ pub struct RunLoop {
     pub park_timeout: Option<Duration>,
     /// What such a clock wakes.
     notifier: Waker,
+    frame_pace: FramePace,
     /// How many batches in a row have ended with most records free.
     sparse_batches: u32,
     pub last_slice: Counters,
@@ -30,10 +32,7 @@ pub struct RunLoop {
 /// How a driver wants a slice run.
 #[derive(Clone, Copy)]
 pub struct SliceOptions {
-    /// Whether the slice ends the waits of `next_frame`.
-    pub is_a_frame: bool,
-    /// Whether such waits count as a timer that is due. They do not for a driver that has to be given its frames.
-    pub asks_for_frames: bool,
+    pub frames: Frames,
     /// The fibers and the own work of a lower priority are left for another slice.
     pub lowest: Priority,
     /// Whether fibers take turns. If not, only the executor's own work is done.
@@ -47,8 +46,7 @@ pub struct SliceOptions {
 
 impl SliceOptions {
     pub const USUAL: Self = Self {
-        is_a_frame: true,
-        asks_for_frames: true,
+        frames: Frames::Paced,
         lowest: Priority::Low,
         gives_turns: true,
         only_fiber: None,
@@ -56,7 +54,11 @@ impl SliceOptions {
     };
 
     /// Does only the executor's own work, as a driver does before it returns.
-    pub const OWN_WORK: Self = Self { is_a_frame: false, gives_turns: false, ..Self::USUAL };
+    pub const OWN_WORK: Self = Self { gives_turns: false, ..Self::WITHIN_A_FRAME };
+
+    pub const NEW_FRAME: Self = Self { frames: Frames::New, ..Self::USUAL };
+    pub const WITHIN_A_FRAME: Self = Self { frames: Frames::Within, ..Self::USUAL };
+    pub const WITHOUT_FRAMES: Self = Self { frames: Frames::Withheld, ..Self::USUAL };
 }
 
 /// When a slice must end.
@@ -105,6 +107,7 @@ impl RunLoop {
             spare_waker: FiberWaker::spare(&kernel),
             park_timeout: None,
             notifier: kernel.inbox.clone().into(),
+            frame_pace: FramePace::default(),
             sparse_batches: 0,
             last_slice: Counters::default(),
             totals: Counters::default(),
@@ -135,7 +138,7 @@ impl RunLoop {
         kernel.host.phase.set(Phase::InSlice);
         kernel.budget.begin_slice(began, deadline);
         kernel.observe(|_| Event::SliceBegan { deadline });
-        if options.is_a_frame {
+        if self.frame_pace.begin_slice(options.frames, began) {
             kernel.begin_frame();
         }
 
@@ -152,7 +155,7 @@ impl RunLoop {
             let now = kernel.now();
             work = self.look_for_work(now);
             kernel.queue.charge(kernel.budget.end_batch(now), work.any());
-            if let Some(status) = self.try_to_sleep(work, options) {
+            if let Some(status) = self.try_to_sleep(work, options, now) {
                 break (status, now);
             }
             let root_has_finished = root.as_ref().is_some_and(|root| root.handle.is_finished());
@@ -162,6 +165,7 @@ impl RunLoop {
             }
         };
 
+        self.frame_pace.end_slice(ended);
         slice.time = ended.saturating_duration_since(began);
         slice.overshoot = ended.saturating_duration_since(deadline.map_or(ended, |deadline| deadline.max(began)));
         slice.worst_overshoot = slice.overshoot;
@@ -197,7 +201,8 @@ impl RunLoop {
                 return (0, 0);
             }
         } else {
-            let Some(priority) = kernel.queue.choose(work.allowed_by(options)) else { return (0, 0) };
+            let has_frame_work = |priority| kernel.has_frame_work(priority);
+            let Some(priority) = kernel.queue.choose(work.allowed_by(options), has_frame_work) else { return (0, 0) };
             if work.own.contains(priority) && !kernel.do_own_work(priority) {
                 return (0, 0);
             }
@@ -212,7 +217,7 @@ impl RunLoop {
     }
 
     /// Returns the slice's status if it has nothing more to do. If no other slice would have either, the executor sleeps.
-    fn try_to_sleep(&mut self, work: Work, options: SliceOptions) -> Option<Status> {
+    fn try_to_sleep(&mut self, work: Work, options: SliceOptions, now: Instant) -> Option<Status> {
         let kernel = &self.kernel;
         if !work.allowed_by(options).is_empty() {
             return None;
@@ -230,16 +235,26 @@ impl RunLoop {
             };
             self.park_timeout = timeout;
         }
-        if self.park_timeout == Some(Duration::ZERO) || kernel.has_work() || !kernel.inbox.try_sleep() {
+        let Some(for_groups) = unwind::call_out(|| kernel.wait_for_clocks_of_groups()) else {
+            return Some(Status::OutOfTime);
+        };
+        let is_due = [self.park_timeout, for_groups].contains(&Some(Duration::ZERO));
+        if is_due || kernel.has_work() || !kernel.inbox.try_sleep() {
             return None;
         }
         kernel.host.phase.set(Phase::Asleep);
-        if options.asks_for_frames && kernel.has_frame_waiters() {
-            next_timer = Some(kernel.timer_now());
-            self.park_timeout = Some(Duration::ZERO);
+        let for_frame = self.frame_pace.wait(options.frames, now).filter(|_| kernel.has_frame_waiters());
+        if let Some(wait) = earlier(for_groups, for_frame) {
+            next_timer = earlier(next_timer, kernel.timer_now().checked_add(wait));
+            self.park_timeout = earlier(self.park_timeout, Some(wait));
         }
         Some(if kernel.alive() == 0 { Status::Done } else { Status::Waiting { next_timer } })
     }
+}
+
+/// The earlier of two times, of which `None` is never.
+fn earlier<T: Ord>(one: Option<T>, other: Option<T>) -> Option<T> {
+    one.into_iter().chain(other).min()
 }
 
 /// Finishes the fibers of a closed executor, unless that is already under way.

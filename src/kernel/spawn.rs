@@ -6,8 +6,9 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::join::{JoinHandle, NewFiber};
-use super::sched::{CustomOptions, Handle, RemoteHandle, RemoteJob, SpawnOptions, context};
+use super::sched::{CustomOptions, Handle, RemoteFiber, RemoteHandle, RemoteJob, SpawnOptions, context};
 use super::send_handle::SendHandle;
+use super::task::Task;
 use super::types::Priority;
 use crate::platform::unwind::Contained;
 use crate::util::boxing_if_large;
@@ -51,7 +52,8 @@ impl Builder {
         self.with(|options| options.is_daemon = true)
     }
 
-    /// Makes the fiber no child of the one that spawns it, so that it may outlive that one.
+    /// Makes the fiber no child of the one that spawns it, so that it may outlive that one. It stays in that one's
+    /// [`Group`](crate::Group).
     pub fn root(self) -> Self {
         self.with(|options| options.is_root = true)
     }
@@ -61,9 +63,22 @@ impl Builder {
     #[track_caller]
     pub fn spawn_on<F: Future + 'static>(self, at: &Spawner, fiber: F) -> JoinHandle<F::Output> {
         let new_fiber = boxing_if_large!(fiber: F => NewFiber::new(fiber, SpawnOptions::new(self)));
-        let handle = new_fiber.start_as_root(&at.0.kernel);
+        let handle = new_fiber.start_on(&at.0);
         at.0.announce_spawn();
         handle
+    }
+
+    /// Starts a root fiber, as [`Spawner::spawn_task`] does.
+    #[track_caller]
+    pub fn spawn_task_on<F: Future<Output: Send> + 'static>(self, at: &Spawner, fiber: F) -> Task<F::Output> {
+        let (kernel, options) = (&at.0.kernel, SpawnOptions::new(self));
+        let handle = boxing_if_large!(fiber: F => SendHandle::start_here(|sender| {
+            let fiber = kernel.spawn_with_callback(fiber, sender.into_callback(), options, at.0.parent_of_new());
+            RemoteFiber::new(kernel, fiber)
+        }));
+        let task = handle.cancel_on_drop();
+        at.0.announce_spawn();
+        task
     }
 
     /// Starts a root fiber from any thread, as [`SendSpawner::spawn`] does.
@@ -119,6 +134,12 @@ impl Spawner {
     pub fn spawn<F: Future + 'static>(&self, fiber: F) -> JoinHandle<F::Output> {
         boxing_if_large!(fiber: F => Builder::new().spawn_on(self, fiber))
     }
+
+    /// As [`spawn`](Self::spawn), but dropping the [`Task`] cancels the fiber, on whichever thread that happens.
+    #[track_caller]
+    pub fn spawn_task<F: Future<Output: Send> + 'static>(&self, fiber: F) -> Task<F::Output> {
+        boxing_if_large!(fiber: F => Builder::new().spawn_task_on(self, fiber))
+    }
 }
 
 impl fmt::Debug for Spawner {
@@ -127,14 +148,14 @@ impl fmt::Debug for Spawner {
     }
 }
 
-/// A spawner for the executor of the running fiber.
+/// A spawner for the executor of the running fiber, and for its [`Group`](crate::Group) if it is in one.
 ///
 /// # Panics
 /// Outside a fiber.
 #[track_caller]
 pub fn spawner() -> Spawner {
-    let (kernel, _) = context::require_fiber("`spawner` was called", "take one from `Executor::spawner`");
-    Spawner(Handle { kernel })
+    let (kernel, fiber) = context::require_fiber("`spawner` was called", "take one from `Executor::spawner`");
+    Spawner(Handle { group: kernel.group_of(fiber), kernel })
 }
 
 /// Starts root fibers from any thread.

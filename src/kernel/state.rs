@@ -63,11 +63,19 @@ bitflags::bitflags! {
         const SPAWNED_DAEMONS = 1 << 35;
         /// The fiber is an actor's. Only snapshots read this.
         const ACTOR = 1 << 36;
+        /// The fiber was given its priority, and does not follow its parent's.
+        const HAS_OWN_PRIORITY = 1 << 37;
+        /// The fiber runs no code, and is the parent of those that are spawned into a group.
+        const GROUP_ROOT = 1 << 38;
+        /// Holds the number of the fiber's group, which is zero for none.
+        const GROUP = u64::MAX << Flags::FIRST_GROUP_BIT;
     }
 }
 
 impl Flags {
     const FIRST_WAIT: u32 = 22;
+    const FIRST_GROUP_BIT: u32 = 40;
+    pub const MOST_GROUPS: usize = (u64::MAX >> Self::FIRST_GROUP_BIT) as usize;
     /// What a wake clears.
     const UNTIL_WOKEN: Self = Self::WAITS.union(Self::IS_JOINING);
     pub const ANY_PAUSE: Self = Self::PAUSED.union(Self::ANCESTOR_PAUSED);
@@ -106,6 +114,16 @@ impl Flags {
         }
     }
 
+    /// The index of the fiber's group among its executor's.
+    #[inline]
+    pub fn group(self) -> Option<usize> {
+        ((self.bits() >> Self::FIRST_GROUP_BIT) as usize).checked_sub(1)
+    }
+
+    fn with_priority(self, priority: Priority) -> Self {
+        (self - Self::PRIORITY) | Self::of(priority)
+    }
+
     /// What a child's flags become under a parent whose flags are `parent`.
     #[inline]
     fn inheriting_from(mut self, parent: Self) -> Self {
@@ -113,7 +131,7 @@ impl Flags {
         if parent.contains(Self::CANCELLED) || (self.contains(Self::DAEMON) && parent.contains(Self::BODY_ENDED)) {
             self.insert(Self::CANCELLED);
         }
-        self
+        if self.contains(Self::HAS_OWN_PRIORITY) { self } else { self.with_priority(parent.priority()) }
     }
 }
 
@@ -126,13 +144,14 @@ pub enum Kind {
     Stealable,
 }
 
-/// A change to whether a fiber is cancelled or on hold.
+/// A change to a fiber's priority, or to whether it is cancelled or on hold.
 #[derive(Clone, Copy)]
 pub enum Control {
     Cancel,
     Hold(bool),
     Pause(bool),
-    /// Takes over a cancel, a pause or a resume from a parent that has these flags.
+    SetPriority(Priority),
+    /// Takes over a cancel, a pause, a resume or a priority from a parent that has these flags.
     Inherit(Flags),
 }
 
@@ -229,7 +248,10 @@ impl FiberState {
             Kind::WithCallback => Flags::HAS_CALLBACK | Flags::SCHEDULED,
             Kind::Stealable => Flags::HAS_CALLBACK | Flags::STEALABLE,
         };
-        flags |= priority.map_or(parent & Flags::PRIORITY, Flags::of);
+        flags |= parent & (Flags::PRIORITY | Flags::GROUP);
+        if let Some(priority) = priority {
+            flags = flags.with_priority(priority) | Flags::HAS_OWN_PRIORITY;
+        }
         flags.set(Flags::DAEMON, is_daemon);
         if parent.intersects(Flags::ANY_PAUSE | Flags::ENDING) {
             cold_path();
@@ -237,6 +259,12 @@ impl FiberState {
         }
         self.set(flags);
         if matches!(kind, Kind::Stealable) { OnWake::Nothing } else { OnWake::Enqueue(flags) }
+    }
+
+    /// Makes a new root the parent of the group that has `index`. Its body is never polled.
+    pub fn become_group_root(&self, index: usize) {
+        let group = Flags::from_bits_retain((index as u64 + 1) << Flags::FIRST_GROUP_BIT);
+        self.insert(group | Flags::GROUP_ROOT | Flags::BODY_ENDED);
     }
 
     /// Sees to it that the fiber gets a turn, now or when its holds are lifted.
@@ -305,7 +333,7 @@ impl FiberState {
         self.insert(Flags::waiting_in(call) | joining);
     }
 
-    /// Cancels the fiber, or changes its holds. A finished fiber stays as it is.
+    /// Cancels the fiber, or changes its holds or its priority. A finished fiber stays as it is.
     pub fn control(&self, control: Control) -> OnControl {
         let before = self.get();
         let mut flags = before;
@@ -313,6 +341,7 @@ impl FiberState {
             Control::Cancel => flags.insert(Flags::CANCELLED),
             Control::Hold(on) => flags.set(Flags::HELD, on),
             Control::Pause(on) => flags.set(Flags::PAUSED, on),
+            Control::SetPriority(priority) => flags = flags.with_priority(priority) | Flags::HAS_OWN_PRIORITY,
             Control::Inherit(parent) => flags = flags.inheriting_from(parent),
         }
         if flags == before || before.contains(Flags::FINISHED) {

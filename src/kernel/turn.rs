@@ -13,7 +13,7 @@ use super::sched::{BoxedBody, Coroutine, FiberRef, FiberWaker, Kernel, PIECE, Ra
 use super::stack::DropInSteps;
 use super::state::{Flags, OnSuspend};
 
-/// The root of `block_on`, which may borrow and so stays on that call's stack.
+/// The root of `block_on` or of a `Job`, which may borrow and so stays with its owner.
 pub struct Root<'a> {
     pub coroutine: Pin<&'a mut dyn Coroutine>,
     pub handle: &'a RawJoinHandle,
@@ -36,9 +36,11 @@ pub fn run_batch(kernel: &Kernel, spare_waker: &mut FiberWaker, mut root: Option
     let turn = |fiber| Turn { kernel, batch, fiber };
     let mut popped = 0;
     let mut skipped = 0;
+    let is_for_frame = kernel.queue.begin_batch_for_frame();
     loop {
-        let (stop, count) = if kernel.observers.exist() || kernel.is_propagating() {
-            kernel.queue.pop_served().map_or((Stop::BatchIsOver, 0), |fiber| (Stop::Unusual(fiber), 1))
+        let (stop, count) = if is_for_frame || kernel.observers.exist() || kernel.is_propagating() {
+            let next = if is_for_frame { kernel.queue.pop_for_frame() } else { kernel.queue.pop_served() };
+            next.map_or((Stop::BatchIsOver, 0), |fiber| (Stop::Unusual(fiber), 1))
         } else {
             take_plain_turns(kernel, batch, spare_waker)
         };
@@ -47,9 +49,13 @@ pub fn run_batch(kernel: &Kernel, spare_waker: &mut FiberWaker, mut root: Option
             Stop::BatchIsOver => break,
             Stop::Polled(fiber, polled) => turn(fiber).end_in_general(polled, spare_waker, None),
             Stop::Unusual(fiber) if kernel.is_propagating() && !kernel.catch_up(fiber) => {
-                kernel.queue.push_served(fiber);
+                kernel.requeue(fiber);
                 skipped += 1;
                 break;
+            }
+            Stop::Unusual(fiber) if fiber.priority() != kernel.queue.serving() => {
+                kernel.requeue(fiber);
+                skipped += 1;
             }
             // A fiber that comes to have no use for a turn while it is queued is left in the queue until now.
             Stop::Unusual(fiber) if !fiber.has_use_for_a_turn() => {
@@ -228,7 +234,7 @@ impl Turn<'_> {
         let mut body = self.fiber.body.take();
         let outcome = use_it(match &mut body {
             Some(body) => Pin::<&mut BoxedBody>::new(body),
-            None => root.expect("`block_on` stays until its root has finished").coroutine.as_mut(),
+            None => root.expect("a root is lent to every slice until it has finished").coroutine.as_mut(),
         });
         self.fiber.put_body(body);
         outcome

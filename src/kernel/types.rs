@@ -177,7 +177,8 @@ pub enum Status {
     /// Every fiber waits: call again at `next_timer`, or when [`on_wake`](crate::ExecutorBuilder::on_wake) is called.
     Waiting {
         /// When the earliest timer is due, by the clock that timers follow. A wait for
-        /// [`next_frame`](crate::host::next_frame) counts as a timer that is due now.
+        /// [`next_frame`](crate::host::next_frame) counts as a timer that is due a sixtieth of a second after its
+        /// frame began, unless the host [begins the frames](crate::Executor::begin_frame).
         next_timer: Option<Instant>,
     },
 }

@@ -109,7 +109,7 @@ impl NodeEvent {
     /// The default hook. A connection's end is told to links, monitors and asks, so only its odd causes are printed.
     pub(super) fn print(self, node: &str) {
         if !matches!(self, Self::Connected { .. } | Self::Lost { reason: Loss::Closed | Loss::Stopped, .. }) {
-            eprintln!("node {node}: {self}");
+            crate::platform::print_error(&format!("node {node}: {self}"));
         }
     }
 }

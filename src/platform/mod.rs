@@ -1,6 +1,7 @@
 //! What differs between targets: clocks, the alarm, and whose atomics, locks and thread-locals are used.
 
 mod clock;
+mod console;
 #[cfg_attr(all(feature = "tokio", not(any(loom, target_family = "wasm"))), path = "tokio_budget.rs")]
 mod host_budget;
 mod manual_clock;
@@ -15,17 +16,20 @@ mod target;
 
 pub use clock::Clock;
 pub(crate) use clock::SystemClock;
+pub(crate) use console::print_error;
 pub(crate) use host_budget::lift_host_budget;
 pub use manual_clock::ManualClock;
 pub(crate) use per_thread::per_thread;
 pub use target::Instant;
 #[cfg(all(test, not(any(loom, target_family = "wasm"))))]
 pub(crate) use target::alarm_tests;
+#[cfg(not(all(target_family = "wasm", target_os = "unknown")))]
+pub(crate) use target::park_for;
 #[cfg(all(feature = "unblock", not(target_family = "wasm")))]
 pub(crate) use target::run_on_helper_thread;
 pub(crate) use target::{Alarm, DEFAULT_STACK_LIMIT, MutexGuard, Queue, atomic};
 #[cfg(not(target_family = "wasm"))]
-pub(crate) use target::{JoinHandle, mpsc, park_for, receive_within, spawn_thread, spin_until};
+pub(crate) use target::{JoinHandle, mpsc, receive_within, spawn_thread, spin_until};
 pub(crate) use unwind::StoredWaker;
 
 /// A mutex that ignores poison: no lock in this crate guards an update that a panic can leave half done.

@@ -15,3 +15,11 @@ pub(crate) const DEFAULT_STACK_LIMIT: usize = 32 << 10;
 pub(super) fn now() -> Instant {
     Instant::now()
 }
+
+/// Sleeps for at most `timeout`. WASI and Emscripten may have no other thread, and then a parker cannot wait. In case they
+/// do have one, this returns soon.
+#[cfg(not(target_os = "unknown"))]
+pub(crate) fn park_for(_: &parking::Parker, timeout: Option<std::time::Duration>) {
+    let longest = std::time::Duration::from_millis(10);
+    std::thread::sleep(timeout.map_or(longest, |timeout| timeout.min(longest)));
+}

@@ -16,7 +16,6 @@ use crate::{Builder, Executor, FiberId, JoinHandle, ManualClock, Spawner, Status
 /// As long as a real turn. Without it, a loop that waits for another fiber would pass for a livelock.
 const MOST_STEPS_PASSED_OVER: usize = 2000;
 const FRAME: Duration = Duration::from_nanos(1_000_000_000 / 60);
-const WITHIN_A_FRAME: SliceOptions = SliceOptions { is_a_frame: false, ..SliceOptions::USUAL };
 
 /// Gives a complaint if it went wrong.
 pub(super) type Root = Pin<Box<dyn Future<Output = Option<String>>>>;
@@ -110,7 +109,7 @@ impl Run<'_> {
             } else if !self.inject_a_fault() {
                 match self.choose_a_fiber() {
                     Some(fiber) => {
-                        self.slice(SliceOptions { only_fiber: Some(fiber), ..WITHIN_A_FRAME });
+                        self.slice(SliceOptions { only_fiber: Some(fiber), ..SliceOptions::WITHIN_A_FRAME });
                         steps += 1;
                         rounds_since_a_step = 0;
                     }
@@ -178,13 +177,13 @@ impl Run<'_> {
 
     /// Advances the clock when nothing can run. The slice only clears the queue of fibers that are on hold.
     fn let_time_pass(&mut self) -> Result<(), Wrong> {
-        match self.slice(WITHIN_A_FRAME) {
+        match self.slice(SliceOptions::WITHIN_A_FRAME) {
             Status::Waiting { next_timer: Some(due) } if due > self.clock.now() => {
                 self.clock.advance(due - self.clock.now())
             }
             Status::Waiting { next_timer: Some(_) } => {
                 self.clock.advance(FRAME);
-                self.slice(SliceOptions { is_a_frame: true, ..SliceOptions::OWN_WORK });
+                self.slice(SliceOptions { gives_turns: false, ..SliceOptions::NEW_FRAME });
             }
             Status::Waiting { next_timer: None } => {
                 return Err((FailureKind::Deadlock, format!("the root can never finish:\n{}", self.who_waits())));

@@ -5,4 +5,4 @@
 
 mod semaphore;
 
-pub use semaphore::{Acquire, Permit, Semaphore};
+pub use semaphore::{Acquire, AcquireError, AcquireOwned, Permit, Semaphore};

@@ -1,4 +1,5 @@
-//! Timers. They follow the executor's [timer clock](crate::ExecutorBuilder::timer_clock).
+//! Timers. They follow the executor's [timer clock](crate::ExecutorBuilder::timer_clock), or in a
+//! [`Group`](crate::Group) that group's time.
 //!
 //! A span counts from the call that makes the timer, or, if that call is outside a fiber, from the first poll.
 //! One too long for an [`Instant`], such as `Duration::MAX`, never ends. Awaiting a timer costs a reduction, and
@@ -18,7 +19,7 @@ mod interval;
 mod sleep;
 mod timeout;
 
-pub use interval::{Interval, Tick, interval};
+pub use interval::{Interval, MissedTickBehavior, Tick, interval, interval_at};
 pub use sleep::{Sleep, sleep, sleep_until};
 pub use timeout::{Elapsed, Timeout, timeout};
 

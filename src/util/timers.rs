@@ -9,6 +9,12 @@ pub(crate) struct TimerKey<D> {
     serial: u64,
 }
 
+impl<D: Copy> TimerKey<D> {
+    pub(crate) fn due(self) -> D {
+        self.due
+    }
+}
+
 /// Waiters of type `W`, ordered by the time `D` at which each is due.
 pub(crate) struct Timers<D, W> {
     waiting: BTreeMap<TimerKey<D>, W>,

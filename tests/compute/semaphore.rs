@@ -79,3 +79,42 @@ fn serving_a_crowd_keeps_the_deadline() {
     assert!(rig.worst_overshoot(ms(1)) <= us(128));
     assert_eq!(rig.clock.now() - began, ms(20));
 }
+
+#[test]
+fn closing_ends_every_wait_but_takes_back_no_permit() {
+    let (mut rig, semaphore) = (Rig::new(), Semaphore::new(0));
+    let mut waiters: Vec<_> = (0..300).map(|_| rig.spawn(semaphore.acquire_owned())).collect();
+    rig.settle();
+    semaphore.add_permits(1);
+    rig.spawn(with!(semaphore => semaphore.close())).detach();
+    assert_eq!(rig.settle(), Status::Done);
+    let served: Vec<_> = waiters.iter_mut().map(|waiter| waiter.try_join().unwrap().unwrap().is_ok()).collect();
+    assert!(served[0] && !served[1..].contains(&true));
+    assert_eq!((semaphore.is_closed(), semaphore.available(), semaphore.try_acquire().is_none()), (true, 1, true));
+    assert_eq!(rig.finish(semaphore.acquire_owned()).unwrap_err().to_string(), "the semaphore is closed");
+}
+
+#[test]
+fn permits_can_be_split_merged_and_forgotten() {
+    let semaphore = Semaphore::new(10);
+    let mut five = semaphore.try_acquire_many(5).unwrap();
+    assert!(five.split(6).is_none());
+    let mut two = five.split(2).unwrap();
+    two.merge(semaphore.try_acquire().unwrap());
+    drop(five);
+    assert_eq!((two.num_permits(), semaphore.available()), (3, 7));
+    assert_eq!([semaphore.forget_permits(2), semaphore.forget_permits(100)], [2, 5]);
+    drop(two);
+    assert_eq!(semaphore.available(), 3);
+}
+
+#[cfg(panic = "unwind")]
+#[test]
+fn a_plain_acquire_of_a_closed_one_and_a_merge_of_strangers_are_named() {
+    use crate::support::{assert_mentions, outside, panic_of};
+    let [one, other] = [(); 2].map(|()| Semaphore::new(1));
+    assert_mentions(&panic_of(|| one.try_acquire().unwrap().merge(other.try_acquire().unwrap())), &["two semaphores"]);
+    one.close();
+    assert_mentions(&panic_of(|| outside(one.acquire())), &["closed", "`acquire_owned`"]);
+    assert_eq!([one.available(), other.available()], [1, 1]);
+}

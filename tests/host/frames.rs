@@ -1,16 +1,19 @@
 //! `next_frame`, the pacer, and game time.
 
 use std::future::ready;
+use std::time::Duration;
 
 use fiberize::host::{Pacer, next_frame};
 use fiberize::time::sleep;
-use fiberize::{ManualClock, Status, park};
+use fiberize::{ManualClock, Priority, Status, park};
 use futures_lite::future::or;
 
-use crate::support::{DEEP, IDLE, Rig, Tally, ms, test, under, us, with};
+use crate::support::{DEEP, IDLE, Log, Rig, Tally, at, ms, test, under, us, with};
+
+const PERIOD: Duration = Duration::from_nanos(16_666_666);
 
 #[test]
-fn each_call_of_the_host_is_one_frame_and_the_wait_counts_as_a_timer_that_is_due() {
+fn each_call_of_the_host_is_one_frame_and_the_wait_counts_as_a_timer_a_period_later() {
     for (fibers, depth) in [(1, 0), (1, DEEP), (1000, 0)] {
         let (mut rig, frames) = (Rig::new(), Tally::default());
         for _ in 0..fibers {
@@ -19,8 +22,94 @@ fn each_call_of_the_host_is_one_frame_and_the_wait_counts_as_a_timer_that_is_due
         }
         for _ in 0..3 {
             let status = rig.run_for(ms(100));
-            assert_eq!((status, frames.take()), (Status::Waiting { next_timer: Some(rig.clock.now()) }, fibers));
+            assert_eq!(
+                (status, frames.take()),
+                (Status::Waiting { next_timer: Some(rig.clock.now() + PERIOD) }, fibers)
+            );
         }
+    }
+}
+
+/// Starts an animation whose every frame takes `cost`, and is counted.
+fn animate(rig: &Rig, priority: Priority, cost: Duration, frames: &Tally) {
+    let clock = rig.clock.clone();
+    let animation = with!(frames => loop { next_frame().await; clock.advance(cost); frames.add() });
+    at(priority).spawn_on(&rig.spawner(), animation).detach();
+}
+
+#[test]
+fn every_animation_runs_in_every_frame_beside_busy_fibers() {
+    // A step of 600 µs outlasts its turn, and a thousand waiters are woken in several pieces.
+    for (animations, cost) in [(1, us(0)), (1, us(600)), (1000, us(1))] {
+        for (own, others) in Priority::all().flat_map(|own| Priority::all().map(move |others| (own, others))) {
+            if own != others && !cost.is_zero() {
+                continue;
+            }
+            let (mut rig, frames, steps) = (Rig::new(), Tally::default(), Tally::default());
+            for _ in 0..animations {
+                animate(&rig, own, cost, &frames);
+            }
+            rig.settle();
+            for _ in 0..32 {
+                at(others).spawn_on(&rig.spawner(), rig.busy(us(50), &steps)).detach();
+            }
+            for frame in 0..60 {
+                rig.run_for(ms(2));
+                assert_eq!(frames.take(), animations, "frame {frame}: {cost:?} at {own:?} beside {others:?}");
+                assert!(steps.take() > 0);
+            }
+        }
+    }
+}
+
+#[test]
+fn waiters_that_fill_every_frame_take_turns_and_starve_nobody() {
+    let (mut rig, steps) = (Rig::new(), Tally::default());
+    let frames = [(); 5].map(|()| Tally::default());
+    for tally in &frames {
+        animate(&rig, Priority::Normal, ms(1), tally);
+    }
+    rig.spawn(rig.busy(us(50), &steps)).detach();
+    for _ in 0..100 {
+        rig.run_for(ms(2));
+    }
+    assert!(frames.iter().all(|tally| (35..=42).contains(&tally.get())), "{:?}", frames.map(|tally| tally.get()));
+    assert!(steps.get() >= 100);
+}
+
+#[test]
+fn waiters_run_in_the_order_in_which_they_began_to_wait() {
+    let (mut rig, log) = (Rig::new(), Log::default());
+    for name in ["a", "b", "c"] {
+        rig.spawn(with!(log => loop { next_frame().await; log.push(name) })).detach();
+    }
+    rig.settle();
+    rig.spawn(with!(log => log.push("other"))).detach();
+    rig.settle();
+    assert_eq!(log.take(), "a, b, c, other");
+}
+
+#[test]
+fn a_host_that_sleeps_as_the_status_says_has_sixty_frames_a_second() {
+    let (mut rig, frames) = (Rig::new(), Tally::default());
+    animate(&rig, Priority::Normal, ms(1), &frames);
+    let end = rig.clock.now() + ms(1010);
+    while rig.clock.now() < end {
+        let Status::Waiting { next_timer: Some(due) } = rig.run_for(ms(2)) else { panic!("it gave no time") };
+        rig.clock.advance(due - rig.clock.now());
+    }
+    assert_eq!(frames.get(), 60);
+}
+
+#[test]
+fn a_host_that_begins_the_frames_can_run_several_slices_in_each() {
+    let (mut rig, frames) = (Rig::new(), Tally::default());
+    assert!(!rig.wants_frame());
+    animate(&rig, Priority::Normal, ms(1), &frames);
+    for frame in 0..3 {
+        rig.begin_frame();
+        assert_eq!([(); 3].map(|()| rig.run_for(ms(2))), [IDLE; 3]);
+        assert_eq!((frames.get(), rig.wants_frame()), (frame, true));
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use async_io::Async;
 use fiberize::host::next_frame;
 use fiberize::time::sleep;
-use fiberize::{Executor, park, spawn, yield_now};
+use fiberize::{Clock, Executor, Instant, ManualClock, park, spawn, yield_now};
 use futures_lite::future::{block_on, zip};
 use futures_lite::{AsyncReadExt as _, AsyncWriteExt as _};
 use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
@@ -120,15 +120,16 @@ fn it_sleeps_until_a_timer_of_the_real_clock() {
 }
 
 #[test]
-fn each_turn_is_a_frame() {
+fn it_sleeps_between_frames() {
     let (mut rig, polls) = (Rig::new(), Tally::default());
     let animation = rig.spawn(async {
-        for _ in 0..20 {
+        for _ in 0..5 {
             next_frame().await;
         }
     });
+    let began = std::time::Instant::now();
     block_on(polls.polls_of(rig.drive(ms(1), animation))).unwrap();
-    assert_eq!(polls.get(), 22);
+    assert!(began.elapsed() >= ms(80) && polls.get() < 30, "{} polls in {:?}", polls.get(), began.elapsed());
 }
 
 #[test]
@@ -159,16 +160,29 @@ fn a_turn_lets_tokio_poll_its_sockets() {
 }
 
 #[test]
-fn slices_within_one_budget_are_one_frame() {
-    let (mut rig, frames) = (Rig::new(), Tally::default());
+fn frames_come_sixty_times_a_second_however_short_the_budget() {
+    let clock = Ticking(ManualClock::new());
+    let (mut rig, frames) = (Rig::with(|builder, _| builder.clock(clock.clone())), Tally::default());
     rig.spawn(with!(frames => loop { frames.add(); next_frame().await })).detach();
-    let yielder = rig.spawn(async {
-        for _ in 0..1000 {
+    let yielder = rig.spawn(async move {
+        for _ in 0..900 {
+            clock.0.advance(us(100));
             yield_now().await;
         }
     });
     block_on(rig.drive(ms(1), yielder)).unwrap();
-    assert_eq!(frames.get(), 1);
+    assert_eq!(frames.get(), 6);
+}
+
+/// A clock that moves with each reading, as a real one does.
+#[derive(Clone)]
+struct Ticking(ManualClock);
+
+impl Clock for Ticking {
+    fn now(&self) -> Instant {
+        self.0.advance(Duration::from_nanos(1));
+        self.0.now()
+    }
 }
 
 #[test]

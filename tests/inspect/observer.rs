@@ -170,7 +170,7 @@ fn with_tracing_a_fibers_events_carry_its_name() {
             tracing::info!("inside");
         };
         Builder::new().name("indexer").spawn_on(&rig.spawner(), job).detach();
-        rig.settle();
+        tracing::info_span!("hosts_own").in_scope(|| rig.settle());
         tracing::info!("outside");
     });
     let mut text = String::new();
@@ -179,4 +179,5 @@ fn with_tracing_a_fibers_events_carry_its_name() {
         .lines()
         .map(|line| (line.contains("slice{") && line.contains(r#"name="indexer""#), line.contains("call=checkpoint")));
     assert_eq!(Vec::from_iter(lines), [(true, true), (true, false), (false, false)], "{text}");
+    assert!(text.contains(".1 call=checkpoint") && !text.contains("hosts_own"), "{text}");
 }

@@ -68,3 +68,15 @@ fn a_slice_that_overshoots_and_then_has_no_work_marks_its_deadline() {
     rig.run_for(ms(4));
     assert_eq!(timeline(&trace)[2], ("deadline".into(), 4000.0, None));
 }
+
+#[test]
+fn what_begins_in_one_clock_tick_is_written_outermost_first_and_in_order() {
+    let trace = Trace::new(100);
+    let mut rig = traced(&trace);
+    for name in ["a", "b", "c"] {
+        Builder::new().name(name).spawn_on(&rig.spawner(), park()).detach();
+    }
+    rig.run_for(ms(1));
+    let names: Vec<_> = timeline(&trace).into_iter().map(|(name, ..)| name).collect();
+    assert_eq!(names, ["slice", "a", "park", "b", "park", "c", "park"]);
+}

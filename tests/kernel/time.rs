@@ -1,9 +1,12 @@
 //! Timers.
 
-use std::future::{pending, ready};
+use std::cell::RefCell;
+use std::future::{pending, poll_fn, ready};
+use std::pin::Pin;
+use std::rc::Rc;
 use std::time::Duration;
 
-use fiberize::time::{interval, now, sleep, sleep_until, timeout};
+use fiberize::time::{MissedTickBehavior, interval, interval_at, now, sleep, sleep_until, timeout};
 use fiberize::{ManualClock, Status, park, yield_now};
 use futures_lite::StreamExt;
 use futures_lite::future::zip;
@@ -170,4 +173,68 @@ fn a_clock_that_outlives_its_executor_calls_no_hook() {
 fn a_timeout_converts_to_the_io_error_of_that_name() {
     let error = std::io::Error::from(finish(timeout(ms(1), pending::<()>())).unwrap_err());
     assert_eq!(error.kind(), std::io::ErrorKind::TimedOut);
+}
+
+#[test]
+fn a_reset_moves_a_sleep_that_another_fiber_awaits() {
+    for millis in [5, 50] {
+        let mut rig = Rig::new();
+        let began = rig.clock.now();
+        let nap = Rc::new(RefCell::new(sleep_until(began + ms(20))));
+        let awaited = nap.clone();
+        let waiter = rig.spawn(poll_fn(move |cx| Pin::new(&mut *awaited.borrow_mut()).poll(cx)));
+        rig.settle();
+        nap.borrow_mut().reset(began + ms(millis));
+        assert_eq!(nap.borrow().deadline(), Some(began + ms(millis)));
+        rig.play_out();
+        assert_eq!((waiter.is_finished(), rig.clock.now() - began), (true, ms(millis)));
+    }
+}
+
+#[test]
+fn a_sleep_that_has_ended_can_be_reset() {
+    let waited = Rig::new().finish(async {
+        let (began, mut nap) = (now(), sleep(ms(1)));
+        (&mut nap).await;
+        nap.reset(began + ms(7));
+        nap.await;
+        now() - began
+    });
+    assert_eq!(waited, ms(7));
+}
+
+#[test]
+fn an_interval_can_tick_at_once_and_catches_up_as_it_is_told() {
+    use MissedTickBehavior::{Burst, Delay, Skip};
+    for (behavior, expected) in
+        [(Burst, [0, 35, 35, 35, 40]), (Delay, [0, 35, 45, 55, 65]), (Skip, [0, 35, 40, 50, 60])]
+    {
+        let read_at = Rig::new().finish(async move {
+            let began = now();
+            let mut ticks = interval_at(began, ms(10));
+            ticks.set_missed_tick_behavior(behavior);
+            let mut read_at = Vec::new();
+            for stall in [35, 0, 0, 0, 0] {
+                ticks.tick().await;
+                read_at.push((now() - began).as_millis());
+                sleep(ms(stall)).await;
+            }
+            read_at
+        });
+        assert_eq!(read_at, expected, "{behavior:?}");
+    }
+}
+
+#[test]
+fn an_interval_can_be_reset() {
+    let mut ticks = interval(ms(10));
+    ticks.reset_immediately();
+    let due = Rig::new().finish(async move {
+        let began = now();
+        let first = ticks.tick().await;
+        sleep(ms(3)).await;
+        ticks.reset();
+        [first - began, ticks.tick().await - began, ticks.tick().await - began]
+    });
+    assert_eq!(due, [0, 13, 23].map(ms));
 }

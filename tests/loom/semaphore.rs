@@ -52,3 +52,17 @@ fn wakes_that_a_fiber_has_put_off_race_the_waiters_on_another_thread() {
         assert_eq!(semaphore.available(), 2);
     });
 }
+
+#[test]
+fn a_close_races_a_release_and_a_wait_and_no_permit_is_lost() {
+    model_with(2, || {
+        let semaphore = Semaphore::new(1);
+        let (permit, closer) = (semaphore.try_acquire(), semaphore.clone());
+        let threads = [spawn(move || drop(permit)), spawn(move || closer.close())];
+        drop(block_on(semaphore.acquire_owned()));
+        for thread in threads {
+            thread.join().unwrap();
+        }
+        assert_eq!(semaphore.available(), 1);
+    });
+}

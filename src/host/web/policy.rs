@@ -21,8 +21,7 @@ const FALLBACK_SLICE: Duration = Duration::from_millis(2);
 const PATIENCE: Duration = Duration::from_millis(200);
 const PATIENT_FRAMES: u32 = 12;
 
-const URGENT_ONLY: SliceOptions = SliceOptions { lowest: Priority::Normal, ..SliceOptions::USUAL };
-const BETWEEN_FRAMES: SliceOptions = SliceOptions { is_a_frame: false, asks_for_frames: false, ..SliceOptions::USUAL };
+const URGENT_ONLY: SliceOptions = SliceOptions { lowest: Priority::Normal, ..SliceOptions::NEW_FRAME };
 
 /// When an [attached](super::attach) executor runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -104,14 +103,14 @@ async fn serve_each_frame(
             if has_work {
                 let budget = idle_budget(PATIENCE).await;
                 frames_without_idle_time = 0;
-                slice(driver, budget, BETWEEN_FRAMES)?;
+                slice(driver, budget, SliceOptions::WITHOUT_FRAMES)?;
             }
             stand_in_for_frames(driver, budget, when_hidden).await
         };
         or(frame, meanwhile).await?;
         // On a page that is never idle, `Low` would otherwise starve.
         frames_without_idle_time = if has_work { (frames_without_idle_time + 1) % (PATIENT_FRAMES + 1) } else { 0 };
-        let options = if frames_without_idle_time == PATIENT_FRAMES { SliceOptions::USUAL } else { URGENT_ONLY };
+        let options = if frames_without_idle_time == PATIENT_FRAMES { SliceOptions::NEW_FRAME } else { URGENT_ONLY };
         has_work = slice(driver, budget, options)?;
     }
 }
@@ -127,7 +126,7 @@ async fn stand_in_for_frames(
     }
     sleep(PATIENCE).await;
     loop {
-        if !slice(driver, budget, BETWEEN_FRAMES)? {
+        if !slice(driver, budget, SliceOptions::WITHOUT_FRAMES)? {
             wait_for_work(driver).await;
         }
         turn().await;

@@ -8,9 +8,8 @@ use super::{Entry, What};
 use crate::Instant;
 
 pub(super) fn write(mut entries: Vec<Entry>, out: impl io::Write) -> io::Result<()> {
-    // Viewers want an outer span before those inside it.
-    entries.reverse();
-    entries.sort_by_key(|entry| entry.began);
+    // Viewers keep ties in the file's order, and want an outer span before those inside it.
+    entries.sort_by_key(|entry| (entry.began, entry.number));
 
     let mut out = io::BufWriter::new(out);
     let out: &mut dyn io::Write = &mut out;

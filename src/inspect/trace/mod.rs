@@ -36,6 +36,8 @@ pub struct Trace {
 #[derive(Clone)]
 struct Entry {
     executor: u64,
+    /// Counts the observations of its executor, up to the one at which it began. It orders those of one clock tick.
+    number: u64,
     began: Instant,
     ended: Instant,
     what: What,
@@ -65,23 +67,26 @@ impl Trace {
         let trace = self.clone();
         let mut slice = None;
         let mut turn = None;
+        let mut count = 0;
         move |&Observation { at, executor, event }| {
-            let record = |began, ended, what| trace.push(Entry { executor, began, ended, what });
+            count += 1;
+            let now = (at, count);
+            let record = |(began, number), what| trace.push(Entry { executor, number, began, ended: at, what });
             match event {
-                Event::SliceBegan { deadline } => slice = Some((at, deadline)),
+                Event::SliceBegan { deadline } => slice = Some((now, deadline)),
                 Event::SliceEnded { status, counters } => {
-                    let (began, deadline) = slice.take().unwrap_or((at, None));
-                    record(began, at, What::Slice(status, counters));
+                    let ((began, number), deadline) = slice.take().unwrap_or((now, None));
+                    record((began, number), What::Slice(status, counters));
                     // One that was not nearly reached may be years off, and would stretch the timeline to match.
                     let near = deadline.filter(|&deadline| deadline <= at + (at - began));
                     if let Some(deadline) = near {
-                        record(deadline.max(began), at, What::Deadline);
+                        record((deadline.max(began), count), What::Deadline);
                     }
                 }
-                Event::TurnBegan { .. } => turn = Some(at),
-                Event::TurnEnded { fiber, .. } => record(turn.take().unwrap_or(at), at, What::Turn(fiber.clone())),
+                Event::TurnBegan { .. } => turn = Some(now),
+                Event::TurnEnded { fiber, .. } => record(turn.take().unwrap_or(now), What::Turn(fiber.clone())),
                 Event::Syscall { call: Call::Run | Call::Checkpoint, .. } | Event::StepEnded { .. } => {}
-                Event::Syscall { call, site, .. } => record(at, at, What::Syscall(call, site)),
+                Event::Syscall { call, site, .. } => record(now, What::Syscall(call, site)),
             }
         }
     }

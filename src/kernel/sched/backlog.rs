@@ -37,7 +37,9 @@ pub struct Backlog {
     /// The waits of `next_frame`, by the number of the frame that must end first.
     pub frame_waiters: RefCell<Timers<u64, Sleeper>>,
     pub(super) propagations: RefCell<Fifo<Propagation>>,
-    pub(super) short_cuts: RefCell<Fifo<UrgentPropagation>>,
+    pub(super) urgent_propagations: RefCell<Fifo<UrgentPropagation>>,
+    /// A queued fiber has changed its priority, and the more urgent of the two is this one.
+    pub(super) must_sort_queue: Cell<bool>,
     jobs: RefCell<Fifo<Job>>,
     /// Failures on their way to `on_failure`.
     failures: RefCell<Fifo<(Fiber, JoinError)>>,
@@ -52,10 +54,11 @@ type DoPiece = fn(&Rc<Kernel>, Priority) -> ControlFlow<()>;
 const KINDS: [DoPiece; 6] = [
     Kernel::read_inbox,
     |kernel, priority| kernel.fire(&kernel.backlog(priority).timers, |due| due <= kernel.timer_time.get()),
-    |kernel, priority| kernel.fire(&kernel.backlog(priority).frame_waiters, |frame| frame < kernel.frame.get()),
+    |kernel, priority| kernel.fire_frame_waiters(priority),
     |kernel, priority| {
-        kernel.advance_short_cuts(priority);
+        kernel.advance_urgent_propagations(priority);
         kernel.advance_propagations(priority);
+        kernel.backlog(priority).must_sort_queue.update(|must_sort| must_sort && kernel.queue.sort(PIECE));
         Continue(())
     },
     |kernel, priority| kernel.run_jobs(priority),
@@ -93,6 +96,7 @@ impl Kernel {
     /// Ends the waits of `next_frame` that have begun so far.
     pub fn begin_frame(&self) {
         self.frame.update(|number| number + 1);
+        self.queue.count_frame();
     }
 
     /// When the earliest timer of any priority is due.
@@ -104,11 +108,21 @@ impl Kernel {
         self.backlogs.iter().any(|backlog| backlog.frame_waiters.borrow().next_due().is_some())
     }
 
+    /// Whether a fiber of `priority` whose frame has come has yet to be woken, or to take its turn.
+    pub fn has_frame_work(&self, priority: Priority) -> bool {
+        self.queue.has_frame_turns(priority) || self.has_due_frame_waiters(priority)
+    }
+
+    fn has_due_frame_waiters(&self, priority: Priority) -> bool {
+        self.backlog(priority).frame_waiters.borrow().next_due().is_some_and(|frame| frame < self.frame.get())
+    }
+
     /// Whether work of `priority` has been begun, and is unfinished.
     fn has_deferred_work_for(&self, priority: Priority) -> bool {
         let backlog = self.backlog(priority);
         !backlog.propagations.borrow().is_empty()
-            || !backlog.short_cuts.borrow().is_empty()
+            || !backlog.urgent_propagations.borrow().is_empty()
+            || backlog.must_sort_queue.get()
             || !backlog.jobs.borrow().is_empty()
             || self.has_failures_for(priority)
     }
@@ -120,9 +134,8 @@ impl Kernel {
 
     /// Whether a timer or a frame waiter of `priority` has yet to be woken.
     pub fn has_due_timers(&self, priority: Priority) -> bool {
-        let backlog = self.backlog(priority);
-        backlog.timers.borrow().next_due().is_some_and(|due| due <= self.timer_time.get())
-            || backlog.frame_waiters.borrow().next_due().is_some_and(|frame| frame < self.frame.get())
+        self.backlog(priority).timers.borrow().next_due().is_some_and(|due| due <= self.timer_time.get())
+            || self.has_due_frame_waiters(priority)
     }
 
     /// Whether `on_failure` has yet to hear of a fiber of `priority`. False inside the hook, whose caller will come
@@ -141,6 +154,7 @@ impl Kernel {
         } else if self.next_timer().is_some() {
             self.timer_time.set(self.timer_now());
         }
+        self.take_due_timers_of_groups();
     }
 
     /// The priorities for which the executor has work of its own.
@@ -199,13 +213,19 @@ impl Kernel {
             match message {
                 Message::Requests(fiber) => fiber.serve_pending(self),
                 Message::Job(job) => {
-                    unwind::call_out(|| job(&Handle { kernel: self.clone() }));
+                    unwind::call_out(|| job(&Handle::new(self.clone())));
                     backlog.has_messages.set(self.inbox.has_messages_for(priority));
                     self.end_own_step()?;
                 }
             }
         }
         Continue(())
+    }
+
+    fn fire_frame_waiters(&self, priority: Priority) -> ControlFlow<()> {
+        let fire = || self.fire(&self.backlog(priority).frame_waiters, |frame| frame < self.frame.get());
+        // The simulator chooses each turn itself, and its schedules number the fibers by their places in the round robin.
+        if self.host.is_simulated.get() { fire() } else { self.queue.waking_for_frame(fire) }
     }
 
     /// Wakes a piece of the sleepers whose time `has_come`.

@@ -1,16 +1,18 @@
-//! What can be done to a fiber from outside: wake, unpark, hold, pause and cancel.
+//! What can be done to a fiber from outside: wake, unpark, hold, pause, cancel, and change its priority.
 //!
-//! A cancel, a pause or a resume propagates down a subtree a piece at a time. Other fibers run meanwhile, so that a
+//! A cancel, a pause, a resume or a priority propagates down a subtree a piece at a time. Other fibers run meanwhile, so that a
 //! large subtree holds up nobody. No descendant outruns the change, because while any propagation is unfinished, each
 //! fiber inherits from its ancestors before its turn.
 //!
-//! A propagation has the priority of the parent. Descendants of a higher one are also reached by a short cut, at theirs.
+//! A propagation has the priority of the parent. Descendants of a higher one are also reached by an urgent
+//! propagation, at theirs.
 
 use std::hint::cold_path;
 
 use smallvec::SmallVec;
 
 use super::arena::{FiberRef, WeakRef};
+use super::fiber::Fiber;
 use super::{Kernel, PIECE};
 use crate::kernel::state::{Control, Flags, OnControl, OnPermit, OnWake};
 use crate::kernel::types::Priority;
@@ -150,10 +152,18 @@ impl Kernel {
         self.control(fiber, Control::Cancel);
     }
 
-    /// Changes whether a fiber is cancelled or on hold, and does all that follows from that.
+    pub fn set_priority(&self, fiber: FiberRef, priority: Priority) {
+        self.control(fiber, Control::SetPriority(priority));
+    }
+
+    /// Makes a change to a fiber, and does all that follows from that.
     #[inline(never)]
     fn control(&self, fiber: FiberRef, control: Control) {
+        let old_priority = fiber.priority();
         let OnControl::Changed { affects_children } = fiber.state.control(control) else { return };
+        if fiber.priority() != old_priority {
+            self.leave_priority(fiber, old_priority);
+        }
         if affects_children && fiber.has_children() {
             self.propagate(fiber);
         }
@@ -167,6 +177,30 @@ impl Kernel {
         if is_owed_a_turn {
             self.schedule(fiber);
         }
+    }
+
+    /// Tells a fiber's handles of its new priority, and has it moved if it is queued under the `old` one.
+    #[cold]
+    fn leave_priority(&self, fiber: FiberRef, old: Priority) {
+        let new = fiber.priority();
+        fiber.peek_extra(|extra| {
+            let own_waker = extra.own_waker.as_ref().map(|waker| &waker.shared);
+            for shared in own_waker.into_iter().chain(extra.handle.as_ref().map(Fiber::shared)) {
+                shared.note_priority(new);
+            }
+            Some(())
+        });
+        if fiber.is(Flags::SCHEDULED) {
+            self.queue.note_mixed(old);
+            let more_urgent = if (new as u8) < old as u8 { new } else { old };
+            self.backlog_to_fill(more_urgent).must_sort_queue.set(true);
+            self.budget.cut_batch();
+        }
+    }
+
+    /// Queues a fiber that has left the run queue without taking its turn.
+    pub fn requeue(&self, fiber: FiberRef) {
+        self.enqueue_if(fiber, OnWake::Enqueue(fiber.state.get()));
     }
 
     /// Makes a fork's work as cancelled or as paused as the fork, on whichever executor that work is.
@@ -215,8 +249,8 @@ impl Kernel {
         self.propagation_count.update(|count| count + 1);
         for priority in [Priority::High, Priority::Normal] {
             if urgent_child(parent, priority, 0).is_some() {
-                let short_cut = UrgentPropagation { parent: weak_parent, next_index: 0 };
-                self.backlog_to_fill(priority).short_cuts.borrow_mut().push(short_cut);
+                let urgent = UrgentPropagation { parent: weak_parent, next_index: 0 };
+                self.backlog_to_fill(priority).urgent_propagations.borrow_mut().push(urgent);
             }
         }
         self.budget.cut_batch();
@@ -268,21 +302,21 @@ impl Kernel {
         }
     }
 
-    /// Does a piece of the short cuts of `priority`.
-    pub(super) fn advance_short_cuts(&self, priority: Priority) {
-        let short_cuts = &self.backlog(priority).short_cuts;
+    /// Does a piece of the urgent propagations of `priority`.
+    pub(super) fn advance_urgent_propagations(&self, priority: Priority) {
+        let urgent_propagations = &self.backlog(priority).urgent_propagations;
         for _ in 0..PIECE {
-            let Some(short_cut) = short_cuts.borrow_mut().pop() else { return };
-            let Some(parent) = self.records.upgrade(short_cut.parent) else { continue };
-            let Some(child) = urgent_child(parent, priority, short_cut.next_index) else { continue };
-            short_cuts.borrow_mut().push(UrgentPropagation { next_index: short_cut.next_index + 1, ..short_cut });
+            let Some(urgent) = urgent_propagations.borrow_mut().pop() else { return };
+            let Some(parent) = self.records.upgrade(urgent.parent) else { continue };
+            let Some(child) = urgent_child(parent, priority, urgent.next_index) else { continue };
+            urgent_propagations.borrow_mut().push(UrgentPropagation { next_index: urgent.next_index + 1, ..urgent });
             if let Some(child) = self.records.upgrade(child) {
                 self.inherit(child, parent);
             }
         }
     }
 
-    /// Lists a new fiber with those of its ancestors that have a lower priority, so that a short cut finds it.
+    /// Lists a new fiber with those of its ancestors that have a lower priority, so that an urgent propagation finds it.
     pub(super) fn list_if_urgent(&self, fiber: FiberRef) {
         let level = fiber.priority() as usize;
         let mut child = fiber;

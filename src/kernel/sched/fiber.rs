@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::io::Write;
 use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +13,7 @@ use super::remote::{FiberShared, Message};
 use crate::kernel::error::JoinError;
 use crate::kernel::inbox::Inbox;
 use crate::kernel::types::{FiberId, Priority};
+use crate::platform::print_error;
 
 /// A handle that steers a fiber from anywhere: another fiber, the host, a callback or another thread.
 ///
@@ -39,12 +39,13 @@ pub struct Identity {
     pub id: FiberId,
     pub name: Option<Cow<'static, str>>,
     pub site: &'static Location<'static>,
-    pub priority: Priority,
 }
 
 impl Fiber {
-    pub(super) fn new(inbox: Arc<Inbox<Message>>, identity: Identity) -> Self {
-        Self(FiberShared::new(inbox, identity.id.executor(), Some(Box::new(identity))))
+    pub(super) fn new(inbox: Arc<Inbox<Message>>, identity: Identity, priority: Priority) -> Self {
+        let shared = FiberShared::new(inbox, identity.id.executor(), Some(Box::new(identity)));
+        shared.note_priority(priority);
+        Self(shared)
     }
 
     fn identity(&self) -> &Identity {
@@ -71,9 +72,23 @@ impl Fiber {
         self.identity().name.as_deref()
     }
 
-    /// The priority that it was given or inherited.
+    /// The priority that it was given or inherited. A descendant shows an ancestor's change by its next turn.
     pub fn priority(&self) -> Priority {
-        self.identity().priority
+        self.shared().priority()
+    }
+
+    /// Changes the priority of the fiber, and of its descendants that were not given one of their own.
+    ///
+    /// ```
+    /// use fiberize::{Priority, block_on, current};
+    ///
+    /// block_on(async {
+    ///     current().set_priority(Priority::Low);
+    ///     assert_eq!(current().priority(), Priority::Low);
+    /// });
+    /// ```
+    pub fn set_priority(&self, priority: Priority) {
+        self.0.clone().set_priority(priority);
     }
 
     /// The place in the source that spawned it.
@@ -149,10 +164,9 @@ pub fn debug_fiber(id: FiberId, name: Option<&str>) -> impl fmt::Debug {
     fmt::from_fn(move |f| f.debug_struct("Fiber").field("id", &format_args!("{id}")).field("name", &name).finish())
 }
 
-/// Prints a failure to standard error, as the default `on_failure` does.
+/// Prints a failure, as the default `on_failure` does.
 pub fn print_failure(fiber: &Fiber, error: &JoinError) {
-    // Unlike `eprintln!`, this does not panic when standard error is closed.
-    _ = writeln!(std::io::stderr(), "nothing joined {fiber}, spawned at {}: {error}", fiber.spawn_site());
+    print_error(&format!("nothing joined {fiber}, spawned at {}: {error}", fiber.spawn_site()));
 }
 
 /// The running fiber, which knows its own id, name and priority.

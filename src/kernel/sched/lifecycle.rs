@@ -66,14 +66,14 @@ pub struct ExitInfo {
 
 impl ExitInfo {
     pub(super) fn to_handle(&self, inbox: &Arc<Inbox<Message>>) -> Fiber {
-        let identity = Identity { id: self.id, name: None, site: self.site, priority: self.priority };
-        self.handle.clone().unwrap_or_else(|| Fiber::new(inbox.clone(), identity))
+        let identity = Identity { id: self.id, name: None, site: self.site };
+        self.handle.clone().unwrap_or_else(|| Fiber::new(inbox.clone(), identity, self.priority))
     }
 }
 
 /// A fiber that has not been started, without the type of its output.
 pub struct RawNewFiber {
-    /// Absent for the root of `block_on`.
+    /// Absent for the root of `block_on` or of a `Job`.
     pub body: Option<BoxedBody>,
     pub options: SpawnOptions,
 }
@@ -107,6 +107,10 @@ impl RawJoinHandle {
     #[inline]
     pub fn is_finished(&self) -> bool {
         self.fiber.is(Flags::FINISHED)
+    }
+
+    pub fn is_result_taken(&self) -> bool {
+        self.fiber.is(Flags::RESULT_TAKEN)
     }
 
     /// Takes the outcome of the finished fiber: its body with the output inside, or why there is none.
@@ -224,11 +228,17 @@ impl Kernel {
     #[cold]
     fn start_with_options(&self, fiber: FiberRef, kind: Kind, caller: Option<FiberRef>, options: &mut SpawnOptions) {
         let CustomOptions { name, priority, is_daemon, is_root } = *options.custom.take().unwrap_or_default();
-        let parent = if is_root { None } else { caller };
+        let parent = if is_root {
+            caller.and_then(|caller| self.group_of(caller)).map(|group| group.root(self))
+        } else {
+            caller
+        };
+        // A group's root has no body with whose end a daemon could be cancelled.
+        let is_daemon = is_daemon && parent.is_some_and(|parent| !parent.is(Flags::GROUP_ROOT));
         if is_daemon && let Some(parent) = parent {
             parent.state.mark(Mark::SpawnedDaemons, true);
         }
-        self.start(fiber, kind, parent, priority, is_daemon && parent.is_some());
+        self.start(fiber, kind, parent, priority, is_daemon);
         self.list_if_urgent(fiber);
         if name.is_some() {
             self.create_handle(fiber, name);
@@ -334,7 +344,7 @@ impl Kernel {
     /// Passes on a failure of a finished fiber that nobody will join.
     pub fn escalate(&self, fiber: FiberRef, error: JoinError) {
         match fiber.peek_extra(|extra| extra.former_parent).and_then(|parent| self.records.upgrade(parent)) {
-            Some(parent) if !parent.has_failed() => self.fail(parent, error),
+            Some(parent) if parent.takes_failures() => self.fail(parent, error),
             _ => self.report(self.handle(fiber), error),
         }
     }
@@ -366,8 +376,8 @@ impl Kernel {
     #[cold]
     #[allow(unsafe_code)]
     fn create_handle(&self, fiber: FiberRef, name: Option<Cow<'static, str>>) -> Fiber {
-        let identity = Identity { id: self.id_of(fiber), name, site: fiber.site.get(), priority: fiber.priority() };
-        let handle = Fiber::new(self.inbox.clone(), identity);
+        let identity = Identity { id: self.id_of(fiber), name, site: fiber.site.get() };
+        let handle = Fiber::new(self.inbox.clone(), identity, fiber.priority());
         if !fiber.is(Flags::FINISHED) {
             // SAFETY: the fiber is this kernel's, and the handle goes into its extra part.
             unsafe { handle.shared().attach(fiber) };

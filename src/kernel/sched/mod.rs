@@ -13,6 +13,7 @@ mod body;
 pub mod context;
 mod control;
 mod fiber;
+mod group;
 mod lifecycle;
 mod observer;
 mod record;
@@ -32,6 +33,8 @@ pub use body::{Body, BoxedBody, Coroutine, Stage, WithCallback};
 use context::Outer;
 pub use control::Requests;
 pub use fiber::{Fiber, current, debug_fiber, parent, print_failure, reductions, time_left};
+pub use group::GroupState;
+use group::Groups;
 pub use lifecycle::{CustomOptions, ExitInfo, RESULT_WAS_TAKEN, RawJoinHandle, RawNewFiber, SpawnOptions};
 pub use observer::{Event, Observation, Observer, Observers};
 use remote::Message;
@@ -66,6 +69,7 @@ pub struct Kernel {
     backlogs: [Backlog; 3],
     /// How many `Propagation`s the backlogs hold.
     propagation_count: Cell<usize>,
+    groups: Rc<Groups>,
     pub shared_jobs: OnceCell<Arc<SharedJobs>>,
     /// The timers that are due by this time count as work.
     timer_time: Cell<Instant>,
@@ -88,6 +92,21 @@ pub struct Kernel {
 #[derive(Clone)]
 pub struct Handle {
     pub(in crate::kernel) kernel: Rc<Kernel>,
+    /// The group that the fibers which are started through this handle join.
+    pub(in crate::kernel) group: Option<Rc<GroupState>>,
+}
+
+impl Handle {
+    #[inline]
+    pub(in crate::kernel) fn new(kernel: Rc<Kernel>) -> Self {
+        Self { kernel, group: None }
+    }
+
+    /// The parent of a fiber that is started through this handle, which must follow at once.
+    #[inline]
+    pub(in crate::kernel) fn parent_of_new(&self) -> Option<FiberRef> {
+        self.group.as_ref().map(|group| group.root(&self.kernel))
+    }
 }
 
 pub type FailureHook = Contained<Box<dyn FnMut(&Fiber, &JoinError)>>;
@@ -175,6 +194,7 @@ impl Kernel {
             queue: RunQueue::default(),
             backlogs: Default::default(),
             propagation_count: Cell::new(0),
+            groups: Rc::default(),
             shared_jobs: OnceCell::new(),
             frame: Cell::new(0),
             root_flags: Cell::new(Flags::above_roots(false)),
@@ -282,7 +302,8 @@ impl Kernel {
     /// Hands the executor back to its host, which has seen no `Status` meanwhile, and so must hear of work left.
     pub fn dismiss_driver(&self) {
         self.inbox.driver.take();
-        if self.host.phase.get() == Phase::BetweenSlices || self.next_timer().is_some() || self.has_frame_waiters() {
+        let has_timers = self.next_timer().is_some() || self.has_frame_waiters() || self.groups.have_own_timers();
+        if self.host.phase.get() == Phase::BetweenSlices || has_timers {
             self.inbox.call_on_wake();
         }
     }

@@ -18,7 +18,7 @@ use crate::util::WaitList;
 
 /// Most of an idle fiber's memory. What only some fibers need is in [`Extra`].
 pub struct Record {
-    /// Absent during the fiber's turn, and for the root of `block_on`, which lives on that call's stack.
+    /// Absent during the fiber's turn, and for the root of `block_on` or of a `Job`, whose owner lends it to each slice.
     pub body: Cell<Option<BoxedBody>>,
     /// The next record in its run queue, or in the free list.
     pub(super) next: Cell<Option<FiberRef>>,
@@ -131,6 +131,11 @@ impl Record {
 
     pub fn has_failed(&self) -> bool {
         self.peek_extra(|extra| Some(extra.failure.is_some())).unwrap_or(false)
+    }
+
+    /// Whether the unread failure of a child fails this fiber. The members of a group do not fail one another.
+    pub fn takes_failures(&self) -> bool {
+        !self.has_failed() && !self.is(Flags::GROUP_ROOT)
     }
 
     /// Says why a cancelled fiber has no output. A failure is given out once.

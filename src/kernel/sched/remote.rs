@@ -37,7 +37,7 @@ pub struct FiberShared {
     fiber: SharedRef,
     /// The `Requests` that other threads have made, and that the executor has yet to serve.
     pending: AtomicU8,
-    /// Whether its messages go in the queue of `High`, `Normal` or `Low`. Any queue is correct, so it orders no memory.
+    /// The fiber's priority, which picks the queue for its messages. Any queue is correct, so it orders no memory.
     priority: std::sync::atomic::AtomicU8,
     /// Present if a `Fiber` points to it.
     pub(super) identity: Option<Box<Identity>>,
@@ -58,9 +58,27 @@ impl FiberShared {
     /// end finds it and calls `mark_finished`.
     #[allow(unsafe_code)]
     pub(super) unsafe fn attach(&self, fiber: FiberRef) {
-        self.priority.store(fiber.priority() as u8, Relaxed);
+        self.note_priority(fiber.priority());
         // SAFETY: the caller vouches for the arena, and for rule EMPTIED.
         unsafe { self.fiber.point_to(fiber) }
+    }
+
+    pub(super) fn note_priority(&self, priority: Priority) {
+        self.priority.store(priority as u8, Relaxed);
+    }
+
+    pub(super) fn priority(&self) -> Priority {
+        Priority::all().nth(self.priority.load(Relaxed).into()).unwrap_or_default()
+    }
+
+    /// Changes the fiber's priority, from any thread.
+    pub(super) fn set_priority(self: Arc<Self>, priority: Priority) {
+        // All such changes go through one queue, so that they keep their order.
+        RemoteHandle(self.inbox.clone()).run_or_post(Priority::High, move |kernel| {
+            if let Some(fiber) = self.resolve(kernel) {
+                kernel.set_priority(fiber, priority);
+            }
+        });
     }
 
     /// Finds the fiber, if that is one of `kernel`'s and has not finished.
@@ -149,8 +167,7 @@ impl FiberShared {
         // This writes even when nothing changes, to publish what this thread did before asking.
         let merge = |pending| Some(Requests::from_bits_retain(pending).followed_by(requests).bits());
         if self.pending.fetch_update(Release, Relaxed, merge) == Ok(0) {
-            let priority = Priority::all().nth(self.priority.load(Relaxed).into()).unwrap_or_default();
-            self.inbox.post(priority, Message::Requests(self.clone()));
+            self.inbox.post(self.priority(), Message::Requests(self.clone()));
         }
     }
 
@@ -227,7 +244,7 @@ impl RemoteHandle {
 
     /// The executor, if it lives on this thread and has not been dropped.
     pub fn if_here(&self) -> Option<Handle> {
-        context::local_kernel(&self.0).filter(|kernel| !kernel.is_closed()).map(|kernel| Handle { kernel })
+        context::local_kernel(&self.0).filter(|kernel| !kernel.is_closed()).map(Handle::new)
     }
 
     /// Whether the executor lives on this thread.
@@ -265,7 +282,7 @@ impl RemoteHandle {
         self.run_or_post(fiber.priority, move |kernel| {
             let Some((fiber, error)) = undelivered.0.take() else { return };
             match parent.and_then(|parent| parent.resolve(kernel)) {
-                Some(parent) if !parent.has_failed() => kernel.fail(parent, error),
+                Some(parent) if parent.takes_failures() => kernel.fail(parent, error),
                 _ => kernel.report(fiber, error),
             }
         });

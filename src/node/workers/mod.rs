@@ -47,7 +47,7 @@ use wasm_bindgen::JsValue;
 
 use super::name::new_life;
 use super::transport::Inbox;
-use super::{Arrival, Node, Transport};
+use super::{Arrival, Node, NodeBuilder, Transport};
 use crate::Executor;
 use crate::host::web::{Policy, attach};
 
@@ -62,6 +62,16 @@ thread_local! {
 ///
 /// After a panic the pool terminates the worker.
 pub fn serve(port: JsValue, prepare: impl FnOnce(&Node) + 'static) {
+    serve_with(port, Executor::new(), |options| options, prepare);
+}
+
+/// As [`serve`], on `executor`, and with the node's options as `adjust` leaves them. So each can be given its hooks.
+pub fn serve_with(
+    port: JsValue,
+    executor: Executor,
+    adjust: impl FnOnce(NodeBuilder) -> NodeBuilder + 'static,
+    prepare: impl FnOnce(&Node) + 'static,
+) {
     let inbox = Rc::<Inbox>::default();
     let filled = inbox.clone();
     let port = Rc::new(Port::new(port, move |post| match post {
@@ -78,11 +88,10 @@ pub fn serve(port: JsValue, prepare: impl FnOnce(&Node) + 'static) {
         earlier(panic);
     }));
 
-    let executor = Executor::new();
     let start = async move {
         let name = format!("worker-{:x}", new_life());
         // The page says when another worker is gone, and a worker does not outlive the page, however long that is silent.
-        let options = Node::builder(&name).heartbeat(Duration::from_secs(60), u32::MAX);
+        let options = adjust(Node::builder(&name).heartbeat(Duration::from_secs(60), u32::MAX));
         let transport = ToPage { port: port.clone(), inbox };
         prepare(&options.start(transport).await.expect("the name is valid, and `listen` cannot fail"));
         port.post(&Post::Ready(name));
