@@ -180,9 +180,17 @@ impl<T, K, P> Latest<T, K, P> {
 
     /// Takes the result of the job, if it has finished.
     pub fn try_join(&mut self) -> Option<Result<T, JoinError>> {
-        let result = self.job.take_if(|job| job.is_finished())?.try_join();
+        let result = self.job.take_if(|job| job.is_finished())?.try_join()?;
+        self.after_job(&result);
+        Some(result)
+    }
+
+    fn after_job(&mut self, result: &Result<T, JoinError>) {
+        // A job that something else has cancelled, such as its group, is still wanted if it is asked for again.
+        if self.next.is_none() && result.as_ref().is_err_and(JoinError::is_cancelled) {
+            self.key = None;
+        }
         self.start_queued();
-        result
     }
 
     /// Waits for the result of the job. `None` if the slot is empty. Dropping the future leaves the job there.
@@ -192,7 +200,7 @@ impl<T, K, P> Latest<T, K, P> {
     pub async fn join(&mut self) -> Option<Result<T, JoinError>> {
         let result = self.job.as_mut()?.await;
         self.job = None;
-        self.start_queued();
+        self.after_job(&result);
         Some(result)
     }
 }

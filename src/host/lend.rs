@@ -138,7 +138,7 @@ pub enum LendError {
 impl fmt::Display for LendError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::NotLent => "no state of that type is lent; run the slice inside `host::lend`",
+            Self::NotLent => "no state of exactly that type is lent; run the slice inside a `host::lend` of it",
             Self::AlreadyBorrowed => "the lent state is borrowed already; do not call `host::with` inside another",
             Self::ReadOnly => "the state was lent by `host::lend_ref`; read it with `host::with_ref`",
         })
@@ -162,6 +162,17 @@ impl Error for LendError {}
 /// executor.spawn(async { host::with(|world: &mut World| world.score += 1) }).detach();
 /// host::lend(&mut world, || executor.run_for(Duration::from_millis(4)));
 /// assert_eq!(world.score, 1);
+/// ```
+///
+/// A fiber must ask for exactly the type that was lent, so name a trait object on both sides:
+///
+/// ```
+/// use fiberize::host::{lend, with};
+/// use std::fmt::Write;
+///
+/// let mut text = String::new();
+/// lend::<dyn Write, _>(&mut text, || with::<dyn Write, _>(|out| out.write_str("hello")));
+/// assert_eq!(text, "hello");
 /// ```
 ///
 /// # Aborts
@@ -236,6 +247,9 @@ pub fn try_with_ref<S: ?Sized + 'static, R>(use_it: impl FnOnce(&S) -> R) -> Res
 /// lend_scoped::<Painter, _>(&mut Painter { pixels: &mut pixels }, paint).unwrap();
 /// assert_eq!(pixels, [255; 4]);
 /// ```
+///
+/// A `&mut dyn Ui` that is a function's parameter has a lifetime too. Its form is
+/// `impl Lendable for dyn Ui { type At<'a> = dyn Ui + 'a; }`.
 pub trait Lendable: 'static {
     /// The type, with the lifetime `'a`.
     type At<'a>: ?Sized;

@@ -38,9 +38,11 @@ use crate::util::boxing_if_large;
 /// ```
 ///
 /// Whatever a member starts on the same executor is a member too, be it a child, a root, an actor or a delayed message. To
-/// start a fiber outside the group, use the executor's own spawner. A member's failure leaves the others alone.
+/// start a fiber outside the group, use the executor's own spawner. What goes through a [`SendSpawner`](crate::SendSpawner), as
+/// a graph's tasks do, is outside too. A member's failure leaves the others alone.
 ///
-/// While it has members, a group counts as one more fiber, which is their [`parent`](crate::parent). Groups do not nest.
+/// While it has members, a group counts as one more fiber, which is their [`parent`](crate::parent). Pausing or resuming that one does
+/// nothing. Groups do not nest.
 #[must_use = "dropping a group cancels its fibers"]
 pub struct Group {
     spawner: Spawner,
@@ -57,7 +59,8 @@ impl Group {
     /// As [`new`](Self::new), but its timers follow `clock`, such as game time.
     ///
     /// While such a group has timers, the executor reads its clock as often as its own. So have a few, and not one for
-    /// each fiber.
+    /// each fiber. A [`Status`](crate::Status) gives no time for the timers of a [`ManualClock`](crate::ManualClock), so the host
+    /// must keep advancing that.
     #[track_caller]
     pub fn with_timer_clock(spawner: Spawner, clock: impl Clock) -> Self {
         Self::with_clock(spawner, Some(HostClock::new(Contained::new(Box::new(clock)))))

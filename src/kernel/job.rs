@@ -41,6 +41,9 @@ use crate::platform::{Instant, unwind};
 ///
 /// It runs as a fiber, so it can spawn children and sleep. Nothing tells the host when a wait is over, so call it in every
 /// frame; a host that sleeps needs an [`Executor`]. Dropping it cancels it, and runs all its destructors in that one call.
+///
+/// The result comes once the body and its children have ended. Other roots that it has spawned are not waited for. What the
+/// job borrows stays borrowed until it is dropped, so a struct cannot hold both: there, share the data by `Rc`.
 #[must_use = "a job does nothing unless `run_for` is called"]
 pub struct Job<'a, T> {
     /// The fiber's record has no body. Each slice is lent this, so forgetting the job leaves nothing that can reach it.

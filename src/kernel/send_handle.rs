@@ -11,7 +11,7 @@ use super::dispatch::{Answer, JoinTarget, Syscall, dispatch};
 use super::error::{JoinError, catch_failure};
 use super::sched::{ExitInfo, Kernel, RESULT_WAS_TAKEN, RemoteFiber, SpawnOptions, context};
 use super::state::Mark;
-use super::types::Call;
+use super::types::{Call, Priority};
 use crate::platform::{Lock, StoredWaker};
 
 type Shared<T> = Lock<Exchange<T>>;
@@ -22,6 +22,8 @@ struct Exchange<T> {
     /// Kept if there may be a failure to report, which may be that of the output's destructor.
     exit_info: Option<ExitInfo>,
     is_cancelled: bool,
+    /// The priority that was asked for last.
+    priority: Option<Priority>,
     outcome: Outcome<T>,
 }
 
@@ -51,7 +53,13 @@ impl<T: Send + 'static> SendHandle<T> {
     /// Makes a handle for a fiber that `Sender::start` will start.
     #[inline]
     pub(super) fn new() -> (Self, Sender<T>) {
-        let exchange = Exchange { fiber: None, exit_info: None, is_cancelled: false, outcome: Outcome::Awaited(None) };
+        let exchange = Exchange {
+            fiber: None,
+            exit_info: None,
+            is_cancelled: false,
+            priority: None,
+            outcome: Outcome::Awaited(None),
+        };
         let shared = Arc::new(Lock::new(exchange));
         (Self { shared: shared.clone(), coop: Coop::default(), is_result_taken: false }, Sender(Some(shared)))
     }
@@ -75,6 +83,17 @@ impl<T> SendHandle<T> {
         drop(exchange);
         if let Some(fiber) = fiber {
             fiber.cancel();
+        }
+    }
+
+    /// As [`Fiber::set_priority`](crate::Fiber::set_priority). A fiber that has yet to start gets the priority when it does.
+    pub fn set_priority(&self, priority: Priority) {
+        let mut exchange = self.shared.lock();
+        exchange.priority = Some(priority);
+        let fiber = exchange.fiber.clone();
+        drop(exchange);
+        if let Some(fiber) = fiber {
+            fiber.set_priority(priority);
         }
     }
 
@@ -184,6 +203,9 @@ impl<T: 'static> Sender<T> {
         let fiber = kernel.spawn_with_callback(future, self.into_callback(), options, None);
         let mut exchange = shared.lock();
         exchange.fiber = Some(RemoteFiber::new(kernel, fiber));
+        if let Some(priority) = exchange.priority {
+            kernel.set_priority(fiber, priority);
+        }
         if exchange.is_cancelled {
             kernel.cancel(fiber);
         }

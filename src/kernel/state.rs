@@ -67,6 +67,8 @@ bitflags::bitflags! {
         const HAS_OWN_PRIORITY = 1 << 37;
         /// The fiber runs no code, and is the parent of those that are spawned into a group.
         const GROUP_ROOT = 1 << 38;
+        /// A frame has woken the fiber, which has had no turn since. That outlasts a hold and a change of priority.
+        const OWED_FRAME_TURN = 1 << 39;
         /// Holds the number of the fiber's group, which is zero for none.
         const GROUP = u64::MAX << Flags::FIRST_GROUP_BIT;
     }
@@ -165,6 +167,7 @@ pub enum Mark {
     HasWaker,
     NeedsFairness,
     SpawnedDaemons,
+    OwedFrameTurn,
     Actor,
 }
 
@@ -364,7 +367,7 @@ impl FiberState {
 
     /// Counts the turn that is beginning as the one that the fiber was owed.
     pub fn begin_owed_turn(&self) {
-        self.remove(Flags::WOKEN);
+        self.remove(Flags::WOKEN | Flags::OWED_FRAME_TURN);
     }
 
     /// Ends a turn after which the fiber is unfinished. `flags` is the current state, which the caller has just read.
@@ -419,6 +422,7 @@ impl FiberState {
             Mark::HasWaker => Flags::HAS_WAKER,
             Mark::NeedsFairness => Flags::NEEDS_FAIRNESS,
             Mark::SpawnedDaemons => Flags::SPAWNED_DAEMONS,
+            Mark::OwedFrameTurn => Flags::OWED_FRAME_TURN,
             Mark::Actor => Flags::ACTOR,
         };
         if on { self.insert(flag) } else { self.remove(flag) }

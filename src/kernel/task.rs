@@ -10,7 +10,8 @@ use super::send_handle::SendHandle;
 
 /// A handle that is `Send` and `Sync`, and that cancels its fiber when it is dropped. So it can be a component in an ECS.
 ///
-/// The future need not be `Send`, but its output must.
+/// The future need not be `Send`, but its output must. A drop on the executor's thread stops the fiber at once. One on another
+/// thread is a message, so the fiber may take a further turn, and must not count on its entity being there.
 ///
 /// ```
 /// use fiberize::{Executor, Status, Task, park};

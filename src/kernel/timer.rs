@@ -85,6 +85,12 @@ impl Timer<Instant> {
         Owner::running(what).now()
     }
 
+    /// Tells apart the times of one executor: it is the index of the running fiber's group, if that has one.
+    #[inline]
+    pub fn group() -> Option<u32> {
+        context::running()?.state.get().group().map(|index| index as u32)
+    }
+
     /// Ready once the running fiber's time has reached `due`.
     #[track_caller]
     pub fn poll(&mut self, due: Instant, waker: &Waker) -> Poll<()> {

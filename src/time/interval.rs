@@ -31,7 +31,7 @@ pub fn interval(period: Duration) -> Interval {
     Interval::new(sleep(period), period)
 }
 
-/// As [`interval`], but the first tick is at `start`.
+/// As [`interval`], but the first tick is at `start`, which is a time by [`now`].
 ///
 /// ```
 /// use fiberize::time::{MissedTickBehavior, interval_at, now};
@@ -109,7 +109,7 @@ impl Interval {
 
     /// Makes the next tick due `span` from now.
     pub fn reset_after(&mut self, span: Duration) {
-        self.next.set_due(Due::after(span));
+        self.next.reset_after(span);
     }
 
     /// Makes the next tick due at `deadline`.

@@ -253,7 +253,8 @@ async fn stopping_withdraws_every_callback_and_drops_the_fibers() {
 fn a_failure_that_no_hook_takes_goes_to_the_console() {
     js("globalThis.realError = console.error; globalThis.logged = ''; console.error = (line) => { logged += line }");
     let mut executor = Executor::new();
-    let failing = async |_: fiberize::actor::Mailbox<()>| Err::<(), _>("out of cheese");
+    let failing =
+        async |_: fiberize::actor::Mailbox<()>| fiberize::actor::Exit::from(std::io::Error::other("out of cheese"));
     fiberize::actor::Builder::new().name("cook").spawn_on(&executor.spawner(), failing);
     executor.run_for(ms(60_000));
     let logged = js("console.error = realError; logged").as_string().unwrap();

@@ -229,3 +229,74 @@ fn the_status_counts_the_timers_of_a_clock_that_cannot_notify() {
     group.pause();
     assert_eq!(rig.settle(), IDLE);
 }
+
+#[test]
+fn a_span_that_crosses_the_edge_of_a_group_keeps_its_length() {
+    let mut rig = Rig::new();
+    let (game, outside) = (Group::new(rig.spawner()), rig.spawner());
+    game.pause();
+    rig.clock.advance(ms(60_000));
+    game.resume();
+    for (maker, sleeper) in [(&outside, game.spawner()), (&game.spawner(), outside.clone())] {
+        let began = rig.clock.now();
+        maker.spawn(async move { sleeper.spawn(sleep(ms(3000))).await }).detach();
+        assert_eq!((rig.play_out(), rig.clock.now() - began), (Status::Done, ms(3000)));
+    }
+}
+
+#[test]
+fn an_animation_misses_no_frame_after_a_resume_or_a_change_of_priority() {
+    let (mut rig, frames) = (Rig::new(), Tally::default());
+    let game = Group::new(rig.spawner());
+    game.spawn(with!(frames => loop { next_frame().await; frames.add() })).detach();
+    rig.settle();
+    for _ in 0..32 {
+        rig.spawn(rig.busy(us(50), &Tally::default())).detach();
+    }
+    game.pause();
+    rig.run_for(ms(4));
+    game.resume();
+    for priority in [Priority::Normal, Priority::Low, Priority::Normal, Priority::High, Priority::Normal] {
+        game.set_priority(priority);
+        rig.run_for(ms(4));
+        assert_eq!(frames.take(), 1, "at {priority:?}");
+    }
+}
+
+#[test]
+fn only_the_group_can_lift_its_pause() {
+    let mut rig = Rig::new();
+    let game = Group::new(rig.spawner());
+    let (nap, mut parent) = (game.spawn(sleep(ms(1))), game.spawn(async { fiberize::parent().unwrap() }));
+    rig.settle();
+    game.pause();
+    parent.try_join().unwrap().unwrap().resume();
+    rig.clock.advance(ms(5));
+    assert_eq!((rig.settle(), nap.is_finished()), (IDLE, false));
+}
+
+#[test]
+fn a_destructor_cannot_spawn_past_a_cancel() {
+    let mut rig = Rig::new();
+    let group = Group::new(rig.spawner());
+    let member = async {
+        let _guard = crate::support::on_drop(|| spawner().spawn(park()).detach());
+        park().await;
+    };
+    group.spawn(member).detach();
+    rig.settle();
+    group.cancel();
+    assert_eq!(rig.settle(), Status::Done);
+}
+
+#[test]
+fn a_keyed_job_that_its_group_has_cancelled_can_be_asked_for_again() {
+    let mut rig = Rig::new();
+    let group = Group::new(rig.spawner());
+    let mut latest = fiberize::compute::Latest::new(group.spawner()).with_key::<u8>();
+    assert!(latest.start_if_changed(1, |_, _| park()));
+    group.cancel();
+    rig.settle();
+    assert!(latest.try_join().unwrap().unwrap_err().is_cancelled());
+    assert!(latest.start_if_changed(1, |_, _| park()));
+}

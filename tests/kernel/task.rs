@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use fiberize::{Status, Task, park, spawn, yield_now};
+use fiberize::{Priority, Status, Task, current, park, spawn, yield_now};
 
 use crate::support::{IDLE, Log, Rig, finish, test, with};
 
@@ -40,4 +40,16 @@ fn it_can_be_awaited_or_let_go() {
         log.push(spawn(async { "awaited" }).await.cancel_on_drop().await.unwrap());
     }));
     assert_eq!(log.take(), "detached, awaited");
+}
+
+#[test]
+fn its_priority_can_be_changed_before_and_after_it_has_started() {
+    let mut rig = Rig::new();
+    let priority = async || current().priority();
+    let tasks = [rig.spawn_task(priority()), rig.send_spawner().spawn(priority).cancel_on_drop()];
+    for task in &tasks {
+        task.set_priority(Priority::Low);
+    }
+    rig.settle();
+    assert_eq!(tasks.map(|mut task| task.try_join().unwrap().unwrap()), [Priority::Low; 2]);
 }

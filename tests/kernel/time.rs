@@ -177,10 +177,10 @@ fn a_timeout_converts_to_the_io_error_of_that_name() {
 
 #[test]
 fn a_reset_moves_a_sleep_that_another_fiber_awaits() {
-    for millis in [5, 50] {
+    for (first, millis) in [(ms(20), 5), (ms(20), 50), (Duration::MAX, 5)] {
         let mut rig = Rig::new();
         let began = rig.clock.now();
-        let nap = Rc::new(RefCell::new(sleep_until(began + ms(20))));
+        let nap = Rc::new(RefCell::new(sleep(first)));
         let awaited = nap.clone();
         let waiter = rig.spawn(poll_fn(move |cx| Pin::new(&mut *awaited.borrow_mut()).poll(cx)));
         rig.settle();

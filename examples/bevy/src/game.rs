@@ -38,9 +38,10 @@ where
     entity
 }
 
-/// Changes a component of the fiber's own entity, which exists for as long as the fiber runs.
+/// Changes a component of the fiber's own entity. If that was despawned on another thread, the fiber may have one
+/// more turn without it.
 fn change<C: Component<Mutability = bevy_ecs::component::Mutable>>(entity: Entity, change: impl FnOnce(&mut C)) {
-    host::with(|world: &mut World| change(&mut world.get_mut(entity).expect("a fiber outlived its entity")));
+    host::with(|world: &mut World| world.get_mut(entity).map(|mut component| change(&mut component)));
 }
 
 pub async fn open_door(door: Entity) {

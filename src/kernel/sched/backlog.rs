@@ -7,7 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::rc::Rc;
 
-use super::arena::WeakRef;
+use super::arena::{FiberRef, WeakRef};
 use super::control::{Propagation, UrgentPropagation};
 use super::fiber::Fiber;
 use super::remote::Message;
@@ -53,7 +53,9 @@ type DoPiece = fn(&Rc<Kernel>, Priority) -> ControlFlow<()>;
 
 const KINDS: [DoPiece; 6] = [
     Kernel::read_inbox,
-    |kernel, priority| kernel.fire(&kernel.backlog(priority).timers, |due| due <= kernel.timer_time.get()),
+    |kernel, priority| {
+        kernel.fire(&kernel.backlog(priority).timers, |due| due <= kernel.timer_time.get(), Kernel::wake)
+    },
     |kernel, priority| kernel.fire_frame_waiters(priority),
     |kernel, priority| {
         kernel.advance_urgent_propagations(priority);
@@ -223,9 +225,13 @@ impl Kernel {
     }
 
     fn fire_frame_waiters(&self, priority: Priority) -> ControlFlow<()> {
-        let fire = || self.fire(&self.backlog(priority).frame_waiters, |frame| frame < self.frame.get());
-        // The simulator chooses each turn itself, and its schedules number the fibers by their places in the round robin.
-        if self.host.is_simulated.get() { fire() } else { self.queue.waking_for_frame(fire) }
+        let fire = |wake| self.fire(&self.backlog(priority).frame_waiters, |frame| frame < self.frame.get(), wake);
+        if self.host.is_simulated.get() {
+            // The simulator chooses each turn itself, and its schedules number the fibers by their places in the round robin.
+            return fire(Self::wake);
+        }
+        // A combinator's waker queues its fiber as any wake does, so what it has queued is moved afterwards.
+        self.queue.waking_for_frame(|| fire(Self::wake_for_frame))
     }
 
     /// Wakes a piece of the sleepers whose time `has_come`.
@@ -233,13 +239,14 @@ impl Kernel {
         &self,
         timers: &RefCell<Timers<D, Sleeper>>,
         has_come: impl Fn(D) -> bool,
+        wake: fn(&Self, FiberRef),
     ) -> ControlFlow<()> {
         for _ in 0..PIECE {
             let Some(sleeper) = timers.borrow_mut().pop_if(&has_come) else { break };
             match sleeper {
                 Sleeper::Fiber(fiber) => {
                     if let Some(fiber) = self.records.upgrade(fiber) {
-                        self.wake(fiber);
+                        wake(self, fiber);
                     }
                 }
                 Sleeper::Waker(waker) => {

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use super::arena::{FiberRef, WeakRef};
 use super::fiber::Fiber;
 use super::{Kernel, PIECE};
-use crate::kernel::state::{Control, Flags, OnControl, OnPermit, OnWake};
+use crate::kernel::state::{Control, Flags, Mark, OnControl, OnPermit, OnWake};
 use crate::kernel::types::Priority;
 use crate::platform::StoredWaker;
 use crate::util::{Waiter, job, push_pruning};
@@ -83,7 +83,17 @@ impl Kernel {
 
     /// Queues a fiber that is not queued or running, whether or not it is on hold.
     pub(super) fn schedule(&self, fiber: FiberRef) {
-        self.enqueue_if(fiber, fiber.state.schedule());
+        if let OnWake::Enqueue(_) = fiber.state.schedule() {
+            self.requeue(fiber);
+        }
+    }
+
+    /// As `wake`, but the turn comes before those of the round robin.
+    pub(super) fn wake_for_frame(&self, fiber: FiberRef) {
+        fiber.state.mark(Mark::OwedFrameTurn, true);
+        if let OnWake::Enqueue(_) = fiber.state.wake() {
+            self.requeue(fiber);
+        }
     }
 
     #[inline(always)]
@@ -115,8 +125,9 @@ impl Kernel {
         if requests.intersects(Requests::HOLD | Requests::RELEASE) {
             self.control(fiber, Control::Hold(requests.contains(Requests::HOLD)));
         }
-        if requests.intersects(Requests::PAUSE | Requests::RESUME) {
-            self.control(fiber, Control::Pause(requests.contains(Requests::PAUSE)));
+        // Only its group may pause or resume a group's root, since the group's time must stop and start with it.
+        if requests.intersects(Requests::PAUSE | Requests::RESUME) && !fiber.is(Flags::GROUP_ROOT) {
+            self.set_paused(fiber, requests.contains(Requests::PAUSE));
         }
         if requests.contains(Requests::GIVE_PERMIT) {
             self.give_permit(fiber);
@@ -150,6 +161,10 @@ impl Kernel {
 
     pub fn cancel(&self, fiber: FiberRef) {
         self.control(fiber, Control::Cancel);
+    }
+
+    pub(super) fn set_paused(&self, fiber: FiberRef, is_paused: bool) {
+        self.control(fiber, Control::Pause(is_paused));
     }
 
     pub fn set_priority(&self, fiber: FiberRef, priority: Priority) {
@@ -198,9 +213,15 @@ impl Kernel {
         }
     }
 
-    /// Queues a fiber that has left the run queue without taking its turn.
+    /// Puts a fiber that is scheduled, and yet in no list, where its priority and the reason for its turn say.
     pub fn requeue(&self, fiber: FiberRef) {
-        self.enqueue_if(fiber, OnWake::Enqueue(fiber.state.get()));
+        if !fiber.is(Flags::OWED_FRAME_TURN) {
+            return self.enqueue_if(fiber, OnWake::Enqueue(fiber.state.get()));
+        }
+        self.queue.push_for_frame(fiber);
+        if fiber.priority() != self.queue.serving() {
+            self.budget.cut_batch();
+        }
     }
 
     /// Makes a fork's work as cancelled or as paused as the fork, on whichever executor that work is.

@@ -77,7 +77,8 @@ impl Fiber {
         self.shared().priority()
     }
 
-    /// Changes the priority of the fiber, and of its descendants that were not given one of their own.
+    /// Changes the priority of the fiber, and of its descendants that were not given one of their own. A timer that is
+    /// set already still fires as work of the old priority.
     ///
     /// ```
     /// use fiberize::{Priority, block_on, current};

@@ -19,7 +19,6 @@ use slab::Slab;
 use super::arena::{FiberRef, WeakRef};
 use super::backlog::Sleeper;
 use super::body::{BoxedBody, Stage};
-use super::control::Requests;
 use super::lifecycle::{CustomOptions, SpawnOptions};
 use super::{HostClock, Kernel, PIECE};
 use crate::kernel::state::{Flags, Kind};
@@ -41,6 +40,8 @@ pub struct GroupState {
     pub index: usize,
     site: &'static Location<'static>,
     root: Cell<Option<WeakRef>>,
+    /// The root that the latest cancel met.
+    cancelled_root: Cell<Option<WeakRef>>,
     pub priority: Cell<Priority>,
     /// Whether the `Group` has been dropped.
     is_closed: Cell<bool>,
@@ -86,6 +87,7 @@ impl GroupState {
             index,
             site: Location::caller(),
             root: Cell::new(None),
+            cancelled_root: Cell::new(None),
             priority: Cell::default(),
             is_closed: Cell::new(false),
             own_clock: clock.map(|clock| OwnClock { clock, timers: Default::default(), notifier: notifier() }),
@@ -106,6 +108,13 @@ impl GroupState {
     /// The parent for a new member. It makes one if the last has finished or has been cancelled.
     #[cold]
     pub fn root(self: &Rc<Self>, kernel: &Kernel) -> FiberRef {
+        // What the destructors of cancelled members spawn must not outlive the cancel.
+        let is_being_dropped = |flags: Flags| flags.contains(Flags::ENDING) && flags.group() == Some(self.index);
+        if kernel.running().is_some_and(|caller| is_being_dropped(caller.state.get()))
+            && let Some(root) = self.cancelled_root.get().and_then(|root| kernel.records.upgrade(root))
+        {
+            return root;
+        }
         if let Some(root) = self.unfinished_root(kernel).filter(|root| !root.is(Flags::CANCELLED)) {
             return root;
         }
@@ -121,14 +130,14 @@ impl GroupState {
         if self.is_closed.get() {
             kernel.cancel(root);
         } else if self.is_paused() {
-            kernel.apply_requests(root, Requests::PAUSE);
+            kernel.set_paused(root, true);
         }
         root
     }
 
-    fn request(&self, kernel: &Kernel, requests: Requests) {
+    fn pause_root(&self, kernel: &Kernel) {
         if let Some(root) = self.unfinished_root(kernel) {
-            kernel.apply_requests(root, requests);
+            kernel.set_paused(root, self.is_paused());
         }
     }
 
@@ -138,7 +147,7 @@ impl GroupState {
 
     pub fn pause(&self, kernel: &Kernel) {
         self.paused_at.set(Some(self.paused_at.get().unwrap_or_else(|| self.read_clock(kernel))));
-        self.request(kernel, Requests::PAUSE);
+        self.pause_root(kernel);
     }
 
     pub fn resume(&self, kernel: &Kernel) {
@@ -148,7 +157,7 @@ impl GroupState {
         let now = self.read_clock(kernel);
         let pause = self.paused_at.take().map_or(Duration::ZERO, |began| now.saturating_duration_since(began));
         self.lag.update(|lag| lag + pause);
-        self.request(kernel, Requests::RESUME);
+        self.pause_root(kernel);
     }
 
     pub fn set_priority(&self, kernel: &Kernel, priority: Priority) {
@@ -159,7 +168,10 @@ impl GroupState {
     }
 
     pub fn cancel(&self, kernel: &Kernel) {
-        self.request(kernel, Requests::CANCEL);
+        if let Some(root) = self.unfinished_root(kernel) {
+            self.cancelled_root.set(self.root.get());
+            kernel.cancel(root);
+        }
     }
 
     /// Cancels the members, and every one that is spawned from now on.

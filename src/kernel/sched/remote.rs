@@ -314,6 +314,15 @@ impl RemoteFiber {
         kernel.records.upgrade(self.fiber)
     }
 
+    /// Changes the fiber's priority, through the same queue as `FiberShared::set_priority`.
+    pub(in crate::kernel) fn set_priority(self, priority: Priority) {
+        self.executor.run_or_post(Priority::High, move |kernel| {
+            if let Some(fiber) = kernel.records.upgrade(self.fiber) {
+                kernel.set_priority(fiber, priority);
+            }
+        });
+    }
+
     pub fn cancel(self) {
         self.executor.run_or_post(self.priority, move |kernel| {
             if let Some(fiber) = kernel.records.upgrade(self.fiber) {

@@ -140,6 +140,11 @@ impl RunQueue {
         outcome
     }
 
+    /// Queues a fiber that a frame has woken.
+    pub(super) fn push_for_frame(&self, fiber: FiberRef) {
+        self.for_frame[fiber.priority() as usize].push(fiber);
+    }
+
     /// Notes that a frame begins.
     pub(super) fn count_frame(&self) {
         for priority in Priority::all() {

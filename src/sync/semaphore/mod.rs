@@ -91,7 +91,8 @@ impl Semaphore {
         self.0.lock().forget(count)
     }
 
-    /// Ends every wait, present and future, with an error. Permits that are held stay valid.
+    /// Ends every wait, present and future, with an error from [`acquire_owned`](Self::acquire_owned) and with a panic from
+    /// [`acquire`](Self::acquire). Permits that are held stay valid.
     ///
     /// ```
     /// let downloads = fiberize::sync::Semaphore::new(1);

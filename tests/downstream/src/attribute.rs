@@ -23,3 +23,10 @@ fn the_attribute_works() {
     assert_eq!(block_on(Counter(&mut total).count(&"x".repeat(50_000))), 50_000);
     assert_eq!(total, 100_000);
 }
+
+#[test]
+fn block_on_sleeps_until_a_timer() {
+    let (began, span) = (fiberize::Instant::now(), std::time::Duration::from_millis(25));
+    block_on(fiberize::time::sleep(span));
+    assert!(began.elapsed() >= span);
+}
