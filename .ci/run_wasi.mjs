@@ -4,5 +4,7 @@ import { WASI } from "node:wasi";
 
 const args = process.argv.slice(2);
 const wasi = new WASI({ version: "preview1", args, returnOnExit: true });
-const { instance } = await WebAssembly.instantiate(readFileSync(args[0]), { wasi_snapshot_preview1: wasi.wasiImport });
+// Debian's wasi-libc lacks some functions for threads, which the standard library names but has no cause to call.
+const env = new Proxy({}, { get: (_, name) => () => { throw new Error(`${name} was called`); } });
+const { instance } = await WebAssembly.instantiate(readFileSync(args[0]), { env, wasi_snapshot_preview1: wasi.wasiImport });
 process.exitCode = wasi.start(instance);

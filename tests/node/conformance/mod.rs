@@ -261,7 +261,9 @@ pub async fn an_actor_that_does_not_read_holds_up_no_other(cluster: impl Cluster
 
 pub async fn a_bounded_mailbox_loses_nothing(cluster: impl Cluster) {
     let probe = new_probe(&cluster).await.ask(Probe::Bounded).await.unwrap();
-    (0..100).for_each(|number| probe.send(Probe::Note(number)).unwrap());
+    for number in 0..100 {
+        probe.send(Probe::Note(number)).unwrap();
+    }
     assert!(notes(&probe).await.into_iter().eq(0..100));
     probe.kill();
 }
