@@ -37,7 +37,7 @@ pub enum Answer {
 
 impl Answer {
     /// Makes what the syscall's future returns.
-    #[inline]
+    #[inline(always)]
     pub fn then<T>(self, result: impl FnOnce() -> T) -> Poll<T> {
         match self {
             Self::Resume => Poll::Ready(result()),

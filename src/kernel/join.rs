@@ -159,7 +159,7 @@ impl<T> Future for JoinHandle<T> {
         if answer == Answer::Suspend {
             store_coop(self.raw.fiber(), coop);
         }
-        answer.then(|| self.take_result())
+        if answer == Answer::Resume { Poll::Ready(self.take_result()) } else { Poll::Pending }
     }
 }
 
