@@ -27,7 +27,11 @@ fn run_fibers(world: &mut World) {
     let (time, game) = (world.resource::<Time<Virtual>>(), world.non_send::<Group>());
     // In the frame in which the game is paused, its time has still moved.
     runner.game_clock.advance(time.delta());
-    if time.is_paused() { game.pause() } else { game.resume() }
+    if time.is_paused() {
+        game.pause();
+    } else {
+        game.resume();
+    }
     let deadline = host::Pacer::new(60.0).deadline(world.resource::<FrameBegan>().0);
     host::lend(world, || runner.executor.run_until(deadline));
     world.insert_non_send(runner);

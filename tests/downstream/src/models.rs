@@ -42,7 +42,9 @@ fn a_race_between_fibers_on_two_threads_is_found() {
         let count = Arc::new(AtomicU32::new(0));
         let increment =
             |count: Arc<AtomicU32>| spawn(move || block_on(async { count.store(count.load(Relaxed) + 1, Relaxed) }));
-        [increment(count.clone()), increment(count.clone())].into_iter().for_each(|thread| thread.join().unwrap());
+        for thread in [increment(count.clone()), increment(count.clone())] {
+            thread.join().unwrap();
+        }
         TOTALS_SEEN.fetch_or(count.load(Relaxed), Relaxed);
     });
     assert_eq!(TOTALS_SEEN.load(Relaxed), 1 | 2);
