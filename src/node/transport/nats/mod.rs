@@ -45,7 +45,9 @@ impl Nats {
 
     fn subject(&self, node: &str) -> io::Result<String> {
         match [&self.cluster, node].into_iter().find(|name| !Name::is_valid(name)) {
-            Some(name) => Err(io::Error::other(crate::node::NodeError::BadName(name.into()))),
+            Some(name) => {
+                Err(io::Error::new(io::ErrorKind::InvalidInput, crate::node::NodeError::BadName(name.into())))
+            }
             None => Ok(format!("fiberize.{}.{node}", self.cluster)),
         }
     }
