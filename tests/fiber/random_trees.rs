@@ -83,7 +83,12 @@ async fn node(world: &World, callers_depth: &u32) -> Box<u32> {
             2 => wide(world, &local.depth).await,
             3 => run_borrowed(node(world, &local.depth)).await,
             4 => timeout(ms(1000), node(world, &local.depth)).await.unwrap(),
-            5 => or(node(world, &local.depth), async { Box::new(*local.depth + 1) }).await,
+            5 => {
+                // The loser's drop may pass on its panic. Rust leaks the value of an `.await` whose future panics in its drop,
+                // so the winner gives none.
+                or(async { drop(node(world, &local.depth).await) }, async {}).await;
+                Box::new(*local.depth + 1)
+            }
             6 => list(world, &local.depth, world.list_length.replace(2)).await,
             _ => node(world, &local.depth).await,
         };
