@@ -52,6 +52,7 @@ enum Tie {
 
 impl Builder {
     /// An unbounded mailbox, and no ties.
+    #[inline]
     pub fn new() -> Self {
         Self::default()
     }
@@ -140,45 +141,45 @@ impl Builder {
     ) -> Pid<M> {
         let spawn_options = self.spawn_options();
         // Tying it can call `on_wake`, whose panic must not stop the start.
-        unwind::postpone(|| {
-            let (unstarted, pid) = self.prepare(at.choose(), &spawn_options);
-            unstarted.start_remotely(spawn_options, body);
-            pid
-        })
+        unwind::postpone(|| self.prepare(at.choose(), &spawn_options).start_remotely(spawn_options, body))
     }
 
+    #[inline]
     #[track_caller]
     pub(super) fn spawn_options(&mut self) -> SpawnOptions {
         SpawnOptions::new(std::mem::take(&mut self.fiber))
     }
 
+    #[inline(always)]
     fn start<M: 'static, R: IntoExit>(
         self,
         executor: &Handle,
         spawn_options: SpawnOptions,
         body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static,
     ) -> Pid<M> {
-        unwind::postpone(|| {
-            let (unstarted, pid) = self.prepare(executor.remote(), &spawn_options);
-            unstarted.start(executor, spawn_options, body);
-            pid
-        })
+        let has_ties = !self.ties.is_empty();
+        let start = move || self.prepare(executor.remote(), &spawn_options).start(executor, spawn_options, body);
+        // Tying it can call `on_wake`, whose panic must not stop the start.
+        if has_ties { unwind::postpone(start) } else { start() }
     }
 
-    pub(super) fn prepare<M: 'static>(
-        self,
-        executor: RemoteHandle,
-        spawn_options: &SpawnOptions,
-    ) -> (Unstarted<M>, Pid<M>) {
-        let (unstarted, pid) = Unstarted::new(executor, spawn_options.root_priority(), self.capacity, self.traps_exits);
-        for (other, tie) in self.ties {
-            match tie {
-                Tie::Link(kind) => {
-                    pid.link(&other, kind).unwrap_or_else(|_| other.signal(&pid, other.reason_when_absent()))
-                }
-                Tie::Monitor(monitor) => other.tie_monitor(&pid, &monitor),
-            }
+    #[inline(always)]
+    pub(super) fn prepare<M: 'static>(self, executor: RemoteHandle, spawn_options: &SpawnOptions) -> Unstarted<M> {
+        let unstarted = Unstarted::new(executor, spawn_options.root_priority(), self.capacity, self.traps_exits);
+        if !self.ties.is_empty() {
+            tie(unstarted.pid(), self.ties);
         }
-        (unstarted, pid)
+        unstarted
+    }
+}
+
+fn tie(actor: &AnyPid, ties: Vec<(AnyPid, Tie)>) {
+    for (other, tie) in ties {
+        match tie {
+            Tie::Link(kind) => {
+                actor.link(&other, kind).unwrap_or_else(|_| other.signal(actor, other.reason_when_absent()))
+            }
+            Tie::Monitor(monitor) => other.tie_monitor(actor, &monitor),
+        }
     }
 }

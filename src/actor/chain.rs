@@ -6,10 +6,10 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 
+use super::deadlock::Source;
 use super::id::unique;
-use super::mailbox::as_items;
-use super::process::{Item, Process, Seq, SystemMessage};
-use super::promise::{self, AnyPromise, Source};
+use super::process::{Item, Key, Process, Seq, SystemMessage};
+use super::promise::{self, AnyPromise, Reader};
 use super::{Actor, AnyPid, AskError, Context, Promise, Reply};
 use crate::kernel::Call;
 use crate::kernel::ext::Coop;
@@ -24,7 +24,7 @@ pub(super) trait Step<A: Actor> {
 }
 
 struct Chained<T, U, F> {
-    prior: Promise<T>,
+    prior: Box<Reader<T>>,
     code: F,
     reply: Reply<U>,
 }
@@ -34,11 +34,11 @@ where
     F: AsyncFnOnce(&mut A, &mut Context<A>, Result<T, AskError>) -> Result<U, AskError> + 'static,
 {
     fn prior(&self) -> &dyn AnyPromise {
-        &self.prior
+        &*self.prior
     }
 
     fn run<'a>(self: Box<Self>, actor: &'a mut A, cx: &'a mut Context<A>) -> Pin<Box<dyn Future<Output = ()> + 'a>> {
-        let Self { mut prior, code, reply } = *self;
+        let Self { prior, code, reply } = *self;
         let input = prior.try_take().expect("a step was chained to a promise whose result had been taken");
         Box::pin(async move { reply.settle(code(actor, cx, input).await) })
     }
@@ -103,6 +103,7 @@ impl<A: Actor> Context<A> {
         code: impl AsyncFnOnce(&mut A, &mut Context<A>, Result<T, AskError>) -> Result<U, AskError> + 'static,
     ) -> Promise<U> {
         let (me, number): (&AnyPid, _) = (self.mailbox.own_pid(), unique());
+        let prior = prior.into_reader();
         let (promise, reply) = promise::of_work(me, number, prior.node());
         let actor = me.clone();
         prior.wake_when_settled(waker_fn(move || actor.notify(SystemMessage::Step(number))));
@@ -127,9 +128,11 @@ impl<A: Actor> Context<A> {
     /// # Errors
     /// The promise's. [`AskError::Deadlock`] if it depends on a handler or step that is waiting for this call, and
     /// [`AskError::TooDeep`] past the [stack limit](crate::ExecutorBuilder::stack_limit).
-    pub async fn get<T: 'static>(&mut self, actor: &mut A, promise: Promise<T>) -> Result<T, AskError> {
-        if promise.owed_by(self.mailbox.own_pid()).is_some() {
-            try_run_borrowed(self.do_own_part(actor, promise.watch())).await.unwrap_or(Err(AskError::TooDeep))?;
+    pub async fn get<T: 'static>(&mut self, actor: &mut A, mut promise: Promise<T>) -> Result<T, AskError> {
+        if promise.producer() == self.mailbox.own_pid() && promise.reader().owed_by(self.mailbox.own_pid()).is_some() {
+            try_run_borrowed(self.do_own_part(actor, promise.reader().watch()))
+                .await
+                .unwrap_or(Err(AskError::TooDeep))?;
         }
         promise.await
     }
@@ -172,7 +175,7 @@ impl<A: Actor> Context<A> {
     async fn handle_now(&mut self, seq: Seq, actor: &mut A) -> Result<(), AskError> {
         self.refuse_if_ending()?;
         let _handling = Process::interrupt_handling(self.mailbox.own_pid());
-        let request = self.mailbox.scan(false, as_items(|item| item.seq() == Some(seq)));
+        let request = self.mailbox.take(Key::Message(seq));
         let Some(message) = request.await.and_then(Item::into_message) else { return Ok(()) };
         if let Err(reason) = actor.handle(message, self).await {
             self.exit.get_or_insert(reason);

@@ -165,7 +165,7 @@ impl<M: 'static> Pid<M> {
         } else if self.is_remote() {
             Handle::current_priority()
         } else {
-            self.process().priority
+            self.process().priority()
         }
     }
 }

@@ -1,13 +1,18 @@
 //! Why an actor ends, and waiting for that.
 
+use std::error::Error;
 use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use super::AnyPid;
 use super::id::unique;
 use crate::kernel::Call;
 use crate::kernel::ext::Coop;
+use crate::platform::unwind::Contained;
 
 /// Why an actor ended. Any error converts to it, so `?` works in a body that returns `Result<(), Exit>`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -29,9 +34,86 @@ pub enum Exit {
     NoActor,
     /// The actor's node cannot be reached.
     NoConnection,
+    /// As `Error`, and it keeps the error itself, for [`downcast_ref`](Self::downcast_ref). [`Exit::failed`] makes one.
+    /// Another node gets it as an `Error`.
+    Failed(Cause),
+    /// Returned by a supervised child before it has started, this declines to start, as Erlang's `ignore` does. Its
+    /// supervisor goes on without it. Everything else sees `Normal`.
+    Ignore,
 }
 
-impl<E: std::error::Error> From<E> for Exit {
+impl Exit {
+    /// A failure that keeps `error`. `?` keeps only the text, since it takes errors that cannot cross threads.
+    ///
+    /// ```
+    /// # use fiberize::actor::{self, *};
+    /// # use std::num::ParseIntError;
+    /// # fiberize::block_on(async {
+    /// let parser = actor::spawn(async |_: Mailbox<()>| "x".parse::<u8>().map(drop).map_err(Exit::failed)).await;
+    /// assert!(parser.exited().await.downcast_ref::<ParseIntError>().is_some());
+    /// # });
+    /// ```
+    pub fn failed(error: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        let error = Contained::new(error.into());
+        Self::Failed(Cause(Arc::new((error.to_string(), AssertUnwindSafe(error)))))
+    }
+
+    /// The error that [`failed`](Self::failed) was given, if it is an `E`.
+    pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
+        if let Self::Failed(cause) = self { cause.error().downcast_ref() } else { None }
+    }
+
+    /// Whether it is no failure.
+    pub(super) fn is_orderly(&self) -> bool {
+        matches!(self, Self::Normal | Self::Shutdown | Self::Stopped(_) | Self::Ignore)
+    }
+}
+
+/// The error in an [`Exit::Failed`]. Two are equal if their texts are.
+#[derive(Clone)]
+pub struct Cause(Arc<(String, AssertUnwindSafe<Contained<BoxedError>>)>);
+
+type BoxedError = Box<dyn Error + Send + Sync>;
+
+impl Cause {
+    /// The error, for its `source` or for a downcast.
+    pub fn error(&self) -> &(dyn Error + Send + Sync + 'static) {
+        &***self.0.1
+    }
+
+    /// The text is kept, so that comparing or printing a reason runs no user code.
+    fn text(&self) -> &str {
+        &self.0.0
+    }
+}
+
+impl PartialEq for Cause {
+    fn eq(&self, other: &Self) -> bool {
+        self.text() == other.text()
+    }
+}
+
+impl Eq for Cause {}
+
+impl Hash for Cause {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text().hash(state);
+    }
+}
+
+impl fmt::Debug for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text().fmt(f)
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.text())
+    }
+}
+
+impl<E: Error> From<E> for Exit {
     fn from(error: E) -> Self {
         Self::Error(error.to_string())
     }
@@ -48,6 +130,8 @@ impl fmt::Display for Exit {
             Self::Error(error) => write!(f, "error: {error}"),
             Self::NoActor => f.write_str("no such actor"),
             Self::NoConnection => f.write_str("no connection"),
+            Self::Failed(cause) => write!(f, "error: {cause}"),
+            Self::Ignore => f.write_str("declined to start"),
         }
     }
 }
@@ -87,6 +171,7 @@ pub(super) mod sealed {
     }
 
     impl Reason for () {
+        #[inline]
         fn reason(self, _: Key) -> Exit {
             Exit::Normal
         }

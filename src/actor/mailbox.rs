@@ -8,7 +8,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use super::process::{Item, Process, Scanned, SystemMessage};
+use super::process::{Item, Key, Process, Scanned};
 use super::{Event, Monitor, Pid};
 use crate::checkpoint;
 use crate::kernel::Call;
@@ -77,22 +77,23 @@ impl<M: 'static> Mailbox<M> {
     /// # });
     /// ```
     pub async fn recv_matching(&mut self, wanted: impl FnMut(&Event<M>) -> bool) -> Event<M> {
-        self.scan(true, as_events(wanted)).await.expect("a scan that waits ends only with an item").into_event()
+        self.scan(true, None, as_events(wanted)).await.expect("a scan that waits ends only with an item").into_event()
     }
 
     /// As [`recv_matching`](Self::recv_matching), among the events that are there. It suspends only for budget.
     pub async fn try_recv_matching(&mut self, wanted: impl FnMut(&Event<M>) -> bool) -> Option<Event<M>> {
-        self.scan(false, as_events(wanted)).await.map(Item::into_event)
+        self.scan(false, None, as_events(wanted)).await.map(Item::into_event)
     }
 
     /// As [`AnyPid::demonitor`](super::AnyPid::demonitor), and takes out its `Down` if that has arrived.
     ///
     /// Dropping the future may leave the `Down` there.
     pub async fn demonitor(&mut self, monitor: &Monitor) {
-        self.pid.demonitor(monitor);
-        let is_its_down = |item: &Item<M>| matches!(item, Item::SystemMessage(system_message) if matches!(&**system_message, SystemMessage::Down(down) if down.monitor == *monitor));
+        if self.pid.untie_monitor(monitor) {
+            return Coop::proceed(Call::Receive).await;
+        }
         let _handling = Process::interrupt_handling(&self.pid);
-        self.scan(false, as_items(is_its_down)).await;
+        self.take(Key::Down(monitor.clone())).await;
     }
 
     /// Whether exit signals arrive as [`Event::Exit`], instead of ending the actor. Only a kill cannot be trapped.
@@ -100,11 +101,26 @@ impl<M: 'static> Mailbox<M> {
         self.pid.process().trap_exits(on);
     }
 
-    /// Takes the oldest item that `judge` wants. If that has panicked, the item stays in the mailbox.
-    pub(super) async fn scan(&mut self, waits: bool, mut judge: impl FnMut(Item<M>) -> Judged<M>) -> Option<Item<M>> {
+    /// Takes the item that has `key`, if it is there. It looks at none that an earlier scan has passed over.
+    pub(super) async fn take(&mut self, key: Key) -> Option<Item<M>> {
+        let judge = |item: Item<M>| {
+            let is_wanted = item.key().as_ref() == Some(&key);
+            (item, Ok(is_wanted))
+        };
+        self.scan(false, Some(&key), judge).await
+    }
+
+    /// Takes the oldest item that `judge` wants, which has `key` if there is one. If `judge` has panicked, the item stays in
+    /// the mailbox.
+    async fn scan(
+        &mut self,
+        waits: bool,
+        key: Option<&Key>,
+        mut judge: impl FnMut(Item<M>) -> Judged<M>,
+    ) -> Option<Item<M>> {
         Coop::proceed(Call::Receive).await;
         let _stops_receiving = Scanning(self.pid.process());
-        self.pid.begin_scan();
+        self.pid.begin_scan(key);
         loop {
             let mut coop = Coop::default();
             let next = poll_fn(|cx| {
@@ -114,9 +130,9 @@ impl<M: 'static> Mailbox<M> {
                     item => Poll::Ready(item),
                 }
             });
-            let Scanned { item, was_seen } = next.await?;
+            let Scanned { item, place } = next.await?;
             let (item, is_wanted) = judge(item);
-            let scanned = Scanned { item, was_seen };
+            let scanned = Scanned { item, place };
             if let Ok(true) = is_wanted {
                 return Some(self.pid.accept(scanned));
             }
@@ -138,13 +154,6 @@ fn as_events<M>(mut wanted: impl FnMut(&Event<M>) -> bool) -> impl FnMut(Item<M>
         let event = item.into_event();
         let is_wanted = unwind::catch(|| wanted(&event));
         (Item::from_event(event, seq), is_wanted)
-    }
-}
-
-pub(super) fn as_items<M>(wanted: impl Fn(&Item<M>) -> bool) -> impl FnMut(Item<M>) -> Judged<M> {
-    move |item| {
-        let is_wanted = wanted(&item);
-        (item, Ok(is_wanted))
     }
 }
 

@@ -5,8 +5,9 @@ use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use super::process::Process;
+use super::process::{DEFAULT_STOP_LIMIT, Process};
 use super::remote::Control;
 use super::{ActorId, Exit, Exited, Link, Monitor, NoActor};
 
@@ -38,6 +39,7 @@ use super::{ActorId, Exit, Exited, Link, Monitor, NoActor};
 pub struct AnyPid(pub(super) Arc<Process>);
 
 impl AnyPid {
+    #[inline(always)]
     pub(super) fn new(process: Process) -> Self {
         Self(Arc::new(process))
     }
@@ -49,7 +51,7 @@ impl AnyPid {
 
     /// The actor's number.
     pub fn id(&self) -> ActorId {
-        self.0.id
+        self.0.id()
     }
 
     /// Links this actor and `other`, so that the exit of either sends the other a signal. Two actors have one link at
@@ -92,17 +94,24 @@ impl AnyPid {
     }
 
     /// Sends `target` an exit signal from this actor. Unless it traps exits, it ends with `reason`; but it ignores
-    /// [`Exit::Normal`] from any other actor.
+    /// [`Exit::Normal`] from any other actor. An [`Actor`](super::Actor) first [stops in order](super::Actor::stopping), unless
+    /// `reason` is a failure.
     pub fn signal(&self, target: &Self, reason: Exit) {
+        self.signal_with_limit(target, reason, DEFAULT_STOP_LIMIT);
+    }
+
+    /// As `signal`. If `target` stops in order, it has `limit` for that.
+    pub(super) fn signal_with_limit(&self, target: &Self, reason: Exit, limit: Duration) {
+        let reason = if reason == Exit::Ignore { Exit::Normal } else { reason };
         if !target.forwards(Control::Signal(self, reason.clone())) {
-            target.take_signal(self, reason);
+            target.take_signal(self, &reason, limit);
         }
     }
 
     /// Ends this actor with [`Exit::Killed`]. It cannot be trapped.
     pub fn kill(&self) {
         if !self.forwards(Control::Kill) {
-            self.end(Exit::Killed);
+            self.end(&Exit::Killed);
         }
     }
 

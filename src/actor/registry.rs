@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use super::id::unique;
 use super::process::thread_number;
 use super::{ActorId, AnyPid, Pid};
 use crate::platform::Lock;
@@ -78,7 +79,7 @@ impl Registry {
             let registry = &mut *registry.lock();
             registry.names.remove(&id).and_then(|name| registry.entries.remove(&name));
         };
-        if !pid.process().hold_name(Box::new(free)) {
+        if !pid.process().hold_name(unique(), Box::new(free)) {
             return Err(RegistryError::Dead);
         }
         registry.names.insert(id, name.clone());

@@ -10,7 +10,7 @@ use std::task::{Poll, Waker};
 
 pub(crate) use super::id::unique;
 pub(crate) use super::process::CreditGuard;
-use super::process::Process;
+use super::process::{Process, Seq};
 pub(crate) use super::promise::Spare;
 use super::{ActorId, AnyPid, AskError, Exit, Link, Monitor, Pid, Promise, Reply, SendError, promise};
 use crate::util::waker_fn;
@@ -63,7 +63,8 @@ pub(crate) fn typed<M>(actor: AnyPid) -> Option<Pid<M>> {
 
 /// A promise that the actor `producer` owes.
 pub(crate) fn promise<R: 'static>(producer: &AnyPid) -> (Promise<R>, Reply<R>) {
-    promise::of_request(producer)
+    let (promise, reply) = promise::of_request(producer);
+    (promise(Seq::REMOTE), reply)
 }
 
 /// Has `hear` called with the outcome, by whoever settles the promise.
@@ -71,9 +72,10 @@ pub(crate) fn when_settled<R: Send + 'static>(
     promise: Promise<R>,
     hear: impl Fn(Result<R, AskError>) + Send + Sync + 'static,
 ) {
+    let promise = promise.into_reader();
     let copy = promise.copy();
     promise.wake_when_settled(waker_fn(move || {
-        if let Some(result) = copy.take_settled() {
+        if let Some(result) = copy.try_take() {
             hear(result);
         }
     }));

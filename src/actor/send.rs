@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_lite::future::or;
 
-use super::process::Seq;
+use super::process::{Seq, note_ask, note_send};
 use super::remote::RemoteActor;
 use super::{AskError, Pid, Promise, Reply, SendError, promise};
 use crate::kernel::Call;
@@ -21,6 +21,7 @@ impl<M: 'static> Pid<M> {
     /// With the message, if the actor has ended, its mailbox is full, or the message cannot go to its node.
     #[inline(always)]
     pub fn send(&self, message: M) -> Result<(), SendError<M>> {
+        note_send::<M>();
         self.deliver(message).map(drop)
     }
 
@@ -42,6 +43,7 @@ impl<M: 'static> Pid<M> {
     /// With the message, if the actor ends first, or is on another node to which the message cannot go.
     pub async fn send_wait(&self, message: M) -> Result<(), SendError<M>> {
         Coop::proceed(Call::Send).await;
+        note_send::<M>();
         self.queue_up(message)?.wait().await
     }
 
@@ -53,6 +55,7 @@ impl<M: 'static> Pid<M> {
     /// # Panics
     /// When awaited outside a fiber.
     pub async fn send_timeout(&self, message: M, span: Duration) -> Result<(), SendError<M>> {
+        note_send::<M>();
         let mut place = self.queue_up(message)?;
         let outcome = timeout(span, place.wait()).await;
         outcome.unwrap_or_else(|_| place.leave().map_or(Ok(()), |message| Err(SendError::Full(message))))
@@ -61,6 +64,7 @@ impl<M: 'static> Pid<M> {
     /// Sends the message that `request` makes around a [`Reply`], at once, and gives a promise of the answer.
     #[inline(always)]
     pub fn ask<R: 'static>(&self, request: impl FnOnce(Reply<R>) -> M) -> Promise<R> {
+        note_ask();
         promise::send_request(
             self,
             #[inline(always)]
@@ -75,12 +79,14 @@ impl<M: 'static> Pid<M> {
     /// # Errors
     /// Any but [`AskError::Full`].
     pub async fn ask_wait<R: 'static>(&self, request: impl FnOnce(Reply<R>) -> M) -> Result<R, AskError> {
+        note_ask();
         let (promise, reply) = promise::of_request(self);
         let mut place = self.queue_up(request(reply)).map_err(|refusal| AskError::of_unsent(&refusal, self))?;
-        // The promise is awaited from the first, so that a wait for room which can never end is found out.
-        let promise = promise.with_seq(place.seq);
+        // The promise is awaited from the first, so that a wait for room which can never end is found out. Room comes only
+        // when the actor turns to its mailbox, so the wait for it counts as part of the wait for the promise.
+        let promise = promise(place.seq);
         let refused = async {
-            match place.wait().await {
+            match place.wait_in(Call::Promise).await {
                 Ok(()) => std::future::pending().await,
                 Err(_) => Err(AskError::Dead(self.process().reason().unwrap_or_else(|| self.reason_when_absent()))),
             }
@@ -90,6 +96,7 @@ impl<M: 'static> Pid<M> {
 
     pub(super) fn queue_up(&self, message: M) -> Result<Place<M>, SendError<M>> {
         if let Some(remote) = self.remote_if_alive() {
+            self.process().note_send_through_lock();
             let waiting = match remote.send(&message, true) {
                 Ok(number) => number.map(|number| Queue::Remote(remote, number, message)),
                 Err(error) => return Err(error.with(message)),
@@ -118,10 +125,15 @@ enum Queue<M> {
 
 impl<M> Place<M> {
     pub(super) async fn wait(&mut self) -> Result<(), SendError<M>> {
+        self.wait_in(Call::Send).await
+    }
+
+    /// Waits for room, as part of `call`.
+    async fn wait_in(&mut self, call: Call) -> Result<(), SendError<M>> {
         let mut coop = Coop::default();
         let outcome = poll_fn(|cx| {
             ready!(coop.poll_charge_resume(Call::Send, cx.waker(), || self.may_be_settled()));
-            Coop::noting_wait(Call::Send, self.poll(cx.waker()))
+            Coop::noting_wait(call, self.poll(cx.waker()))
         });
         let outcome = outcome.await;
         self.waiting = None;

@@ -2,13 +2,15 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::fmt;
 use std::future::poll_fn;
 
 use super::chain::Step;
 use super::process::{Item, SystemMessage};
+use super::stash::Stash;
 use super::{Down, Exit, Mailbox, Monitor, Pid, Signal};
+use crate::kernel::Call;
+use crate::kernel::ext::Coop;
 use crate::util::job;
 
 /// An actor as a state and a handler. [`serve`] is its receive loop. A method that returns an error ends the actor.
@@ -57,25 +59,37 @@ pub trait Actor: Sized + 'static {
         Err(signal.reason)
     }
 
-    /// Called last, after an error from any method but `started`. A panic, a kill or a signal that is not trapped
-    /// runs only destructors.
+    /// Called last, after an error from any method but `started`, and at every orderly stop.
+    ///
+    /// An orderly stop is a signal of [`Exit::Shutdown`], [`Exit::Stopped`] or [`Exit::Normal`] that would end the actor, as
+    /// its supervisor sends. The actor first handles the mail that came before the signal. It has 5 seconds in all, or its
+    /// [`shutdown_limit`](super::Child::shutdown_limit): after half of that it skips the rest of the mail, and after all of it,
+    /// it is killed.
+    ///
+    /// A panic, a kill, or the signal of a failure that is not trapped runs only destructors.
     async fn stopping(&mut self, reason: &Exit, cx: &mut Context<Self>) {}
 }
 
-/// Runs `actor` on `mailbox` until one of its methods returns an error.
+/// Runs `actor` on `mailbox` until one of its methods returns an error, or a signal stops it.
 ///
 /// [`Actor`] has an example. Dropping the future drops the state, and does not call `stopping`.
 pub async fn serve<A: Actor>(mut actor: A, mailbox: Mailbox<A::Message>) -> Exit {
-    let mut cx = Context { mailbox, steps: RefCell::default(), exit: None };
+    let mut cx = Context { mailbox, steps: RefCell::default(), stash: None, exit: None };
     cx.mailbox.own_pid().process().set_starting(true);
     if let Err(reason) = actor.started(&mut cx).await {
         return cx.exit.take().unwrap_or(reason);
     }
+    cx.mailbox.own_pid().process().set_stops_in_order(true);
     cx.mailbox.own_pid().process().set_starting(false);
-    let Err(reason) = cx.receive_loop(&mut actor).await;
-    let reason = cx.exit.take().unwrap_or(reason);
+    let ending = cx.receive_loop(&mut actor).await;
+    let was_signalled = ending.is_ok();
+    let reason = cx.exit.take().unwrap_or(ending.unwrap_or_else(|error| error));
     cx.mailbox.own_pid().process().set_stopping(reason.clone());
     actor.stopping(&reason, &mut cx).await;
+    if was_signalled {
+        // A signal ends the actor, whatever its body would do after this call.
+        cx.mailbox.own_pid().end(&reason);
+    }
     reason
 }
 
@@ -84,6 +98,7 @@ pub struct Context<A: Actor> {
     pub(super) mailbox: Mailbox<A::Message>,
     /// The chained steps that have not begun, by number.
     pub(super) steps: RefCell<BTreeMap<u64, Box<dyn Step<A>>>>,
+    stash: Option<Box<Stash<A::Message>>>,
     /// The error of a handler that `get` has called.
     pub(super) exit: Option<Exit>,
 }
@@ -106,28 +121,100 @@ impl<A: Actor> Context<A> {
         self.mailbox.demonitor(monitor).await;
     }
 
-    async fn receive_loop(&mut self, actor: &mut A) -> Result<Infallible, Exit> {
+    /// Puts `message` aside until [`unstash_all`](Self::unstash_all). It no longer takes room in a bounded mailbox, and
+    /// [`get`](Self::get) does not find it.
+    ///
+    /// ```
+    /// # use fiberize::actor::{self, *};
+    /// enum Message {
+    ///     Open,
+    ///     Enter(Reply<()>),
+    /// }
+    ///
+    /// struct Door {
+    ///     is_open: bool,
+    /// }
+    ///
+    /// impl Actor for Door {
+    ///     type Message = Message;
+    ///
+    ///     async fn handle(&mut self, message: Message, cx: &mut Context<Self>) -> Result<(), Exit> {
+    ///         match message {
+    ///             Message::Open => {
+    ///                 self.is_open = true;
+    ///                 cx.unstash_all();
+    ///             }
+    ///             Message::Enter(reply) if self.is_open => reply.send(()),
+    ///             early => cx.stash(early),
+    ///         }
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// # fiberize::block_on(async {
+    /// let door = actor::spawn(|mailbox| serve(Door { is_open: false }, mailbox)).await;
+    /// let entered = door.ask(Message::Enter);
+    /// door.send(Message::Open).unwrap();
+    /// assert_eq!(entered.await, Ok(()));
+    /// # });
+    /// ```
+    pub fn stash(&mut self, message: A::Message) {
+        self.stash.get_or_insert_default().put_aside(message);
+    }
+
+    /// Has the messages that were put aside handled next, oldest first, and before any in the mailbox.
+    pub fn unstash_all(&mut self) {
+        if let Some(stash) = &mut self.stash {
+            stash.release_all();
+        }
+    }
+
+    /// Gives the reason of a signal to stop, or the error of a method.
+    async fn receive_loop(&mut self, actor: &mut A) -> Result<Exit, Exit> {
         loop {
             self.exit.take().map_or(Ok(()), Err)?;
-            let mut next = self.mailbox.recv();
-            let item = poll_fn(move |cx| next.poll_as(cx, Ok, Item::into_result)).await;
+            let item = if self.stash.as_ref().is_some_and(|stash| stash.has_released()) {
+                Coop::proceed(Call::Receive).await;
+                self.next_unstashed()
+            } else {
+                let mut next = self.mailbox.recv();
+                poll_fn(move |cx| next.poll_as(cx, Ok, Item::into_result)).await
+            };
             match item {
                 Ok(message) => actor.handle(message, self).await?,
                 Err(system_message) => match *system_message {
                     SystemMessage::Down(down) => actor.down(down, self).await?,
                     SystemMessage::Exit(signal) => actor.signalled(signal, self).await?,
                     SystemMessage::Step(number) => self.run_step(number, actor).await,
+                    SystemMessage::Stop(reason) => return Ok(reason),
                 },
             }
         }
+    }
+
+    fn next_unstashed(&mut self) -> Result<A::Message, Box<SystemMessage>> {
+        let pid = self.mailbox.own_pid();
+        pid.begin_scan(None);
+        if let Some(reason) = pid.process().take_urgent_stop() {
+            return Err(Box::new(SystemMessage::Stop(reason)));
+        }
+        Ok(self.stash.as_mut().and_then(|stash| stash.pop_released()).expect("the caller has found one"))
     }
 }
 
 impl<A: Actor> Drop for Context<A> {
     fn drop(&mut self) {
+        let process = self.mailbox.own_pid().process();
+        process.set_stops_in_order(false);
+        if let Some(mut stash) = self.stash.take() {
+            stash.release_all();
+            if stash.has_released() {
+                process.drop_later(Box::new(move || stash.pop_released().is_some()));
+            }
+        }
         if !self.steps.get_mut().is_empty() {
             let steps = self.steps.take().into_values();
-            self.mailbox.own_pid().process().drop_later(Box::new(job::for_each(steps, drop)));
+            process.drop_later(Box::new(job::for_each(steps, drop)));
         }
     }
 }

@@ -115,7 +115,7 @@ impl<T: Send> Future for Unblock<T> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
         let Self { code, state: shared, coop } = &mut *self;
         ready!(coop.poll_charge_wait(Call::Join, cx.waker(), || matches!(*shared.lock(), State::Finished(_))));
-        let mut waker = Some(ext::clone_waker(cx.waker()));
+        let mut waker = Some(StoredWaker::new(cx.waker()));
         if let Some(code) = code.take() {
             if Handle::simulator().is_some() {
                 *shared.lock() = State::Closed;

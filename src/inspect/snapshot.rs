@@ -1,6 +1,7 @@
 use std::fmt;
 
 use super::{FiberInfo, State};
+use crate::actor::{AnyPid, AskError, suspected_cycles};
 use crate::kernel::ext::Handle;
 use crate::{Executor, Instant, Spawner};
 
@@ -22,6 +23,11 @@ pub struct Snapshot {
     pub fibers: Vec<FiberInfo>,
     /// The time by the clock that timers follow.
     pub taken_at: Instant,
+    /// Cycles of actors, each of which waits for an answer from the next, and the last from the first. None has been given
+    /// [`Deadlock`](AskError::Deadlock), because something else may yet end one of its waits.
+    ///
+    /// A cycle is listed once the executor has been idle since it formed, or has been busy for some hundreds of batches.
+    pub suspected_deadlocks: Vec<Vec<AnyPid>>,
 }
 
 impl Executor {
@@ -38,7 +44,7 @@ impl Spawner {
     #[must_use]
     pub fn snapshot(&self) -> Snapshot {
         let (fibers, taken_at) = Handle::of(self).snapshot();
-        Snapshot { fibers, taken_at }
+        Snapshot { fibers, taken_at, suspected_deadlocks: suspected_cycles(Handle::of(self)) }
     }
 }
 
@@ -61,6 +67,9 @@ impl fmt::Display for Snapshot {
                 }
             }
             writeln!(f, "; {:?}, {} reductions, spawned at {}", fiber.priority, fiber.reductions, fiber.spawn_site)?;
+        }
+        for cycle in &self.suspected_deadlocks {
+            writeln!(f, "suspected {}", AskError::Deadlock(cycle.clone()))?;
         }
         Ok(())
     }

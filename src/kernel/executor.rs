@@ -300,6 +300,7 @@ impl ExecutorBuilder {
     /// Builds the executor, which belongs to the calling thread.
     pub fn build(self) -> Executor {
         let has_alarm = Alarm::EXISTS && self.wants_alarm && self.clock.is_none();
+        let has_system_timers = self.clock.is_none() && self.timer_clock.is_none();
         let clock = HostClock::new(self.clock.unwrap_or_else(|| Contained::new(Box::new(SystemClock))));
         let (has_alarm, max_stride) =
             if self.observers.is_empty() { (has_alarm, clock.source.max_stride()) } else { (false, 1) };
@@ -309,6 +310,7 @@ impl ExecutorBuilder {
             phase: Cell::new(Phase::Asleep),
             clock,
             timer_clock: self.timer_clock.map(HostClock::new),
+            has_system_timers,
             on_failure: RefCell::new(self.on_failure),
             stack_limit: self.stack_limit,
             may_use_threads: self.wants_alarm,

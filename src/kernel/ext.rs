@@ -5,11 +5,13 @@
 //! | [`Coop`] | charging a reduction, and labelling a wait |
 //! | [`Handle`], [`RemoteHandle`], [`RemoteJob`] | an executor, from its own thread or from another |
 //! | [`SpawnOptions`], [`ExitInfo`] | what [`Handle::spawn_with`] takes, and what it gives back at the end |
+//! | [`Hooks`] | what [`Handle::spawn_with_hooks`] calls around each poll, and at the end |
 //! | [`LocalFiber`], [`RemoteFiber`] | waking, cancelling and failing a fiber without allocating a `Fiber` |
+//! | [`FiberSlot`], [`WeakFiber`] | waking a fiber of the same executor without counting a reference |
 //! | [`Driver`], [`SliceOptions`] | running slices, for hosts and for the simulator |
 //! | [`Placer`], [`ForkQueue`], [`Fork`] | placing and stealing work among several executors |
 //! | [`defer`], [`defer_shared`], [`defer_async`] | long work, an item at a time between turns |
-//! | [`Timer`], [`PollScope`] | waiting for a time or a frame; keeping deep calls inside one poll |
+//! | [`Timer`], [`LateTimer`], [`PollScope`] | waiting for a time or a frame; keeping deep calls inside one poll |
 //! | [`clone_waker`], [`catch_failure`] | keeping a waker cheaply; turning a panic into a `JoinError` |
 
 use std::rc::Rc;
@@ -17,10 +19,10 @@ use std::task::Waker;
 
 use super::error::JoinError;
 use super::sched::context::{self, START_A_FIBER};
-use super::sched::{Fiber, FiberRef, Kernel, Phase, Requests, WeakRef};
-use super::snapshot::FiberInfo;
+use super::sched::{BoxedBody, Fiber, FiberRef, Kernel, Requests, WeakRef, WithHooks};
+use super::snapshot::{FiberInfo, WakeSources};
 use super::spawn::{SendSpawner, Spawner, Target};
-use super::state::{Flags, Mark};
+use super::state::{Flags, Kind, Mark};
 use super::types::{Call, FiberId, Priority};
 use crate::platform::{Instant, StoredWaker, unwind};
 use crate::util::boxing_if_large;
@@ -30,7 +32,10 @@ pub use super::coop::Coop;
 pub use super::driver::Driver;
 pub use super::error::catch_failure;
 pub use super::run_loop::SliceOptions;
-pub use super::sched::{ExitInfo, Fork, ForkQueue, Handle, RemoteFiber, RemoteHandle, RemoteJob, SpawnOptions};
+pub use super::sched::{
+    ExitInfo, FiberSlot, Fork, ForkQueue, Handle, Hooks, LateTimer, RemoteFiber, RemoteHandle, RemoteJob, SpawnOptions,
+    WeakFiber,
+};
 pub use super::spawn::Placer;
 pub use super::stack::PollScope;
 pub use super::timer::Timer;
@@ -62,9 +67,39 @@ impl Handle {
         self.kernel.tell_host();
     }
 
+    /// As [`defer`], once the executor has nothing else to do, or has put `job` off for some hundreds of batches.
+    pub fn defer_until_idle(&self, job: job::Job) {
+        self.kernel.defer_until_idle(job);
+    }
+
+    /// As [`defer`], once nothing can run, no timer is set, and no other crate can wake a fiber. That may be never.
+    pub fn defer_until_quiescent(&self, job: job::Job) {
+        self.kernel.defer_until_quiescent(job);
+    }
+
+    /// Whether any fiber is waiting for its turn.
+    pub fn has_runnable_fibers(&self) -> bool {
+        !self.kernel.queue.with_fibers().is_empty()
+    }
+
+    /// The executor's one value of the type `T`, which it makes on first use.
+    pub fn local<T: Default + 'static>(&self) -> Rc<T> {
+        let mut locals = self.kernel.locals.borrow_mut();
+        locals.iter().find_map(|local| local.clone().downcast().ok()).unwrap_or_else(|| {
+            let local = Rc::<T>::default();
+            locals.push(local.clone());
+            local
+        })
+    }
+
     /// The priority of the running fiber or job, or `Normal` outside a slice.
     pub fn current_priority() -> Priority {
         context::active().map_or(Priority::Normal, |kernel| kernel.queue.serving())
+    }
+
+    /// Whether `waker` is the running fiber's own, and not a combinator's.
+    pub fn wakes_running_fiber(waker: &Waker) -> bool {
+        context::fiber_woken_by(waker).is_some()
     }
 
     /// Reads the clock that the executor's deadlines follow.
@@ -98,6 +133,7 @@ impl Handle {
         Spawner(self)
     }
 
+    #[inline]
     pub fn remote(&self) -> RemoteHandle {
         RemoteHandle::new(&self.kernel)
     }
@@ -114,6 +150,22 @@ impl Handle {
         let parent = self.parent_of_new();
         let fiber = boxing_if_large!(future: F => self.kernel.spawn_with_callback(future, on_exit, options, parent));
         LocalFiber { kernel: self.kernel.clone(), fiber: self.kernel.records.downgrade(fiber) }
+    }
+
+    /// As `spawn_with`, for a fiber that is polled through `hooks` and is put in `slot`, which must be this executor's.
+    /// Snapshots show it as an actor's. The scheduler treats it as any other.
+    #[inline(always)]
+    pub fn spawn_with_hooks<F: Future + 'static>(
+        &self,
+        mut options: SpawnOptions,
+        future: F,
+        hooks: impl Hooks<Output = F::Output> + 'static,
+        slot: &FiberSlot,
+    ) {
+        let body = boxing_if_large!(future: F => BoxedBody::new(WithHooks::new(future, hooks)));
+        let fiber = self.kernel.spawn(Kind::WithCallback, Some(body), &mut options, self.parent_of_new());
+        fiber.state.mark(Mark::Actor, true);
+        slot.fill(&self.kernel, fiber);
     }
 
     /// As `spawn_with`, for a child of the running fiber.
@@ -152,6 +204,14 @@ impl Handle {
     }
 }
 
+impl FiberSlot {
+    /// The fiber, finished or not, if it has been started and this is its thread.
+    pub fn local(&self) -> Option<LocalFiber> {
+        let kernel = self.executor().kernel()?;
+        Some(LocalFiber { fiber: self.fiber_on(&kernel)?, kernel })
+    }
+}
+
 /// A fiber, finished or not, as code on its own thread holds it. Unlike a `Fiber` or a waker, it allocates nothing.
 #[derive(Clone)]
 pub struct LocalFiber {
@@ -170,6 +230,16 @@ impl LocalFiber {
         });
     }
 
+    /// Whether no other fiber can tell the end of the running fiber's body from the end of the fiber: it has no
+    /// children, has not been cancelled, and is not simulated.
+    #[inline]
+    pub fn running_ends_with_its_body() -> bool {
+        let ends = |kernel: &Rc<Kernel>, fiber: FiberRef| {
+            !fiber.has_children() && !fiber.is(Flags::CANCELLED) && !kernel.host.is_simulated.get()
+        };
+        context::with_running(ends) == Some(true)
+    }
+
     /// Ends the running fiber with [`JoinError::Failed`].
     pub fn fail_running(reason: String) {
         context::with_running(|kernel, fiber| kernel.fail(fiber, JoinError::Failed(reason)));
@@ -185,36 +255,8 @@ impl LocalFiber {
         self.unfinished().map(|fiber| RemoteFiber::new(&self.kernel, fiber))
     }
 
-    /// Has snapshots show the fiber as an actor's. The scheduler treats it as any other.
-    #[inline]
-    pub fn label_as_actor(&self) {
-        if let Some(fiber) = self.unfinished() {
-            fiber.state.mark(Mark::Actor, true);
-        }
-    }
-
-    /// Notes that the fiber waits in `call` and returns true, if `waker` is its own. `wake` can then stand in for that.
-    #[inline(always)]
-    pub fn wait_in(&self, call: Call, waker: &Waker) -> bool {
-        if let Some(fiber) = context::fiber_woken_by(waker)
-            && self.fiber.points_to(fiber)
-        {
-            fiber.state.note_wait(call);
-            return true;
-        }
-        false
-    }
-
-    /// Wakes the fiber and returns true, if its executor is in a slice and so needs no hook to be called.
-    #[inline(always)]
-    pub fn try_wake_in_slice(&self) -> bool {
-        if self.kernel.host.phase.get() == Phase::InSlice
-            && let Some(fiber) = self.unfinished()
-        {
-            self.kernel.wake(fiber);
-            return true;
-        }
-        false
+    pub fn executor(&self) -> Handle {
+        Handle::new(self.kernel.clone())
     }
 
     pub fn wake(&self) {
@@ -232,17 +274,9 @@ impl LocalFiber {
         self.kernel.tell_host();
     }
 
-    pub fn is_running(&self) -> bool {
-        context::running().is_some_and(|fiber| self.fiber.points_to(fiber))
-    }
-
-    /// Whether the fiber has been woken during its turn or while on hold, and so is owed a turn.
-    pub fn is_woken(&self) -> bool {
-        self.unfinished().is_some_and(|fiber| fiber.is(Flags::WOKEN))
-    }
-
-    pub fn has_children(&self) -> bool {
-        self.unfinished().is_some_and(|fiber| fiber.has_children())
+    /// What could wake the fiber besides `call`. `None` if it is owed a turn, or is ending.
+    pub fn wake_sources(&self, call: Call) -> Option<WakeSources> {
+        WakeSources::of(self.unfinished()?, call)
     }
 
     /// Whether the fiber has been cancelled, or has finished.

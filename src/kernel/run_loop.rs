@@ -178,8 +178,12 @@ impl RunLoop {
     /// Finds which priorities have work, after adding the job of giving back memory if that is due.
     fn look_for_work(&mut self, now: Instant) -> Work {
         let kernel = &self.kernel;
+        kernel.start_late_timers(now);
         kernel.look_for_own_work(now);
         let mut work = Work { own: kernel.with_own_work(), fibers: kernel.queue.with_fibers() };
+        if kernel.release_idle_jobs(work.any().is_empty()) {
+            work.own = kernel.with_own_work();
+        }
         self.sparse_batches = if kernel.records.is_sparse() { self.sparse_batches + 1 } else { 0 };
         let is_time_to_trim = self.sparse_batches > if work.any().is_empty() { 0 } else { BATCHES_BEFORE_TRIM };
         #[allow(unsafe_code)]

@@ -1,4 +1,4 @@
-//! Reading every fiber's record for a snapshot. Nothing is polled.
+//! Reading every fiber's record for a snapshot, or one fiber's for what it waits for. Nothing is polled.
 
 use std::collections::HashMap;
 use std::panic::Location;
@@ -66,6 +66,53 @@ pub struct Wait {
     pub fiber: Option<FiberId>,
     /// When its timer is due, if that is known.
     pub until: Option<Instant>,
+}
+
+/// A fiber with more descendants than this is taken to have a busy one, as looking at all would take too long.
+const MOST_DESCENDANTS: usize = 4096;
+
+/// What could give a suspended fiber, or one of its descendants, another turn.
+#[derive(Clone, Copy)]
+pub struct WakeSources {
+    /// Whether the fiber waits in the call that was asked about.
+    pub waits_in_call: bool,
+    /// Whether it also waits in another call, or has given its waker to another crate's future.
+    pub has_others: bool,
+    /// Whether a descendant can run, or waits for anything but an `unpark` that nobody has the means to give.
+    pub has_busy_descendants: bool,
+    /// Whether the fiber has spawned a root since it last waited for work.
+    pub has_spawned_roots: bool,
+}
+
+impl WakeSources {
+    /// Describes `fiber`, unless it is owed a turn or is ending.
+    pub(super) fn of(fiber: FiberRef, call: Call) -> Option<Self> {
+        (!fiber.is(Flags::SCHEDULED | Flags::WOKEN | Flags::ENDING)).then(|| Self {
+            waits_in_call: fiber.is(Flags::waiting_in(call)),
+            has_others: fiber.is(Flags::WAITS - Flags::waiting_in(call)) || has_lent_its_waker(fiber),
+            has_busy_descendants: has_busy_descendants(fiber),
+            has_spawned_roots: fiber.is(Flags::SPAWNED_ROOTS),
+        })
+    }
+}
+
+fn has_lent_its_waker(fiber: FiberRef) -> bool {
+    fiber.peek_extra(|extra| Some(extra.own_waker.as_ref()?.is_cloned())) == Some(true)
+}
+
+fn has_busy_descendants(fiber: FiberRef) -> bool {
+    let idle_waits = Flags::waiting_in(Call::Park) | Flags::waiting_in(Call::Join);
+    let busy = (Flags::WAITS - idle_waits) | Flags::SCHEDULED | Flags::WOKEN | Flags::STEALABLE;
+    let mut unvisited = Vec::from_iter(fiber.youngest_child());
+    for _ in 0..=MOST_DESCENDANTS {
+        let Some(next) = unvisited.pop() else { return false };
+        let is_held = next.peek_extra(|extra| Some(extra.handle.as_ref()?.is_held_elsewhere())) == Some(true);
+        if next.is(busy) || is_held || has_lent_its_waker(next) {
+            return true;
+        }
+        unvisited.extend(next.older_sibling().into_iter().chain(next.youngest_child()));
+    }
+    true
 }
 
 impl Kernel {

@@ -54,6 +54,8 @@ bitflags::bitflags! {
         const IS_JOINING = 1 << 21;
         /// Has a bit for each `Call` in which the fiber has waited since it was last woken. Only snapshots read them.
         const WAITS = ((1 << Call::THAT_WAIT.len()) - 1) << Flags::FIRST_WAIT;
+        /// The fiber has spawned a root since it last began to wait for work. Only snapshots read this.
+        const SPAWNED_ROOTS = 1 << 31;
         /// The body passes the outcome to a callback.
         const HAS_CALLBACK = 1 << 32;
         /// The fiber is a fork whose work another executor may take, or has taken. It cannot finish meanwhile.
@@ -167,6 +169,7 @@ pub enum Mark {
     HasWaker,
     NeedsFairness,
     SpawnedDaemons,
+    SpawnedRoots,
     OwedFrameTurn,
     Actor,
 }
@@ -336,6 +339,12 @@ impl FiberState {
         self.insert(Flags::waiting_in(call) | joining);
     }
 
+    /// As `note_wait`, for a wait that ends one piece of work. The roots that the fiber has spawned were part of that.
+    #[inline(always)]
+    pub fn begin_waiting_for_work(&self, call: Call) {
+        self.set((self.get() - Flags::SPAWNED_ROOTS) | Flags::waiting_in(call));
+    }
+
     /// Cancels the fiber, or changes its holds or its priority. A finished fiber stays as it is.
     pub fn control(&self, control: Control) -> OnControl {
         let before = self.get();
@@ -422,6 +431,7 @@ impl FiberState {
             Mark::HasWaker => Flags::HAS_WAKER,
             Mark::NeedsFairness => Flags::NEEDS_FAIRNESS,
             Mark::SpawnedDaemons => Flags::SPAWNED_DAEMONS,
+            Mark::SpawnedRoots => Flags::SPAWNED_ROOTS,
             Mark::OwedFrameTurn => Flags::OWED_FRAME_TURN,
             Mark::Actor => Flags::ACTOR,
         };

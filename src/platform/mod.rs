@@ -1,5 +1,7 @@
 //! What differs between targets: clocks, the alarm, and whose atomics, locks and thread-locals are used.
 
+#[cfg(not(loom))]
+mod cell;
 mod clock;
 mod console;
 #[cfg_attr(all(feature = "tokio", not(any(loom, target_family = "wasm"))), path = "tokio_budget.rs")]
@@ -14,10 +16,14 @@ pub(crate) mod unwind;
 #[cfg_attr(all(not(loom), not(target_family = "wasm")), path = "native/mod.rs")]
 mod target;
 
+#[cfg(not(loom))]
+pub(crate) use cell::UnsafeCell;
 pub use clock::Clock;
 pub(crate) use clock::SystemClock;
 pub(crate) use console::print_error;
 pub(crate) use host_budget::lift_host_budget;
+#[cfg(loom)]
+pub(crate) use loom::cell::UnsafeCell;
 pub use manual_clock::ManualClock;
 pub(crate) use per_thread::per_thread;
 pub use target::Instant;

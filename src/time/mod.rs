@@ -16,6 +16,7 @@
 //! ```
 
 mod interval;
+mod limit;
 mod sleep;
 mod timeout;
 

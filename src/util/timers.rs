@@ -10,6 +10,11 @@ pub(crate) struct TimerKey<D> {
 }
 
 impl<D: Copy> TimerKey<D> {
+    /// The key of the timer that was given `serial` before its time was known.
+    pub(crate) fn new(due: D, serial: u64) -> Self {
+        Self { due, serial }
+    }
+
     pub(crate) fn due(self) -> D {
         self.due
     }
@@ -29,8 +34,13 @@ impl<D, W> Default for Timers<D, W> {
 
 impl<D: Ord + Copy, W> Timers<D, W> {
     pub(crate) fn new_key(&mut self, due: D) -> TimerKey<D> {
+        TimerKey { due, serial: self.new_serial() }
+    }
+
+    #[inline]
+    pub(crate) fn new_serial(&mut self) -> u64 {
         self.last_serial += 1;
-        TimerKey { due, serial: self.last_serial }
+        self.last_serial
     }
 
     /// Sets a timer, and returns the waiter that it had before.

@@ -8,8 +8,9 @@ const ROWS: &[&[&str]] = &[
     &["util"],
     &["kernel"],
     &["syscall"],
-    &["host", "compute", "sync", "time", "inspect"],
+    &["host", "compute", "sync", "time"],
     &["actor"],
+    &["inspect"],
     &["cores", "graph", "sim"],
     &["node"],
 ];

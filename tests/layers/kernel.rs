@@ -6,13 +6,14 @@ use crate::{Source, enforce, paths_after, sources, words};
 
 const EXT: &str = "
     Coop Handle RemoteHandle RemoteJob SpawnOptions ExitInfo LocalFiber RemoteFiber Driver SliceOptions Placer ForkQueue
-    Fork defer defer_shared defer_async Timer PollScope clone_waker catch_failure";
+    Fork defer defer_shared defer_async Timer LateTimer PollScope Hooks FiberSlot WeakFiber clone_waker catch_failure";
 
 /// The calls that the kernel itself answers. Every other is a label that a layer above gives it.
 const OWN_CALLS: [&str; 7] = ["Run", "Spawn", "Join", "Park", "Unpark", "Checkpoint", "THAT_WAIT"];
 
 /// Each place in `state.rs` that defines, sets or clears a label.
-const WRITES_OF_LABELS: [&str; 7] = [
+const WRITES_OF_LABELS: [&str; 8] = [
+    "SPAWNED_ROOTS) | Flags::waiting_in(",
     "const WAITS =",
     "const ACTOR =",
     "UNTIL_WOKEN: Self = Self::WAITS",

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use crate::actor::{Down, Event, Signal};
+use crate::actor::{Down, Event, Exit, Monitor, Signal};
 
 pub(in crate::actor) enum Item<M> {
     Message(Seq, M),
@@ -14,6 +14,15 @@ pub(in crate::actor) enum SystemMessage {
     Exit(Signal),
     /// The chained step of this number can run. Only `serve`, which owns its mailbox, ever gets one.
     Step(u64),
+    /// The actor is to stop with this reason. Only `serve` ever gets one.
+    Stop(Exit),
+}
+
+/// What an item can be looked for by.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::actor) enum Key {
+    Message(Seq),
+    Down(Monitor),
 }
 
 /// A message's number. Those in the local queue count apart from those in the shared one, so each kind arrives in
@@ -43,7 +52,7 @@ impl Seq {
 }
 
 /// How far an actor has got with its messages.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(in crate::actor) struct Cursor {
     /// Of each kind, how many the mailbox has looked at.
     pub(super) seen_local: u64,
@@ -52,15 +61,8 @@ pub(in crate::actor) struct Cursor {
 }
 
 impl Cursor {
-    #[inline(always)]
-    pub(super) fn see_local(&mut self) -> Seq {
-        self.seen_local += 1;
-        Seq::local(self.seen_local - 1)
-    }
-
-    pub(super) fn is_unseen_or_being_handled(&self, seq: Seq) -> bool {
-        let seen = if seq.0.get() & Seq::SHARED == 0 { self.seen_local } else { self.seen_shared };
-        seq.number() >= seen || self.handling == Some(seq)
+    pub(super) fn has_seen(&self, seq: Seq) -> bool {
+        seq.number() < if seq.0.get() & Seq::SHARED == 0 { self.seen_local } else { self.seen_shared }
     }
 }
 
@@ -71,6 +73,16 @@ impl<M> Item<M> {
 
     pub(super) fn local_seq(&self) -> Option<Seq> {
         self.seq().filter(|&seq| seq != Seq::REMOTE)
+    }
+
+    pub(in crate::actor) fn key(&self) -> Option<Key> {
+        match self {
+            Self::Message(..) => self.local_seq().map(Key::Message),
+            Self::SystemMessage(system_message) => match &**system_message {
+                SystemMessage::Down(down) => Some(Key::Down(down.monitor.clone())),
+                _ => None,
+            },
+        }
     }
 
     pub(in crate::actor) fn into_result(self) -> Result<M, Box<SystemMessage>> {
@@ -102,7 +114,7 @@ impl SystemMessage {
         match self {
             Self::Down(down) => Event::Down(down),
             Self::Exit(signal) => Event::Exit(signal),
-            Self::Step(_) => unreachable!("only `serve` gets steps, and it looks for them"),
+            Self::Step(_) | Self::Stop(_) => unreachable!("only `serve` gets these, and it looks for them"),
         }
     }
 }

@@ -1,66 +1,82 @@
 //! What an actor's pids, its mailbox and its fiber share.
 //!
+//! Most actors are only ever sent messages from their own thread, and end normally. A process holds just what those
+//! need. All else is in its rare part, which is made when it is first needed.
+//!
 //! | Module | Job | Who touches it |
 //! |---|---|---|
+//! | `flags` | the state that the fast paths test | the actor's thread writes it |
 //! | `local`, `save_queue` | the queue that the mailbox reads | the actor's thread, with no lock |
+//! | `rare` | the rare part, and the word that leads to it | any thread |
 //! | `shared_queue` | the queue for everything else: other threads, signals, bounded mailboxes | any thread, under the lock |
-//! | `ties` | links, monitors and signals | any thread, under the lock |
+//! | `ties`, `signals` | links and monitors, and what a signal does | any thread, under the lock |
 //! | `proxy` | an actor of another node, and mail from one | any thread, under the lock |
-//! | `fiber` | the fiber's body | the actor's thread |
+//! | `fiber`, `running` | the fiber's body, and which actor's is being polled | the actor's thread |
+//! | `pending` | what is settled when the body suspends | the actor's thread |
+//! | `waits` | the promises that the actor waits for | the actor's thread, which publishes them under the lock |
 //! | `teardown` | what follows the body's end | the actor's thread |
 //!
 //! No user code runs under the lock or a borrow of the local state, be it only a destructor or a waker.
 
 mod fiber;
+mod flags;
 mod item;
 mod local;
+mod pending;
 mod proxy;
+mod rare;
+mod running;
 mod save_queue;
 mod shared_queue;
+mod signals;
 mod teardown;
 mod thread_bound;
 mod ties;
+mod waits;
 
-use std::sync::atomic::{AtomicBool as LocalFlag, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::Duration;
 
-pub(super) use fiber::{Unstarted, running_actor};
-pub(super) use item::{Cursor, Item, Seq, SystemMessage};
-use local::LocalState;
+pub(super) use fiber::Unstarted;
+use flags::{Flags, FlagsCell};
+pub(super) use item::{Cursor, Item, Key, Seq, SystemMessage};
 pub(super) use local::Scanned;
 pub(crate) use proxy::CreditGuard;
-use shared_queue::{AnyQueue, SharedQueue};
-use thread_bound::ThreadBound;
+use rare::{Rare, RareWord, Seen};
+pub(super) use running::running_actor;
+use shared_queue::SharedQueue;
+pub(super) use signals::DEFAULT_STOP_LIMIT;
+use thread_bound::LocalQueue;
 pub(super) use thread_bound::thread_number;
 use ties::Ties;
+pub(super) use waits::{Review, has_sent_to_other_threads, note_ask, note_send, try_put_off_recording};
 
 use super::{ActorId, AnyPid, Exit};
 use crate::Priority;
-use crate::kernel::ext::RemoteHandle;
-use crate::platform::Lock;
-use crate::platform::atomic::{AtomicBool, AtomicU32};
+use crate::kernel::ext::{FiberSlot, RemoteHandle};
+use crate::platform::{MutexGuard, unwind};
 
 pub(super) struct Process {
-    pub(super) id: ActorId,
-    executor: RemoteHandle,
-    /// The priority of its fiber, and so of all that is done for it.
-    pub(super) priority: Priority,
-    local: ThreadBound<LocalState>,
-    shared: Lock<Shared>,
-    /// Whether a send from the actor's own thread must use the shared queue too: there is mail ahead of it, a bound, or
-    /// no actor. It is written under the lock. A send that happens after that sees it, and for others either way is
-    /// right.
-    must_lock: AtomicBool,
-    /// Whether the local state has something to settle when the body next suspends.
-    has_pending_work: LocalFlag,
-    /// How many of this actor's unsettled promises may hold up an actor. While none, it is on no cycle.
-    pub(super) wait_nodes: AtomicU32,
-    new_queue: fn() -> Box<dyn AnyQueue>,
+    serial: u64,
+    fiber: FiberSlot,
+    rare: RareWord,
+    /// Messages from the actor's own thread. They are the newest, and their sequence numbers follow from their order.
+    queue: LocalQueue,
+    /// How many messages have entered `queue`. Only the actor's thread writes this and `taken`, and they order no memory.
+    sent: AtomicU64,
+    /// The low bits of how many have left it.
+    taken: AtomicU32,
+    flags: FlagsCell,
 }
 
+/// What the lock guards.
 #[derive(Default)]
 struct Shared {
     phase: Phase,
     traps_exits: bool,
+    /// Whether it wants to hear of a signal to stop, as `serve` and supervisors do. `signals` says how.
+    stops_in_order: bool,
     queue: Option<Box<SharedQueue>>,
     ties: Option<Box<Ties>>,
 }
@@ -83,6 +99,10 @@ enum Action {
     Wake {
         is_first: bool,
     },
+    /// The receiver has mail, and the actor's fiber is woken whatever it waits for.
+    Interrupt,
+    /// The receiver has been sent `SystemMessage::Stop`, and has so long to end.
+    Stop(Duration),
     Cancel,
 }
 
@@ -98,63 +118,126 @@ impl Shared {
 }
 
 impl Process {
+    #[inline(always)]
+    fn new(serial: u64, executor: RemoteHandle, rare: Option<Box<Rare>>) -> Self {
+        Self {
+            serial,
+            fiber: FiberSlot::new(executor),
+            rare: RareWord::new(rare),
+            queue: LocalQueue::unclaimed(),
+            sent: AtomicU64::new(0),
+            taken: AtomicU32::new(0),
+            flags: FlagsCell::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn id(&self) -> ActorId {
+        ActorId::of(self.rare.get().map_or(0, |rare| rare.node), self.serial)
+    }
+
+    #[inline(always)]
+    pub(super) fn executor(&self) -> &RemoteHandle {
+        self.fiber.executor()
+    }
+
+    /// The priority of its fiber, and so of all that is done for it.
+    pub(super) fn priority(&self) -> Priority {
+        self.rare.get().map_or(Priority::Normal, |rare| rare.priority)
+    }
+
+    /// Takes the lock, which makes the rare part if there is none.
+    fn lock(&self) -> MutexGuard<'_, Shared> {
+        self.rare.get_or_make().shared.lock()
+    }
+
+    /// Takes the lock, unless there is no rare part, and so nothing under it.
+    fn lock_if_any(&self) -> Option<MutexGuard<'_, Shared>> {
+        Some(self.rare.get()?.shared.lock())
+    }
+
+    fn phase(&self) -> Phase {
+        match self.rare.look() {
+            Seen::Rare(rare) => rare.shared.lock().phase,
+            Seen::Plain | Seen::Served => Phase::Alive,
+            Seen::Dead => Phase::Dead,
+        }
+    }
+
     pub(super) fn is_alive(&self) -> bool {
-        self.shared.lock().phase == Phase::Alive
+        self.phase() == Phase::Alive
+    }
+
+    pub(super) fn is_dead(&self) -> bool {
+        self.phase() == Phase::Dead
     }
 
     /// Why the actor has ended, or `None` while it is alive.
     pub(super) fn reason(&self) -> Option<Exit> {
-        let shared = self.shared.lock();
-        (shared.phase != Phase::Alive).then(|| shared.reason())
+        (!self.is_alive()).then(|| self.lock_if_any().map_or(Exit::Normal, |shared| shared.reason()))
     }
 
-    /// The first reason stands.
-    fn begin_to_end(&self, shared: &mut Shared, reason: Exit) -> Action {
+    /// The first reason stands. It is borrowed, since dropping the last of it may run user code.
+    fn begin_to_end(&self, shared: &mut Shared, reason: &Exit) -> Action {
         if shared.phase != Phase::Alive {
             return Action::Nothing;
         }
         shared.phase = Phase::Ending;
-        self.must_lock.store(true, Relaxed);
-        if reason != Exit::Normal {
-            shared.ties().reason = Some(reason);
+        self.rare.get_or_make().must_lock.store(true, Relaxed);
+        if !matches!(reason, Exit::Normal | Exit::Ignore) {
+            shared.ties().reason = Some(reason.clone());
         }
         Action::Cancel
     }
 }
 
 impl AnyPid {
-    pub(super) fn end(&self, reason: Exit) {
-        let action = self.process().begin_to_end(&mut self.process().shared.lock(), reason);
-        self.perform(action);
+    pub(super) fn end(&self, reason: &Exit) {
+        if self.is_alive() {
+            let action = self.process().begin_to_end(&mut self.process().lock(), reason);
+            self.perform(action);
+        }
     }
 
     fn perform(&self, action: Action) {
-        if !self.perform_locally(action) && matches!(action, Action::Cancel | Action::Wake { is_first: true }) {
+        if !matches!(action, Action::Nothing)
+            && !self.perform_locally(action)
+            && !matches!(action, Action::Wake { is_first: false })
+        {
             let actor = self.clone();
-            self.process().executor.post(self.process().priority, Box::new(move |_| _ = actor.perform_locally(action)));
+            let job = Box::new(move |_: &_| _ = actor.perform_locally(action));
+            self.process().executor().post(self.process().priority(), job);
         }
     }
 
     /// Does `action` and returns true, if this is the actor's thread. An actor that has yet to start checks for itself.
     fn perform_locally(&self, action: Action) -> bool {
-        let Some(mut local) = self.process().local.borrow() else { return false };
-        let fiber = local.fiber.clone();
-        let receiver = matches!(action, Action::Wake { .. }).then(|| local.take_receiver());
-        drop(local);
-        match (action, receiver) {
-            (Action::Cancel, _) => fiber.cancel(),
-            (_, Some((true, _))) => fiber.wake(),
-            (_, Some((_, Some(waker)))) => waker.wake(),
-            _ => {}
+        let process = self.process();
+        let Some(fiber) = process.queue.is_here().then(|| process.fiber.local()).flatten() else { return false };
+        if let Action::Cancel = action {
+            fiber.cancel();
+            return true;
         }
+        unwind::postpone(|| {
+            let (own_fiber_waits, receiver) = process.take_receiver();
+            if own_fiber_waits || matches!(action, Action::Interrupt) {
+                fiber.wake();
+            }
+            if let Some(receiver) = receiver {
+                receiver.wake();
+            }
+            if let Action::Stop(limit) = action {
+                self.enforce_stop_limit(&fiber.executor(), limit);
+            }
+        });
         true
     }
 }
 
-#[cfg(all(test, not(loom), target_os = "linux", target_pointer_width = "64"))]
+#[cfg(all(test, not(loom), target_pointer_width = "64"))]
 mod tests {
     #[test]
-    fn an_actor_keeps_its_size() {
-        assert_eq!(size_of::<super::Process>(), 176);
+    fn a_process_is_nine_words() {
+        assert_eq!(size_of::<super::Process>(), 72);
     }
 }

@@ -3,11 +3,9 @@
 
 use std::sync::Arc;
 
-use super::thread_bound::ThreadBound;
-use super::{Action, Item, Phase, Process, Seq, Shared, shared_queue, teardown};
+use super::{Action, Item, Phase, Process, Rare, Seq, Shared, teardown};
 use crate::actor::remote::{Control, RemoteActor};
 use crate::actor::{ActorId, AnyPid, Exit, Pid};
-use crate::platform::Lock;
 
 /// A value whose drop says that the actor has turned to the mail that came before it, or has ended.
 pub(crate) type CreditGuard = Arc<dyn Send + Sync>;
@@ -21,17 +19,7 @@ impl Process {
             Some(remote) => shared.ties().remote = Some(remote),
             None => (shared.phase, shared.ties().reason) = (Phase::Dead, Some(Exit::NoActor)),
         }
-        Self {
-            id,
-            executor: self.executor.clone(),
-            priority: self.priority,
-            local: ThreadBound::empty(),
-            shared: Lock::new(shared),
-            must_lock: true.into(),
-            has_pending_work: false.into(),
-            wait_nodes: 0.into(),
-            new_queue: shared_queue::new_queue::<()>,
-        }
+        Self::new(id.serial(), self.executor().clone(), Some(Rare::new(id.node(), self.priority(), shared)))
     }
 }
 
@@ -42,12 +30,12 @@ impl AnyPid {
     }
 
     pub(crate) fn remote(&self) -> Option<Arc<dyn RemoteActor>> {
-        self.is_remote().then(|| self.process().shared.lock().ties().remote.clone())?
+        self.is_remote().then(|| self.process().lock().ties().remote.clone())?
     }
 
     #[inline]
     pub(in crate::actor) fn remote_if_alive(&self) -> Option<Arc<dyn RemoteActor>> {
-        let mut shared = self.is_remote().then(|| self.process().shared.lock())?;
+        let mut shared = self.is_remote().then(|| self.process().lock())?;
         (shared.phase == Phase::Alive).then(|| shared.ties().remote.clone())?
     }
 
@@ -66,7 +54,7 @@ impl AnyPid {
 
     /// Ends a proxy. Each who is told is left a clone of the `credit`.
     pub(crate) fn end_proxy(&self, reason: Exit, credit: Option<CreditGuard>) {
-        let action = self.process().begin_to_end(&mut self.process().shared.lock(), reason);
+        let action = self.process().begin_to_end(&mut self.process().lock(), &reason);
         if matches!(action, Action::Cancel) {
             teardown::begin_without_mail(self.clone(), credit);
         }
@@ -74,18 +62,18 @@ impl AnyPid {
 
     /// How many actors it is linked to or monitors.
     pub(crate) fn tie_count(&self) -> usize {
-        self.process().shared.lock().ties.as_ref().map_or(0, |ties| ties.links.len() + ties.monitors.len())
+        self.process().lock().ties.as_ref().map_or(0, |ties| ties.links.len() + ties.monitors.len())
     }
 
     /// How many links and monitors will hear of its end.
     pub(crate) fn observer_count(&self) -> usize {
-        self.process().shared.lock().ties.as_ref().map_or(0, |ties| ties.links.len() + ties.monitored_by.len())
+        self.process().lock().ties.as_ref().map_or(0, |ties| ties.links.len() + ties.monitored_by.len())
     }
 
     pub(crate) fn attach_credit(&self, credit: CreditGuard) {
-        let mut shared = self.process().shared.lock();
-        let is_alive = shared.phase == Phase::Alive;
-        match shared.queue.as_mut().filter(|queue| is_alive && queue.typed.len() > 0) {
+        let mut shared = self.process().lock();
+        let has_mail = shared.phase == Phase::Alive && shared.queued() > 0;
+        match shared.queue.as_mut().filter(|_| has_mail) {
             Some(queue) => queue.credits.push(credit),
             None => drop((shared, credit)),
         }
@@ -97,7 +85,7 @@ impl<M: Send + 'static> Pid<M> {
     /// so that of the mailbox does not apply.
     pub(crate) fn deliver_from_node(&self, message: M) -> Result<(), M> {
         let process = self.process();
-        let mut shared = process.shared.lock();
+        let mut shared = process.lock();
         if shared.phase != Phase::Alive || self.is_remote() {
             return Err(message);
         }

@@ -6,15 +6,20 @@ use std::any::Any;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 
+use super::save_queue::Collected;
 use super::thread_bound::AssertSend;
 use super::{Action, CreditGuard, Item, Phase, Process, Seq, Shared, SystemMessage};
 use crate::actor::{AnyPid, Pid, SendError};
+use crate::kernel::ext;
 use crate::platform::StoredWaker;
 use crate::util::{Fifo, WaitList, Waiter};
 
+#[derive(Default)]
 pub(super) struct SharedQueue {
-    pub(super) typed: AssertSend,
-    sent: u64,
+    /// The system messages that came while there was no `typed`. Their senders do not know the actor's message type.
+    early: Fifo<Box<SystemMessage>>,
+    pub(super) typed: Option<AssertSend>,
+    pub(super) sent: u64,
     /// The receiver has been told of what is in the queue.
     is_announced: bool,
     /// How many more messages fit, if the mailbox is bounded. While a sender waits, none does.
@@ -40,10 +45,6 @@ pub(super) trait AnyQueue: Any {
     fn next_sender(&mut self, after: u64) -> Option<(u64, StoredWaker)>;
 }
 
-pub(super) fn new_queue<M: 'static>() -> Box<dyn AnyQueue> {
-    Box::new(TypedQueue::<M> { queue: Fifo::default(), senders: WaitList::default() })
-}
-
 impl<M: 'static> AnyQueue for TypedQueue<M> {
     fn len(&self) -> usize {
         self.queue.len()
@@ -63,29 +64,42 @@ impl<M: 'static> AnyQueue for TypedQueue<M> {
 }
 
 impl SharedQueue {
+    pub(super) fn bounded(capacity: usize) -> Box<Self> {
+        Box::new(Self { room: Some(capacity), ..Self::default() })
+    }
+
     fn typed<M: 'static>(&mut self) -> &mut TypedQueue<M> {
-        let typed: &mut dyn Any = &mut *self.typed;
+        let typed: &mut dyn Any = &mut **self.typed.get_or_insert_with(|| {
+            let typed = Box::new(TypedQueue::<M> { queue: Fifo::default(), senders: WaitList::default() });
+            #[allow(unsafe_code)]
+            // SAFETY: messages enter only through the methods of `Pid<M>`, and leave only through this file.
+            unsafe {
+                AssertSend::new(typed)
+            }
+        });
         typed.downcast_mut().expect("a pid has its actor's message type")
     }
 }
 
-impl Process {
-    pub(super) fn queue_of<'a>(&self, shared: &'a mut Shared) -> &'a mut SharedQueue {
-        shared.queue.get_or_insert_with(|| {
-            #[allow(unsafe_code)]
-            // SAFETY: messages enter only through the methods of `Pid<M>`, and leave only through this file.
-            let typed = unsafe { AssertSend::new((self.new_queue)()) };
-            Box::new(SharedQueue { typed, sent: 0, is_announced: false, room: None, credits: Vec::new() })
-        })
+impl Shared {
+    fn queue(&mut self) -> &mut SharedQueue {
+        self.queue.get_or_insert_default()
     }
 
+    /// How many items the shared queue holds.
+    pub(super) fn queued(&self) -> usize {
+        self.queue.as_ref().map_or(0, |queue| queue.early.len() + queue.typed.as_ref().map_or(0, |typed| typed.len()))
+    }
+}
+
+impl Process {
     fn announce(&self, queue: &mut SharedQueue) -> Action {
-        self.must_lock.store(true, Relaxed);
+        self.rare.get_or_make().must_lock.store(true, Relaxed);
         Action::Wake { is_first: !std::mem::replace(&mut queue.is_announced, true) }
     }
 
     pub(super) fn push_item<M: 'static>(&self, shared: &mut Shared, item: Item<M>) -> Action {
-        let queue = self.queue_of(shared);
+        let queue = shared.queue();
         queue.typed().queue.push(item);
         self.announce(queue)
     }
@@ -95,31 +109,37 @@ impl Process {
         if shared.phase != Phase::Alive {
             return Action::Nothing;
         }
-        let queue = self.queue_of(shared);
-        queue.typed.push_system_message(system_message);
+        let queue = shared.queue();
+        match &mut queue.typed {
+            Some(typed) => typed.push_system_message(system_message),
+            None => queue.early.push(Box::new(system_message)),
+        }
         self.announce(queue)
     }
 
     /// Moves the whole queue into `collected` and `credits`, which must be empty.
-    pub(super) fn take_shared_queue<M: 'static>(&self, collected: &mut Fifo<Item<M>>, credits: &mut Vec<CreditGuard>) {
-        let shared = &mut *self.shared.lock();
+    pub(super) fn take_shared_queue<M: 'static>(&self, collected: &mut Collected<M>, credits: &mut Vec<CreditGuard>) {
+        let shared = &mut *self.lock();
         if let Some(queue) = shared.queue.as_mut().filter(|_| shared.phase == Phase::Alive) {
-            std::mem::swap(collected, &mut queue.typed().queue);
+            std::mem::swap(&mut collected.early, &mut queue.early);
+            std::mem::swap(&mut collected.items, &mut queue.typed().queue);
             std::mem::swap(credits, &mut queue.credits);
             queue.is_announced = false;
-            self.must_lock.store(queue.room.is_some(), Relaxed);
+            self.rare.get_or_make().must_lock.store(queue.room.is_some(), Relaxed);
         }
     }
 
     pub(super) fn take_leftover_shared<M: 'static>(&self) -> Option<Item<M>> {
-        self.shared.lock().queue.as_mut()?.typed().queue.pop()
+        let mut shared = self.lock();
+        let queue = shared.queue.as_mut()?;
+        queue.early.pop().map(Item::SystemMessage).or_else(|| queue.typed().queue.pop())
     }
 
     /// Gives the room of a message that has been taken from a bounded mailbox to the next sender.
     pub(super) fn make_room<M: 'static>(&self) {
-        let mut shared = self.shared.lock();
+        let mut shared = self.lock();
         let is_alive = shared.phase == Phase::Alive;
-        let queue = self.queue_of(&mut shared);
+        let queue = shared.queue();
         let first = if is_alive { queue.typed::<M>().senders.pop_first() } else { None };
         let Some(Waiter { waker: sender, value: item }) = first else {
             queue.room = queue.room.map(|room| room + 1);
@@ -132,25 +152,25 @@ impl Process {
 
     /// Ready once the message at `place` has been let in, or with the message if it never will be.
     pub(in crate::actor) fn poll_place<M: 'static>(&self, place: u64, waker: &Waker) -> Poll<Result<(), M>> {
-        let mut waker = StoredWaker::new(waker);
-        let mut shared = self.shared.lock();
+        let mut waker = ext::clone_waker(waker);
+        let mut shared = self.lock();
         if shared.phase != Phase::Alive {
             drop(shared);
             return Poll::Ready(self.leave_place(place).map_or(Ok(()), Err));
         }
-        let is_waiting = self.queue_of(&mut shared).typed::<M>().senders.swap_waker(place, &mut waker);
+        let is_waiting = shared.queue().typed::<M>().senders.swap_waker(place, &mut waker);
         if is_waiting { Poll::Pending } else { Poll::Ready(Ok(())) }
     }
 
     /// Whether `poll_place` would be ready.
     pub(in crate::actor) fn is_place_settled<M: 'static>(&self, place: u64) -> bool {
-        let mut shared = self.shared.lock();
-        shared.phase != Phase::Alive || !self.queue_of(&mut shared).typed::<M>().senders.contains(place)
+        let mut shared = self.lock();
+        shared.phase != Phase::Alive || !shared.queue().typed::<M>().senders.contains(place)
     }
 
     /// Takes back a waiting message, unless it has been let in.
     pub(in crate::actor) fn leave_place<M: 'static>(&self, place: u64) -> Option<M> {
-        let entry = self.queue_of(&mut self.shared.lock()).typed().senders.remove(place);
+        let entry = self.lock().queue().typed().senders.remove(place);
         entry?.value.into_message()
     }
 }
@@ -159,6 +179,7 @@ impl<M: 'static> Pid<M> {
     /// Sends through the shared queue, or to another node.
     #[inline(never)]
     pub(super) fn send_shared(&self, message: M) -> Result<Seq, SendError<M>> {
+        self.process().note_send_through_lock();
         let Some(remote) = self.remote_if_alive() else {
             return self.send_shared_or_wait(message, false).map(|(seq, _)| seq);
         };
@@ -176,11 +197,11 @@ impl<M: 'static> Pid<M> {
         may_wait: bool,
     ) -> Result<(Seq, Option<u64>), SendError<M>> {
         let process = self.process();
-        let mut shared = process.shared.lock();
+        let mut shared = process.lock();
         if shared.phase != Phase::Alive || self.is_remote() {
             return Err(SendError::Dead(message));
         }
-        let queue = process.queue_of(&mut shared);
+        let queue = shared.queue();
         if queue.room == Some(0) && !may_wait {
             return Err(SendError::Full(message));
         }
@@ -202,7 +223,7 @@ impl<M: 'static> Pid<M> {
 
 impl AnyPid {
     pub(in crate::actor) fn notify(&self, system_message: SystemMessage) {
-        let action = self.process().push_system_message(&mut self.process().shared.lock(), system_message);
+        let action = self.process().push_system_message(&mut self.process().lock(), system_message);
         self.perform(action);
     }
 }

@@ -1,13 +1,15 @@
-//! What follows an actor's fiber, an item at a time: its mail is dropped, its names are freed, its signals go out.
+//! What follows an actor's fiber, an item at a time: its mail is dropped, its wards end, its names are freed, and its
+//! signals go out.
 
 use std::mem::take;
+use std::rc::Rc;
 
 use super::ties::Ties;
 use super::{Action, CreditGuard, Phase};
-use crate::actor::{AnyPid, AskError, Down, Exit, Pid};
-use crate::kernel::ext::{self, ExitInfo};
+use crate::actor::{AnyPid, AskError, Down, Exit, Exited, Pid};
+use crate::kernel::ext::{self, ExitInfo, Handle, SpawnOptions};
 use crate::platform::StoredWaker;
-use crate::{JoinError, yield_now};
+use crate::{Builder, JoinError, yield_now};
 
 struct Teardown {
     actor: AnyPid,
@@ -17,6 +19,14 @@ struct Teardown {
     credit: Option<CreditGuard>,
 }
 
+/// What the first part of a teardown passes on to the last.
+struct Ending {
+    undelivered: usize,
+    error: Option<JoinError>,
+    /// Whether `error` is what ended the actor.
+    is_the_reason: bool,
+}
+
 /// Starts the teardown of an actor whose fiber has finished. `error` is why that gave no result.
 pub(super) fn begin<M: 'static>(actor: Pid<M>, error: Option<JoinError>, fiber: Option<ExitInfo>) {
     let process = actor.process();
@@ -24,16 +34,16 @@ pub(super) fn begin<M: 'static>(actor: Pid<M>, error: Option<JoinError>, fiber: 
         Some(JoinError::Panicked(panic)) => Exit::Panicked(panic.message().to_owned()),
         _ => Exit::Killed,
     };
-    let mut shared = process.shared.lock();
-    let is_the_reason = matches!(process.begin_to_end(&mut shared, reason), Action::Cancel);
+    let mut shared = process.lock();
+    let is_the_reason = matches!(process.begin_to_end(&mut shared, &reason), Action::Cancel);
     let has_nothing_to_do = error.is_none()
         && shared.queue.is_none()
         && shared.ties.is_none()
-        && process.local.borrow().is_none_or(|mut local| local.extra.is_none() && local.len() == 0);
+        && process.extra().is_none()
+        && process.queue.get().is_none_or(|queue| queue.is_empty());
     if has_nothing_to_do {
         shared.phase = Phase::Dead;
-        drop(shared);
-        return drop(process.local.take());
+        return process.queue.close();
     }
     drop(shared);
 
@@ -56,15 +66,41 @@ impl Teardown {
         ext::defer_async(async move {
             yield_now().await;
             let undelivered = self.drop_mail(&discard).await;
-            let was_seen = self.send_signals(undelivered).await;
-            // A panic that came after another reason has been seen by nobody.
-            let is_told = |error: &JoinError| was_seen && (is_the_reason || matches!(error, JoinError::Failed(_)));
-            if let Some(error) = error
-                && !is_told(&error)
-            {
-                self.report(error);
+            let ward = self.next_ward();
+            let ending = Ending { undelivered, error, is_the_reason };
+            match ward.zip(Handle::active()) {
+                Some((ward, executor)) => self.finish_after_wards(ward, &executor, ending),
+                None => self.finish(ending).await,
             }
         });
+    }
+
+    fn next_ward(&self) -> Option<AnyPid> {
+        self.actor.process().extra()?.wards.pop()
+    }
+
+    /// Starts a fiber that waits for `first` and the other wards, and then finishes. A cancel of it only ends the wait.
+    fn finish_after_wards(self, first: AnyPid, executor: &Handle, ending: Ending) {
+        let options = SpawnOptions::new(Builder::new().priority(self.actor.process().priority()));
+        let this = Rc::new(self);
+        let waiting = this.clone();
+        let wait = async move {
+            for ward in std::iter::successors(Some(first), |_| waiting.next_ward()) {
+                Exited::new(&ward, false).await;
+            }
+        };
+        executor.spawn_with(options, wait, move |_, _| ext::defer_async(async move { this.finish(ending).await }));
+    }
+
+    async fn finish(&self, Ending { undelivered, error, is_the_reason }: Ending) {
+        let was_seen = self.send_signals(undelivered).await;
+        // A panic that came after another reason has been seen by nobody.
+        let is_told = |error: &JoinError| was_seen && (is_the_reason || matches!(error, JoinError::Failed(_)));
+        if let Some(error) = error
+            && !is_told(&error)
+        {
+            self.report(error);
+        }
     }
 
     /// Drops all that was sent to the actor, and returns how many messages there were.
@@ -74,11 +110,11 @@ impl Teardown {
         while let Some(was_a_message) = self.item(discard).await.unwrap_or(Some(true)) {
             count += usize::from(was_a_message);
         }
-        let next_credit = || process.shared.lock().queue.as_mut()?.credits.pop();
+        let next_credit = || process.lock().queue.as_mut()?.credits.pop();
         while let Some(credit) = next_credit() {
             self.item(|| drop(credit)).await;
         }
-        let next_leftover = || process.local.borrow()?.extra.as_mut()?.leftovers.pop();
+        let next_leftover = || process.extra()?.leftovers.pop();
         while let Some(mut drop_one) = next_leftover() {
             while self.item(&mut drop_one).await != Some(false) {}
         }
@@ -89,21 +125,21 @@ impl Teardown {
     async fn send_signals(&self, undelivered: usize) -> bool {
         let actor = &self.actor;
         let process = self.actor.process();
-        let names = take(&mut process.shared.lock().ties().names);
-        for free in names {
+        let names = take(&mut process.lock().ties().names);
+        for free in names.into_values() {
             self.item(free).await;
         }
 
         let (ties, reason) = {
-            let mut shared = process.shared.lock();
+            let mut shared = process.lock();
             let reason = shared.reason();
             shared.phase = Phase::Dead;
             let remote = shared.ties().remote.take();
             let remains = Ties { reason: Some(reason.clone()), undelivered, remote, ..Ties::default() };
             (std::mem::replace(shared.ties(), remains), reason)
         };
-        let mut abandoned =
-            process.local.take().and_then(|local| local.extra).map(|extra| extra.abandoned).unwrap_or_default();
+        process.queue.close();
+        let mut abandoned = process.rare.get_or_make().extra.take().map(|extra| extra.abandoned).unwrap_or_default();
 
         let mut was_seen = false;
         for (partner, _) in ties.links.into_values() {
@@ -142,7 +178,7 @@ impl Teardown {
     }
 
     fn next_sender(&self, after: u64) -> Option<(u64, StoredWaker)> {
-        self.actor.process().shared.lock().queue.as_mut()?.typed.next_sender(after)
+        self.actor.process().lock().queue.as_mut()?.typed.as_mut()?.next_sender(after)
     }
 
     /// Does one item of work, which may run user code. `None` if that panics.
@@ -154,7 +190,7 @@ impl Teardown {
 
     fn report(&self, error: JoinError) {
         if let Some(fiber) = &self.fiber {
-            self.actor.process().executor.report(fiber, error);
+            self.actor.process().executor().report(fiber, error);
         }
     }
 }

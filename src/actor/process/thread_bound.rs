@@ -2,8 +2,8 @@
 //!
 //! With every send under the lock instead, a message costs five to eight times as much; `docs/performance.md` has the figures.
 //!
-//! 1. OWNER: the value in a `ThreadBound` is touched, and dropped, only by the thread that put it there. A thread's number
-//!    is never given to another.
+//! 1. OWNER: a `ThreadBound` begins empty, and is then touched only by the thread that has claimed it. What is left in it
+//!    is leaked. A thread's number is never given to another.
 //! 2. TYPED: messages enter a process only through a `Pid<M>` for its own `M`. One is made only by the spawn, and by a
 //!    registry, which checks the type and the thread. If `M` is not `Send`, nor is the pid, and so every message is
 //!    made on the actor's own thread.
@@ -14,24 +14,26 @@
 //!    holds a message then is leaked. The teardown leaves none, but nothing here relies on its having finished.
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut, UnsafeCell};
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::local::LocalExtra;
 use super::shared_queue::AnyQueue;
 use crate::actor::id::unique;
 use crate::platform::per_thread;
 use crate::util::List;
 
 const UNCLAIMED: u64 = u64::MAX;
-const EMPTIED: u64 = u64::MAX - 1;
+const CLOSED: u64 = u64::MAX - 1;
 
 per_thread! {
     /// Zero until it is needed.
     static THREAD: Cell<u64> = Cell::new(0);
 }
 
+#[inline]
 pub(in crate::actor) fn thread_number() -> u64 {
     THREAD.with(|number| {
         number.update(|known| if known == 0 { unique() } else { known });
@@ -39,60 +41,127 @@ pub(in crate::actor) fn thread_number() -> u64 {
     })
 }
 
-/// A place that only one thread can see into. A value that is left in it is leaked.
-pub(super) struct ThreadBound<T> {
+/// A place that only one thread can see into.
+struct ThreadBound<T> {
     thread: AtomicU64,
-    value: ManuallyDrop<RefCell<Option<T>>>,
+    value: ManuallyDrop<T>,
 }
 
-// SAFETY: rule OWNER.
+// SAFETY: rule OWNER. The two constructors below give it a value that holds nothing.
 unsafe impl<T> Send for ThreadBound<T> {}
-// SAFETY: rule OWNER.
+// SAFETY: as for `Send`.
 unsafe impl<T> Sync for ThreadBound<T> {}
 
-impl<T> ThreadBound<T> {
-    pub(super) fn empty() -> Self {
-        Self { thread: AtomicU64::new(UNCLAIMED), value: ManuallyDrop::new(RefCell::new(None)) }
+impl<T: Default> ThreadBound<T> {
+    #[inline(always)]
+    fn unclaimed() -> Self {
+        Self { thread: AtomicU64::new(UNCLAIMED), value: ManuallyDrop::default() }
     }
 
-    /// Stores the value, and binds it to this thread. Panics if one has been stored before.
-    pub(super) fn fill(&self, value: T) {
+    /// Binds it to this thread. Panics if it has been claimed before.
+    #[inline]
+    fn claim(&self) {
         assert!(self.thread.compare_exchange(UNCLAIMED, thread_number(), Relaxed, Relaxed).is_ok());
-        self.value.replace(Some(value));
     }
 
-    /// Borrows the value. It gives `None` on any other thread, and once the value has been taken.
+    /// The value. It gives `None` on any other thread, and once this has been closed.
     #[inline(always)]
-    pub(super) fn borrow(&self) -> Option<RefMut<'_, T>> {
-        // SAFETY: `fill` and `take` change the number and the value together, with no other code in between.
-        Some(RefMut::map(self.here()?.borrow_mut(), |value| unsafe { value.as_mut().unwrap_unchecked() }))
-    }
-
-    pub(super) fn take(&self) -> Option<T> {
-        let value = self.here()?.take();
-        self.thread.store(EMPTIED, Relaxed);
-        value
-    }
-
-    #[inline(always)]
-    fn here(&self) -> Option<&RefCell<Option<T>>> {
+    fn get(&self) -> Option<&T> {
         (self.thread.load(Relaxed) == THREAD.with(Cell::get)).then_some(&self.value)
+    }
+
+    #[inline]
+    fn close(&self) {
+        if self.get().is_some() {
+            self.thread.store(CLOSED, Relaxed);
+        }
     }
 }
 
-/// A list of messages whose type only a pid knows. Any that are left in it are leaked.
+/// A list of messages whose type only a pid knows.
+pub(super) struct LocalQueue(ThreadBound<UntypedList>);
+
 #[derive(Default)]
-pub(super) struct LocalQueue(ManuallyDrop<List<()>>);
+pub(super) struct UntypedList(UnsafeCell<ManuallyDrop<List<()>>>);
 
 impl LocalQueue {
-    /// Opens the list.
-    ///
+    #[inline(always)]
+    pub(super) fn unclaimed() -> Self {
+        Self(ThreadBound::unclaimed())
+    }
+
+    #[inline]
+    pub(super) fn claim(&self) {
+        self.0.claim();
+    }
+
+    #[inline(always)]
+    pub(super) fn get(&self) -> Option<&UntypedList> {
+        self.0.get()
+    }
+
+    /// Whether this is the actor's thread, and the actor has started and is not dead.
+    #[inline(always)]
+    pub(super) fn is_here(&self) -> bool {
+        self.get().is_some()
+    }
+
+    #[inline]
+    pub(super) fn close(&self) {
+        self.0.close();
+    }
+}
+
+impl UntypedList {
     /// # Safety
     /// `M` is the message type of the process that the list lies in.
     #[inline(always)]
-    pub(super) unsafe fn of<M: 'static>(&mut self) -> &mut List<M> {
-        // SAFETY: every list is one pointer, an empty one is valid for any type, and the caller vouches for this one.
-        unsafe { &mut *std::ptr::from_mut(&mut *self.0).cast() }
+    pub(super) unsafe fn push<M: 'static>(&self, message: M) {
+        // SAFETY: every list is one pointer, an empty one is valid for any type, and the caller vouches for this one. No
+        // method runs user code, so none overlaps another.
+        unsafe { &mut *self.0.get().cast::<List<M>>() }.push(message);
+    }
+
+    /// # Safety
+    /// As for `push`.
+    #[inline(always)]
+    pub(super) unsafe fn pop<M: 'static>(&self) -> Option<M> {
+        // SAFETY: as in `push`.
+        unsafe { &mut *self.0.get().cast::<List<M>>() }.pop()
+    }
+
+    #[inline(always)]
+    pub(super) fn is_empty(&self) -> bool {
+        // SAFETY: as in `push`, and it follows no pointer.
+        unsafe { &*self.0.get() }.is_empty()
+    }
+}
+
+/// The place of an actor's `LocalExtra`.
+pub(super) struct LocalExtraCell(ThreadBound<RefCell<Option<Box<LocalExtra>>>>);
+
+impl LocalExtraCell {
+    pub(super) fn unclaimed() -> Self {
+        Self(ThreadBound::unclaimed())
+    }
+
+    /// Borrows the value, if there is one and it is this thread's.
+    #[inline]
+    pub(super) fn borrow(&self) -> Option<RefMut<'_, LocalExtra>> {
+        RefMut::filter_map(self.0.get()?.borrow_mut(), |extra| extra.as_deref_mut()).ok()
+    }
+
+    /// Borrows the value, which it makes if need be. Panics if another thread has made one.
+    pub(super) fn borrow_or_make(&self) -> RefMut<'_, LocalExtra> {
+        if self.0.get().is_none() {
+            self.0.claim();
+        }
+        let place = self.0.get().expect("this thread has claimed it");
+        RefMut::map(place.borrow_mut(), |extra| &mut **extra.get_or_insert_default())
+    }
+
+    pub(super) fn take(&self) -> Option<Box<LocalExtra>> {
+        self.0.get()?.take()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Links, monitors and signals.
+//! Links and monitors.
 //!
 //! A tie is entered on both sides, with both locks held, and only if neither actor is dead. An actor that dies takes
 //! its own entries, and gives a system message only where it can still remove the other side's. So an exit that races with a tie
@@ -8,11 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
 
-use super::{Action, Cursor, Phase, Process, Seq, Shared, SystemMessage};
-use crate::actor::promise::WaitEdge;
+use super::{Action, DEFAULT_STOP_LIMIT, Phase, Process, Seq, Shared, SystemMessage};
+use crate::actor::deadlock::{Blocked, WaitEdge};
 use crate::actor::remote::{Control, RemoteActor};
-use crate::actor::{Activity, ActorId, AnyPid, Down, Exit, Info, Link, Monitor, NoActor, Reply, Signal};
-use crate::platform::StoredWaker;
+use crate::actor::{Activity, ActorId, AnyPid, Down, Exit, Info, Link, Monitor, NoActor, Reply};
+use crate::kernel::ext;
 use crate::util::WaitList;
 
 #[derive(Default)]
@@ -22,15 +22,19 @@ pub(super) struct Ties {
     pub(super) monitors: BTreeMap<Monitor, AnyPid>,
     /// Futures that wait for the exit, and whether each counts as seeing a failure.
     pub(super) exit_waiters: WaitList<bool>,
-    /// Each frees a name.
-    pub(super) names: Vec<Box<dyn FnOnce() + Send>>,
+    /// Each frees a name, or leaves a group.
+    pub(super) names: BTreeMap<u64, Box<dyn FnOnce() + Send>>,
     /// Tells a supervisor that the actor has started.
     pub(super) start: Option<Reply<()>>,
     /// Absent for a normal exit.
     pub(super) reason: Option<Exit>,
     pub(super) undelivered: usize,
-    /// How far the actor had got in its mail, and its waits, while it waits for promises and not for mail.
-    pub(super) blocked: Option<(Cursor, Vec<Weak<WaitEdge>>)>,
+    /// The reason of the first signal to stop, for an actor that stops in order.
+    pub(super) stop: Option<Exit>,
+    /// Present from a sweep that finds the actor waiting for promises until its next poll.
+    pub(super) blocked: Option<Arc<Blocked>>,
+    /// The actor's waits with another waker than its fiber's. They last until their promises are dropped.
+    pub(super) indirect_waits: Vec<Weak<WaitEdge>>,
     /// Messages that the mailbox has looked at, and that are still queued or being handled further up the stack.
     pub(super) owed: BTreeSet<Seq>,
     /// The actor on another node, if this is its proxy.
@@ -40,8 +44,8 @@ pub(super) struct Ties {
 /// Locks two different actors, in an order on which all threads agree.
 fn with_both<T>(one: &AnyPid, other: &AnyPid, use_them: impl FnOnce(&mut Shared, &mut Shared) -> T) -> T {
     let (low, high) = if one.id() < other.id() { (one, other) } else { (other, one) };
-    let mut low_side = low.process().shared.lock();
-    let mut high_side = high.process().shared.lock();
+    let mut low_side = low.process().lock();
+    let mut high_side = high.process().lock();
     if low == one { use_them(&mut low_side, &mut high_side) } else { use_them(&mut high_side, &mut low_side) }
 }
 
@@ -54,7 +58,7 @@ impl AnyPid {
         let reason_when_absent = other.reason_when_absent();
         let action = with_both(self, other, |ours, theirs| match (ours.phase, theirs.phase) {
             (Phase::Alive, Phase::Dead) if ours.traps_exits => {
-                Ok(self.apply_signal(ours, other, reason_when_absent, false))
+                Ok(self.apply_signal(ours, other, &reason_when_absent, false, DEFAULT_STOP_LIMIT))
             }
             (Phase::Dead, _) | (_, Phase::Dead) => Err(NoActor(())),
             _ => {
@@ -97,30 +101,17 @@ impl AnyPid {
         self.perform(action);
     }
 
-    pub(in crate::actor) fn untie_monitor(&self, monitor: &Monitor) {
-        let target = self.process().shared.lock().ties().monitors.remove(monitor);
-        if let Some(target) = target {
+    /// Removes one of this actor's monitors. Returns true if it was still tied, and so has given no `Down`.
+    pub(in crate::actor) fn untie_monitor(&self, monitor: &Monitor) -> bool {
+        let target = self.process().lock().ties().monitors.remove(monitor);
+        if let Some(target) = &target {
             target.forget_watcher(monitor);
         }
+        target.is_some()
     }
 
     pub(super) fn forget_watcher(&self, monitor: &Monitor) {
-        self.process().shared.lock().ties().monitored_by.remove(monitor);
-    }
-
-    pub(in crate::actor) fn take_signal(&self, from: &Self, reason: Exit) {
-        let action = self.apply_signal(&mut self.process().shared.lock(), from, reason, self == from);
-        self.perform(action);
-    }
-
-    fn apply_signal(&self, shared: &mut Shared, from: &Self, reason: Exit, normal_ends_it: bool) -> Action {
-        if shared.traps_exits {
-            self.process().push_system_message(shared, SystemMessage::Exit(Signal { from: from.clone(), reason }))
-        } else if reason != Exit::Normal || normal_ends_it {
-            self.process().begin_to_end(shared, reason)
-        } else {
-            Action::Nothing
-        }
+        self.process().lock().ties().monitored_by.remove(monitor);
     }
 
     /// Takes the exit signal of the linked actor `dead`. Returns whether this actor was there to hear it.
@@ -131,7 +122,7 @@ impl AnyPid {
                 // The other node has the link too, and gives the signal.
                 return Some(Action::Nothing);
             }
-            Some(self.apply_signal(shared, dead, reason.clone(), kind == Link::AnyExit))
+            Some(self.apply_signal(shared, dead, reason, kind == Link::AnyExit, DEFAULT_STOP_LIMIT))
         })
     }
 
@@ -144,7 +135,7 @@ impl AnyPid {
     }
 
     fn receive_exit(&self, news: impl FnOnce(&mut Shared) -> Option<Action>) -> bool {
-        let mut shared = self.process().shared.lock();
+        let mut shared = self.process().lock();
         let was_alive = shared.phase == Phase::Alive;
         let action = news(&mut shared);
         drop(shared);
@@ -155,17 +146,12 @@ impl AnyPid {
 }
 
 impl Process {
-    pub(in crate::actor) fn trap_exits(&self, on: bool) {
-        self.shared.lock().traps_exits = on;
-    }
-
-    pub(in crate::actor) fn is_dead(&self) -> bool {
-        self.shared.lock().phase == Phase::Dead
-    }
-
     pub(in crate::actor) fn poll_exit(&self, key: u64, sees_failure: bool, waker: &Waker) -> Poll<Exit> {
-        let waker = StoredWaker::new(waker);
-        let mut shared = self.shared.lock();
+        if let Some(reason) = self.is_dead().then(|| self.reason()).flatten() {
+            return Poll::Ready(reason);
+        }
+        let waker = ext::clone_waker(waker);
+        let mut shared = self.lock();
         if shared.phase == Phase::Dead {
             return Poll::Ready(shared.reason());
         }
@@ -175,21 +161,25 @@ impl Process {
     }
 
     pub(in crate::actor) fn remove_exit_waiter(&self, key: u64) {
-        let _waker = self.shared.lock().ties.as_mut().and_then(|ties| ties.exit_waiters.remove(key));
+        let _waker = self.lock_if_any().and_then(|mut shared| shared.ties.as_mut()?.exit_waiters.remove(key));
     }
 
-    /// Has `free` called during the teardown. Returns false if that has begun.
-    pub(in crate::actor) fn hold_name(&self, free: Box<dyn FnOnce() + Send>) -> bool {
-        let mut shared = self.shared.lock();
+    /// Has `free` called during the teardown, unless `key` is released first. Returns false if that has begun.
+    pub(in crate::actor) fn hold_name(&self, key: u64, free: Box<dyn FnOnce() + Send>) -> bool {
+        let mut shared = self.lock();
         let is_alive = shared.phase == Phase::Alive;
         if is_alive {
-            shared.ties().names.push(free);
+            shared.ties().names.insert(key, free);
         }
         is_alive
     }
 
+    pub(in crate::actor) fn release_name(&self, key: u64) {
+        let _free = self.lock().ties().names.remove(&key);
+    }
+
     pub(super) fn mark_owed(&self, seq: Seq, is_owed: bool) {
-        let mut shared = self.shared.lock();
+        let mut shared = self.lock();
         if is_owed {
             shared.ties().owed.insert(seq);
         } else if let Some(ties) = &mut shared.ties {
@@ -197,22 +187,16 @@ impl Process {
         }
     }
 
-    /// The waits that keep this actor from the request `seq`, or from a step. `None` if none does.
-    pub(in crate::actor) fn waits_that_hold_up(&self, seq: Option<Seq>) -> Option<Vec<Arc<WaitEdge>>> {
-        let shared = self.shared.lock();
-        let ties = shared.ties.as_ref().filter(|_| shared.phase == Phase::Alive)?;
-        let (cursor, waits) = ties.blocked.as_ref()?;
-        let is_owed = seq.is_none_or(|seq| cursor.is_unseen_or_being_handled(seq) || ties.owed.contains(&seq));
-        is_owed.then(|| waits.iter().filter_map(Weak::upgrade).collect())
-    }
-
     pub(in crate::actor) fn info(&self) -> Info {
-        let mut shared = self.shared.lock();
-        let from_other_threads = shared.queue.as_ref().map_or(0, |queue| queue.typed.len());
-        let activity = self.local.borrow().and_then(|mut local| {
-            let (fiber, reductions) = local.fiber.describe()?;
-            let queued = local.len() + from_other_threads;
-            Some(Activity { fiber, reductions, is_waiting: local.is_receiving(), queued })
+        let plain = &mut Shared { phase: self.phase(), ..Shared::default() };
+        let mut locked = self.lock_if_any();
+        let shared = locked.as_deref_mut().unwrap_or(plain);
+        let fiber = self.fiber.local().filter(|_| self.queue.is_here());
+        let activity = fiber.and_then(|fiber| fiber.describe()).map(|(fiber, reductions)| Activity {
+            fiber,
+            reductions,
+            is_waiting: self.is_receiving(),
+            queued: self.len_here() + shared.queued(),
         });
         let exit = (shared.phase != Phase::Alive).then(|| shared.reason());
         let traps_exits = shared.traps_exits;

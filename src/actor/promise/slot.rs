@@ -1,10 +1,10 @@
-//! Where a promise's outcome passes from its reply to its waiters. One lock guards all of it.
+//! The full form of a promise: where an outcome of any kind passes to any waiters. One lock guards all of it.
 
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use super::deadlock::{Source, WaitNode};
 use crate::Priority;
+use crate::actor::deadlock::{Source, WaitNode};
 use crate::actor::{AnyPid, AskError};
 use crate::kernel::ext::{self, Handle};
 use crate::platform::{Lock, StoredWaker, unwind};
@@ -70,7 +70,6 @@ impl<R> Rare<R> {
 }
 
 impl<R> Drop for State<R> {
-    #[inline(always)]
     fn drop(&mut self) {
         if let Some(unread) = self.value.take() {
             unwind::discard(unread);
@@ -79,7 +78,6 @@ impl<R> Drop for State<R> {
 }
 
 impl<R: 'static> Slot<R> {
-    #[inline(always)]
     pub(super) fn new(producer: &AnyPid) -> Arc<Self> {
         let state = Lock::new(State { is_settled: false, value: None, first_waiter: None, rare: None });
         Arc::new(Self { producer: producer.clone(), state, abandon: Self::abandon })
@@ -99,7 +97,6 @@ impl<R: 'static> Slot<R> {
 
 impl<R> Slot<R> {
     /// The first outcome stands.
-    #[inline(always)]
     pub(super) fn settle(&self, outcome: Outcome<R>) {
         let mut state = self.state.lock();
         if std::mem::replace(&mut state.is_settled, true) {
@@ -150,11 +147,9 @@ impl<R> Slot<R> {
         });
     }
 
-    /// The value, if the caller has the slot to itself and nothing unusual has happened.
-    #[inline(always)]
-    pub(super) fn take_plain_value(self: &mut Arc<Self>) -> Option<R> {
-        let state = Some(self).filter(|slot| Arc::strong_count(slot) == 1).and_then(Arc::get_mut)?.state.get_mut();
-        state.value.take_if(|_| state.rare.is_none())
+    /// Settles a new slot as one whose outcome has been taken.
+    pub(super) fn mark_taken(&self) {
+        self.state.lock().is_settled = true;
     }
 
     /// Frees the producer from owing the answer. Returns whether it owed it.

@@ -62,8 +62,8 @@ impl<M: 'static> Child<M> {
             let at = Handle::current("a supervisor was started", "await `start` in one");
             let spawn_options = options.spawn_options().at(site);
             let body = body.clone();
-            let (unstarted, pid) = options.prepare(at.remote(), &spawn_options);
-            let starting = publish(pid);
+            let unstarted = options.prepare(at.remote(), &spawn_options);
+            let starting = publish(unstarted.pid().clone());
             unstarted.start(&at, spawn_options, async move |mailbox| body(mailbox).await);
             starting
         })
@@ -102,8 +102,8 @@ impl<M: 'static> Child<M> {
         Self::started_by(name.into(), move |mut options, publish| {
             let spawn_options = options.spawn_options().at(site);
             let body = body.clone();
-            let (unstarted, pid) = options.prepare(at.choose(), &spawn_options);
-            let starting = publish(pid);
+            let unstarted = options.prepare(at.choose(), &spawn_options);
+            let starting = publish(unstarted.pid().clone());
             unstarted.start_remotely(spawn_options, async move |mailbox| body(mailbox).await);
             starting
         })

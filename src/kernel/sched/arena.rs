@@ -49,7 +49,7 @@ impl Deref for FiberRef {
 }
 
 /// A reference to a fiber that may be kept after the fiber has finished.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct WeakRef {
     record: NonNull<Record>,
     serial: u64,
@@ -65,6 +65,34 @@ impl WeakRef {
     #[inline(always)]
     pub fn points_to(&self, fiber: FiberRef) -> bool {
         self.record == fiber.0 && self.serial == fiber.serial.get()
+    }
+}
+
+/// A `WeakRef` without the name of its arena, in a value that other threads hold. Only the executor's thread uses it.
+#[derive(Default)]
+pub struct WeakCell {
+    record: std::sync::atomic::AtomicPtr<Record>,
+    serial: AtomicU64,
+}
+
+impl WeakCell {
+    #[inline(always)]
+    pub fn set(&self, fiber: FiberRef) {
+        self.record.store(fiber.0.as_ptr(), Relaxed);
+        self.serial.store(fiber.serial.get(), Relaxed);
+    }
+
+    /// # Safety
+    /// It has been set to no fiber but one of `arena`.
+    #[inline(always)]
+    pub unsafe fn get(&self, arena: &Arena) -> Option<WeakRef> {
+        let record = NonNull::new(self.record.load(Relaxed))?;
+        Some(WeakRef { record, serial: self.serial.load(Relaxed), arena: arena.number })
+    }
+
+    #[inline(always)]
+    pub fn points_to(&self, fiber: FiberRef) -> bool {
+        self.record.load(Relaxed) == fiber.0.as_ptr() && self.serial.load(Relaxed) == fiber.serial.get()
     }
 }
 

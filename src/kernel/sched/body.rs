@@ -142,6 +142,61 @@ impl<F: Future, C: FnOnce(Result<F::Output, JoinError>, ExitInfo)> Body for With
     }
 }
 
+/// What a layer above does around each poll of a future, and at the end of its fiber. The two can share one state.
+pub trait Hooks {
+    /// What the future gives.
+    type Output;
+
+    fn poll<F: Future<Output = Self::Output>>(&mut self, future: Pin<&mut F>, cx: &mut Context<'_>) -> Poll<()>;
+
+    /// Called between turns, once the fiber has finished. `error` is why it did not finish well.
+    fn on_exit(&mut self, error: Option<JoinError>, exit_info: ExitInfo);
+}
+
+pin_project! {
+    /// The body of a fiber that has no join handle, and is polled through its hooks.
+    pub struct WithHooks<F, H> {
+        #[pin]
+        future: Option<F>,
+        hooks: H,
+    }
+}
+
+impl<F, H> WithHooks<F, H> {
+    #[inline(always)]
+    pub fn new(future: F, hooks: H) -> Self {
+        Self { future: Some(future), hooks }
+    }
+}
+
+impl<F: Future, H: Hooks<Output = F::Output>> Coroutine for WithHooks<F, H> {
+    #[inline]
+    fn resume(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let mut this = self.project();
+        if let Some(future) = this.future.as_mut().as_pin_mut() {
+            ready!(this.hooks.poll(future, cx));
+            this.future.set(None);
+        }
+        Poll::Ready(())
+    }
+
+    fn clear(self: Pin<&mut Self>) {
+        self.project().future.set(None);
+    }
+
+    fn needs_drop(&self) -> bool {
+        self.future.is_some() && std::mem::needs_drop::<F>()
+    }
+}
+
+impl<F: Future, H: Hooks<Output = F::Output>> Body for WithHooks<F, H> {
+    type Output = ();
+
+    fn deliver(self: Pin<&mut Self>, result: Result<(), JoinError>, exit_info: ExitInfo) {
+        self.project().hooks.on_exit(result.err(), exit_info);
+    }
+}
+
 /// A `Body` of any type, in the thread's pool.
 pub struct BoxedBody(Erased);
 

@@ -275,8 +275,9 @@ impl Kernel {
             }
         }
         self.budget.cut_batch();
-        // The running fiber may be a descendant, and finding out takes as long as the tree is deep.
-        if self.running().is_some() {
+        // The running fiber must not outrun the change. One that lies deep is taken for a descendant without a full climb.
+        let ancestry = std::iter::successors(self.running(), |fiber| fiber.parent());
+        if ancestry.enumerate().any(|(depth, ancestor)| ancestor == parent || depth == PIECE) {
             self.budget.cut_turn();
         }
     }

@@ -34,6 +34,13 @@ use crate::platform::print_error;
 #[derive(Clone)]
 pub struct Fiber(Arc<FiberShared>);
 
+impl Fiber {
+    /// Whether anything holds it besides its own fiber's record.
+    pub(in crate::kernel) fn is_held_elsewhere(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+}
+
 /// What a `Fiber` can tell on any thread, and after the fiber has finished.
 pub struct Identity {
     pub id: FiberId,

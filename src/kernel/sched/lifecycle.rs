@@ -48,6 +48,7 @@ impl SpawnOptions {
     }
 
     /// The priority that a root fiber with these options has.
+    #[inline]
     pub fn root_priority(&self) -> Priority {
         self.custom.as_ref().and_then(|custom| custom.priority).unwrap_or_default()
     }
@@ -228,6 +229,9 @@ impl Kernel {
     #[cold]
     fn start_with_options(&self, fiber: FiberRef, kind: Kind, caller: Option<FiberRef>, options: &mut SpawnOptions) {
         let CustomOptions { name, priority, is_daemon, is_root } = *options.custom.take().unwrap_or_default();
+        if is_root && let Some(caller) = caller {
+            caller.state.mark(Mark::SpawnedRoots, true);
+        }
         let parent = if is_root {
             caller.and_then(|caller| self.group_of(caller)).map(|group| group.root(self))
         } else {
@@ -278,6 +282,7 @@ impl Kernel {
             extra.former_parent = parent.map(|parent| self.records.downgrade(parent));
             if let Some(own_waker) = &extra.own_waker {
                 own_waker.shared.mark_finished();
+                self.fibers_with_wakers.update(|count| count - 1);
             }
             if let Some(handle) = &extra.handle {
                 handle.shared().mark_finished();

@@ -14,12 +14,16 @@ pub mod context;
 mod control;
 mod fiber;
 mod group;
+mod idle;
+mod late_timers;
 mod lifecycle;
 mod observer;
 mod record;
 mod remote;
 mod run_queue;
+mod slot;
 
+use std::any::Any;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::hint::cold_path;
 use std::rc::Rc;
@@ -29,22 +33,26 @@ use std::task::Waker;
 use arena::Arena;
 pub use arena::{FiberRef, WeakRef};
 pub use backlog::{Backlog, Sleeper};
-pub use body::{Body, BoxedBody, Coroutine, Stage, WithCallback};
+pub use body::{Body, BoxedBody, Coroutine, Hooks, Stage, WithCallback, WithHooks};
 use context::Outer;
 pub use control::Requests;
 pub use fiber::{Fiber, current, debug_fiber, parent, print_failure, reductions, time_left};
 pub use group::GroupState;
 use group::Groups;
+use idle::IdleJobs;
+pub use late_timers::LateTimer;
+use late_timers::LateTimers;
 pub use lifecycle::{CustomOptions, ExitInfo, RESULT_WAS_TAKEN, RawJoinHandle, RawNewFiber, SpawnOptions};
 pub use observer::{Event, Observation, Observer, Observers};
 use remote::Message;
 pub use remote::{FiberWaker, RemoteFiber, RemoteHandle, RemoteJob};
 use run_queue::RunQueue;
+pub use slot::{FiberSlot, WeakFiber};
 
 use crate::kernel::budget::Budget;
 use crate::kernel::error::JoinError;
 use crate::kernel::inbox::Inbox;
-use crate::kernel::state::Flags;
+use crate::kernel::state::{Flags, Mark};
 use crate::kernel::types::Priority;
 use crate::platform::unwind::{self, Contained};
 use crate::platform::{Clock, Instant};
@@ -71,6 +79,12 @@ pub struct Kernel {
     propagation_count: Cell<usize>,
     groups: Rc<Groups>,
     pub shared_jobs: OnceCell<Arc<SharedJobs>>,
+    idle_jobs: IdleJobs,
+    late_timers: LateTimers,
+    /// What the layers above keep for each executor, a value of each type.
+    pub locals: RefCell<Vec<Rc<dyn Any>>>,
+    /// How many unfinished fibers have ever cloned their wakers.
+    fibers_with_wakers: Cell<usize>,
     /// The timers that are due by this time count as work.
     timer_time: Cell<Instant>,
     /// How many of the host's frames have begun.
@@ -105,6 +119,9 @@ impl Handle {
     /// The parent of a fiber that is started through this handle, which must follow at once.
     #[inline]
     pub(in crate::kernel) fn parent_of_new(&self) -> Option<FiberRef> {
+        if let Some(spawner) = context::running() {
+            spawner.state.mark(Mark::SpawnedRoots, true);
+        }
         self.group.as_ref().map(|group| group.root(&self.kernel))
     }
 }
@@ -117,6 +134,8 @@ pub struct Host {
     pub clock: HostClock,
     /// Present if timers follow another clock than deadlines do.
     pub timer_clock: Option<HostClock>,
+    /// Whether timers follow the system's clock, and not one that the host gave.
+    pub has_system_timers: bool,
     pub on_failure: RefCell<FailureHook>,
     pub stack_limit: usize,
     /// Whether the executor may start the alarm's thread, which `alarm(false)` forbids.
@@ -196,6 +215,10 @@ impl Kernel {
             propagation_count: Cell::new(0),
             groups: Rc::default(),
             shared_jobs: OnceCell::new(),
+            idle_jobs: IdleJobs::default(),
+            late_timers: LateTimers::default(),
+            locals: RefCell::default(),
+            fibers_with_wakers: Cell::new(0),
             frame: Cell::new(0),
             root_flags: Cell::new(Flags::above_roots(false)),
             is_closed: Cell::new(false),
@@ -299,11 +322,15 @@ impl Kernel {
         }
     }
 
+    /// Whether any fiber waits for a time or a frame.
+    fn has_timers(&self) -> bool {
+        self.next_timer().is_some() || self.has_frame_waiters() || self.groups.have_own_timers()
+    }
+
     /// Hands the executor back to its host, which has seen no `Status` meanwhile, and so must hear of work left.
     pub fn dismiss_driver(&self) {
         self.inbox.driver.take();
-        let has_timers = self.next_timer().is_some() || self.has_frame_waiters() || self.groups.have_own_timers();
-        if self.host.phase.get() == Phase::BetweenSlices || has_timers {
+        if self.host.phase.get() == Phase::BetweenSlices || self.has_timers() {
             self.inbox.call_on_wake();
         }
     }

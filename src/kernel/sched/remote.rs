@@ -217,9 +217,10 @@ impl FiberWaker {
     /// Makes a spare waker the fiber's own.
     ///
     /// # Safety
-    /// `fiber` is an unfinished fiber of the kernel whose spare this is, and has no waker of its own.
+    /// `fiber` is an unfinished fiber of `kernel`, whose spare this is, and has no waker of its own.
     #[allow(unsafe_code)]
-    pub unsafe fn give_to(self, fiber: FiberRef) {
+    pub unsafe fn give_to(self, kernel: &Kernel, fiber: FiberRef) {
+        kernel.fibers_with_wakers.update(|count| count + 1);
         // SAFETY: the caller vouches for the fiber, and the waker goes into its extra part.
         unsafe { self.shared.attach(fiber) };
         fiber.extra(|extra| extra.own_waker = Some(Rc::new(self)));
@@ -232,8 +233,20 @@ impl FiberWaker {
 pub struct RemoteHandle(Arc<Inbox<Message>>);
 
 impl RemoteHandle {
+    #[inline]
     pub(in crate::kernel) fn new(kernel: &Kernel) -> Self {
         Self(kernel.inbox.clone())
+    }
+
+    /// Whether this is the executor that `kernel` belongs to.
+    #[inline(always)]
+    pub(super) fn is(&self, kernel: &Kernel) -> bool {
+        Arc::ptr_eq(&self.0, &kernel.inbox)
+    }
+
+    /// The executor's kernel, if it lives on this thread.
+    pub(in crate::kernel) fn kernel(&self) -> Option<Rc<Kernel>> {
+        context::active().filter(|kernel| self.is(kernel)).or_else(|| context::local_kernel(&self.0))
     }
 
     /// Runs `job` on the executor's thread, between turns, after earlier ones of the same priority. If the executor is
@@ -253,7 +266,7 @@ impl RemoteHandle {
     }
 
     /// As `post`, but it runs `job` at once if this is the executor's thread.
-    fn run_or_post(&self, priority: Priority, job: impl FnOnce(&Kernel) + Send + 'static) {
+    pub(super) fn run_or_post(&self, priority: Priority, job: impl FnOnce(&Kernel) + Send + 'static) {
         let Some(kernel) = context::local_kernel(&self.0) else {
             return self.post(priority, Box::new(|executor| job(&executor.kernel)));
         };

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::actor::{Exit, Link, Refusal};
 
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "Exit", rename = "Exit")]
+#[serde(rename = "Exit")]
 enum ExitV1 {
     Normal,
     Shutdown,
@@ -17,16 +17,36 @@ enum ExitV1 {
     NoConnection,
 }
 
-/// Text beyond 16 KiB is left out.
+/// Text beyond 16 KiB is left out, and an [`Exit::Failed`] becomes an [`Exit::Error`].
 impl Serialize for Exit {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        ExitV1::serialize(self, serializer)
+        let encoded = match self.clone() {
+            Self::Normal | Self::Ignore => ExitV1::Normal,
+            Self::Shutdown => ExitV1::Shutdown,
+            Self::Stopped(text) => ExitV1::Stopped(text),
+            Self::Killed => ExitV1::Killed,
+            Self::Panicked(text) => ExitV1::Panicked(text),
+            Self::Error(text) => ExitV1::Error(text),
+            Self::Failed(cause) => ExitV1::Error(cause.to_string()),
+            Self::NoActor => ExitV1::NoActor,
+            Self::NoConnection => ExitV1::NoConnection,
+        };
+        encoded.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Exit {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        ExitV1::deserialize(deserializer)
+        Ok(match ExitV1::deserialize(deserializer)? {
+            ExitV1::Normal => Self::Normal,
+            ExitV1::Shutdown => Self::Shutdown,
+            ExitV1::Stopped(text) => Self::Stopped(text),
+            ExitV1::Killed => Self::Killed,
+            ExitV1::Panicked(text) => Self::Panicked(text),
+            ExitV1::Error(text) => Self::Error(text),
+            ExitV1::NoActor => Self::NoActor,
+            ExitV1::NoConnection => Self::NoConnection,
+        })
     }
 }
 

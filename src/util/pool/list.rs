@@ -26,6 +26,11 @@ impl<T> Default for List<T> {
 
 impl<T> List<T> {
     #[inline(always)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.last.is_none()
+    }
+
+    #[inline(always)]
     pub(crate) fn push(&mut self, item: T) {
         let node = blocks::take(Layout::new::<Node<T>>()).cast::<Node<T>>();
         // SAFETY: the block is ours and fits a node, and rule RING for the one before it.

@@ -1,0 +1,66 @@
+//! Jobs that are put off for as long as the executor has something better to do.
+
+use std::cell::{Cell, RefCell};
+
+use super::Kernel;
+use crate::kernel::types::Priority;
+use crate::util::Job;
+
+/// A busy executor puts a job off for so many batches, and one more for each `FIBERS_PER_BATCH` fibers that it has. So
+/// a job whose cost grows with the fibers takes a small share of the time.
+const BATCHES: usize = 256;
+const FIBERS_PER_BATCH: usize = 32;
+
+#[derive(Default)]
+pub struct IdleJobs {
+    until_idle: RefCell<Vec<Job>>,
+    /// How many more batches those may be put off. It is zero if there are none.
+    batches_left: Cell<usize>,
+    until_quiescent: RefCell<Vec<Job>>,
+}
+
+impl Kernel {
+    /// As `defer`, once the executor has nothing else to do, or has put `job` off for long enough.
+    pub fn defer_until_idle(&self, job: Job) {
+        // A simulation does all of its own work before its next step.
+        if self.host.is_simulated.get() {
+            return self.defer(self.queue.serving(), job);
+        }
+        let jobs = &self.idle_jobs;
+        jobs.until_idle.borrow_mut().push(job);
+        if jobs.batches_left.get() == 0 {
+            jobs.batches_left.set(BATCHES + self.alive() / FIBERS_PER_BATCH);
+        }
+    }
+
+    /// As `defer`, once nothing can run, no timer is set, and no other crate can wake a fiber. That may be never.
+    pub fn defer_until_quiescent(&self, job: Job) {
+        self.idle_jobs.until_quiescent.borrow_mut().push(job);
+    }
+
+    /// Ends a batch, and defers the jobs whose time has come. Returns whether there were any.
+    #[inline]
+    pub fn release_idle_jobs(&self, is_idle: bool) -> bool {
+        let jobs = &self.idle_jobs;
+        let due = match jobs.batches_left.get() {
+            0 if is_idle && !jobs.until_quiescent.borrow().is_empty() && self.has_no_wake_to_come() => {
+                &jobs.until_quiescent
+            }
+            0 => return false,
+            left if left > 1 && !is_idle => {
+                jobs.batches_left.set(left - 1);
+                return false;
+            }
+            _ => &jobs.until_idle,
+        };
+        jobs.batches_left.set(0);
+        for job in due.take() {
+            self.defer(Priority::Normal, job);
+        }
+        true
+    }
+
+    fn has_no_wake_to_come(&self) -> bool {
+        self.fibers_with_wakers.get() == 0 && !self.has_timers()
+    }
+}
