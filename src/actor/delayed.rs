@@ -158,7 +158,7 @@ impl<M: 'static> Pid<M> {
         Delayed(fiber)
     }
 
-    fn priority_of_delayed(&self) -> Priority {
+    pub(super) fn priority_of_delayed(&self) -> Priority {
         if Handle::simulator().is_some() {
             // The simulator ignores priorities, except that its schedules number the fibers by them.
             Priority::Normal
@@ -170,12 +170,12 @@ impl<M: 'static> Pid<M> {
     }
 }
 
-/// A message that [`Pid::send_after`] has yet to send. Dropping this cancels nothing.
+/// What [`Pid::send_after`], [`Pid::send_interval`] or [`Pid::attach`] has yet to send. Dropping this cancels nothing.
 #[derive(Debug, Clone)]
-pub struct Delayed(Fiber);
+pub struct Delayed(pub(super) Fiber);
 
 impl Delayed {
-    /// Drops the message, unless it has been sent.
+    /// Drops what has not been sent.
     pub fn cancel(&self) {
         self.0.cancel();
     }

@@ -83,10 +83,12 @@ pub enum AskError {
     Refused(Refusal),
     /// The [`Reply`](super::Reply) was dropped by an actor that lived on, or by its delegate.
     NoReply,
-    /// The wait can never end. Each of these actors waits for the next, and the last for the first, whose wait this is.
+    /// Nothing else can end the wait. Each of these actors waits for the next, and the last for the first, whose wait this is.
     Deadlock(Vec<AnyPid>),
     /// Calls of [`Context::get`](super::Context::get) are nested too deeply for the native stack.
     TooDeep,
+    /// The time given to [`ask_timeout`](super::Pid::ask_timeout) ran out. The request may still be handled.
+    Timeout,
 }
 
 impl AskError {
@@ -106,6 +108,7 @@ impl fmt::Display for AskError {
             Self::Dead(reason) => write!(f, "the actor ended without answering ({reason})"),
             Self::Full => f.write_str("the actor's mailbox is full"),
             Self::Refused(reason) => reason.fmt(f),
+            Self::Timeout => f.write_str("the time ran out before the actor answered"),
             Self::NoReply => f.write_str("the request was dropped without an answer"),
             Self::Deadlock(cycle) => {
                 f.write_str("deadlock: ")?;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use super::gate::Gate;
 use super::id::unique;
 use super::process::thread_number;
 use super::{ActorId, AnyPid, Pid};
@@ -32,6 +33,8 @@ pub struct Registry(Arc<Lock<Names>>);
 struct Names {
     entries: BTreeMap<String, Entry>,
     names: BTreeMap<ActorId, String>,
+    /// What is opened when each name is next registered, and how many wait for that.
+    awaited: BTreeMap<String, (Gate, usize)>,
 }
 
 #[derive(Debug)]
@@ -83,10 +86,15 @@ impl Registry {
             return Err(RegistryError::Dead);
         }
         registry.names.insert(id, name.clone());
+        let awaited = registry.awaited.get_mut(&name).map(|(gate, _)| std::mem::take(gate));
         registry.entries.insert(
             name,
             Entry { actor: (**pid).clone(), message_type: (TypeId::of::<M>(), type_name::<M>()), thread },
         );
+        drop(registry);
+        if let Some(gate) = awaited {
+            gate.open();
+        }
         Ok(())
     }
 
@@ -110,6 +118,24 @@ impl Registry {
         }
     }
 
+    /// As [`lookup`](Self::lookup), but it waits until an actor that is alive has `name`. It works on any thread.
+    ///
+    /// # Errors
+    /// If that actor receives another type than `M`, or another thread registered it as local.
+    pub async fn wait_for<M: 'static>(&self, name: &str) -> Result<Pid<M>, RegistryError> {
+        let waiter = NameWaiter::new(self, name);
+        loop {
+            // The gate is taken first, so that a name which is registered after the look-up opens it.
+            let registered = waiter.gate();
+            match self.lookup(name) {
+                Ok(pid) if !pid.is_alive() => {}
+                Err(RegistryError::Unknown { .. }) => {}
+                found => return found,
+            }
+            registered.wait().await;
+        }
+    }
+
     /// The actor that has `name`, and the name of its message type.
     #[cfg(feature = "node")]
     pub(crate) fn find(&self, name: &str) -> Option<(AnyPid, &'static str)> {
@@ -119,6 +145,33 @@ impl Registry {
     /// Every name and its actor, in order of name.
     pub fn entries(&self) -> Vec<(String, AnyPid)> {
         self.0.lock().entries.iter().map(|(name, entry)| (name.clone(), entry.actor.clone())).collect()
+    }
+}
+
+/// Keeps a name in `Names::awaited`.
+struct NameWaiter<'a> {
+    registry: &'a Registry,
+    name: &'a str,
+}
+
+impl<'a> NameWaiter<'a> {
+    fn new(registry: &'a Registry, name: &'a str) -> Self {
+        registry.0.lock().awaited.entry(name.to_owned()).or_default().1 += 1;
+        Self { registry, name }
+    }
+
+    fn gate(&self) -> Gate {
+        self.registry.0.lock().awaited[self.name].0.clone()
+    }
+}
+
+impl Drop for NameWaiter<'_> {
+    fn drop(&mut self) {
+        let awaited = &mut self.registry.0.lock().awaited;
+        match awaited.get_mut(self.name) {
+            Some((_, waiters @ 2..)) => *waiters -= 1,
+            _ => drop(awaited.remove(self.name)),
+        }
     }
 }
 

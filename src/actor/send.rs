@@ -9,7 +9,7 @@ use futures_lite::future::or;
 
 use super::process::{Seq, note_ask, note_send};
 use super::remote::RemoteActor;
-use super::{AskError, Pid, Promise, Reply, SendError, promise};
+use super::{AskError, Pid, Promise, Reply, SendError, promise, time_limit};
 use crate::kernel::Call;
 use crate::kernel::ext::Coop;
 use crate::time::timeout;
@@ -94,6 +94,30 @@ impl<M: 'static> Pid<M> {
         or(promise, refused).await
     }
 
+    /// As [`ask_wait`](Self::ask_wait), for at most `span` in all. It works on any thread, such as in a tokio task, and its
+    /// future is `Send` when the request and the answer are.
+    ///
+    /// In a fiber it follows that fiber's time. Elsewhere it follows the system's clock, on the library's timer thread.
+    ///
+    /// ```
+    /// # use fiberize::actor::{self, *};
+    /// # use std::time::Duration;
+    /// # fiberize::block_on(async {
+    /// let deaf = actor::spawn(async |_mailbox: Mailbox<Reply<()>>| std::future::pending::<()>().await).await;
+    /// assert_eq!(deaf.ask_timeout(|reply| reply, Duration::from_millis(1)).await, Err(AskError::Timeout));
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// [`AskError::Timeout`] if the time runs out, and otherwise as `ask_wait`.
+    pub async fn ask_timeout<R: 'static>(
+        &self,
+        request: impl FnOnce(Reply<R>) -> M,
+        span: Duration,
+    ) -> Result<R, AskError> {
+        time_limit::within(span, || Some(self.process().executor().clone()), self.ask_wait(request)).await
+    }
+
     pub(super) fn queue_up(&self, message: M) -> Result<Place<M>, SendError<M>> {
         if let Some(remote) = self.remote_if_alive() {
             self.process().note_send_through_lock();
@@ -103,10 +127,15 @@ impl<M: 'static> Pid<M> {
             };
             return Ok(Place { seq: Seq::REMOTE, waiting });
         }
-        let (seq, number) = match self.deliver(message) {
-            Err(SendError::Full(message)) => self.send_shared_or_wait(message, true)?,
-            sent => (sent?, None),
-        };
+        match self.deliver(message) {
+            Err(SendError::Full(message)) => self.queue_up_shared(message),
+            sent => Ok(Place { seq: sent?, waiting: None }),
+        }
+    }
+
+    /// As `queue_up`, through the shared queue of an actor on this node.
+    pub(super) fn queue_up_shared(&self, message: M) -> Result<Place<M>, SendError<M>> {
+        let (seq, number) = self.send_shared_or_wait(message, true)?;
         Ok(Place { seq, waiting: number.map(|number| Queue::Local(self.clone(), number)) })
     }
 }

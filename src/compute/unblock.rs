@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use crate::kernel::Call;
-use crate::kernel::ext::{self, Coop, Handle};
+use crate::kernel::ext::{Coop, Handle};
 use crate::platform::unwind::{self, Payload};
 use crate::platform::{Lock, StoredWaker, per_thread, run_on_helper_thread};
 

@@ -1,14 +1,18 @@
-//! How a supervised actor is started, and how it is reached.
+//! How a supervised actor is started.
 
+use std::cell::Cell;
 use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::ward::Ward;
 use crate::SendSpawner;
-use crate::actor::{AnyPid, AskError, Builder, Event, Exit, IntoExit, Link, Mailbox, Pid, Promise, Reply, SendError};
+use crate::actor::address::Publisher;
+use crate::actor::exit::sealed::Key;
+use crate::actor::process::DEFAULT_STOP_LIMIT;
+use crate::actor::{Address, AnyPid, Builder, Event, Exit, IntoExit, Link, Mailbox, Pid, Promise};
 use crate::kernel::ext::{Handle, Placer};
-use crate::platform::Lock;
 
 /// When a child is restarted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
@@ -21,6 +25,17 @@ pub enum Restart {
     Transient,
     /// Never. It is forgotten when it ends.
     Temporary,
+}
+
+impl Restart {
+    /// Whether a child that has ended with `reason` is restarted.
+    pub(super) fn applies_to(self, reason: &Exit) -> bool {
+        match self {
+            Self::Permanent => true,
+            Self::Transient => !reason.is_orderly(),
+            Self::Temporary => false,
+        }
+    }
 }
 
 /// A child without its message type.
@@ -46,6 +61,7 @@ impl Spec {
 ///
 /// It has started when its body first suspends or is preempted, or, under [`serve`](crate::actor::serve), when
 /// [`Actor::started`](crate::actor::Actor::started) has returned. If it fails before that, it has failed to start.
+/// If it returns [`Exit::Ignore`] before that, it has declined to start, which is no failure.
 #[must_use = "a child starts only when it is given to a supervisor"]
 pub struct Child<M> {
     spec: Spec,
@@ -67,6 +83,18 @@ impl<M: 'static> Child<M> {
             unstarted.start(&at, spawn_options, async move |mailbox| body(mailbox).await);
             starting
         })
+    }
+
+    /// A [temporary](Restart::Temporary) child, whose body can own what it is given, such as a connection. If it is started a
+    /// second time, it declines.
+    #[track_caller]
+    pub fn once<R: IntoExit>(name: impl Into<String>, body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static) -> Self {
+        let body = Cell::new(Some(body));
+        let first_time = async move |mailbox| match body.take() {
+            Some(body) => body(mailbox).await.reason(Key(())),
+            None => Exit::Ignore,
+        };
+        Self::new(name, first_time).restart_policy(Restart::Temporary)
     }
 
     /// As [`new`](Self::new), on another executor.
@@ -128,16 +156,15 @@ impl<M: 'static> Child<M> {
         name: impl Into<String>,
         start: impl AsyncFn() -> Result<Pid<M>, E> + 'static,
     ) -> Self {
-        let address = Address(Arc::new(Lock::new(None)));
-        let published = address.clone();
+        let (publisher, address) = Publisher::new();
         let deputy = async move |mut mailbox: Mailbox<()>| -> Result<(), Exit> {
             let me = mailbox.pid();
             me.process().set_starting(true);
             let actor = start().await.map_err(E::into)?;
-            let _guard = actor.guard();
+            let _ward = Ward::new(&me, &actor);
             mailbox.trap_exits(true);
             me.link(&actor, Link::AnyExit)?;
-            let _earlier = published.0.lock().replace(actor.clone());
+            publisher.publish(actor.clone());
             me.process().set_starting(false);
             loop {
                 match mailbox.recv().await {
@@ -151,15 +178,14 @@ impl<M: 'static> Child<M> {
     }
 
     fn started_by(name: String, start: impl Fn(Builder, &dyn Fn(Pid<M>) -> Starting) -> Starting + 'static) -> Self {
-        let address = Address(Arc::new(Lock::new(None)));
-        let published = address.clone();
+        let (publisher, address) = Publisher::new();
         let publish = move |pid: Pid<M>| {
-            let _earlier = published.0.lock().replace(pid.clone());
             let started = pid.started();
+            publisher.publish(pid.clone());
             (pid.into(), started)
         };
         let (options, start) = (Rc::new(|options| options), Rc::new(move |options| start(options, &publish)));
-        let spec = Spec { name, restart: Restart::default(), shutdown: Duration::from_secs(5), options, start };
+        let spec = Spec { name, restart: Restart::default(), shutdown: DEFAULT_STOP_LIMIT, options, start };
         Self { spec, address }
     }
 }
@@ -199,71 +225,5 @@ impl<M> fmt::Debug for Child<M> {
             .field("name", &self.spec.name)
             .field("restart", &self.spec.restart)
             .finish_non_exhaustive()
-    }
-}
-
-/// Reaches whichever actor is the latest start of a [`Child`]. It is `Send` when `M` is.
-///
-/// Mail does not carry over a restart, and between one actor's end and the next's start it is refused.
-pub struct Address<M>(Arc<Lock<Option<Pid<M>>>>);
-
-impl<M: 'static> Address<M> {
-    /// The latest actor, which may have ended. `None` before the first start.
-    pub fn pid(&self) -> Option<Pid<M>> {
-        self.0.lock().clone()
-    }
-
-    /// As [`Pid::send`].
-    ///
-    /// # Errors
-    /// With the message, if the child is not running or its mailbox is full.
-    pub fn send(&self, message: M) -> Result<(), SendError<M>> {
-        match self.pid() {
-            Some(pid) => pid.send(message),
-            None => Err(SendError::Dead(message)),
-        }
-    }
-
-    /// As [`Pid::ask`]: it takes effect when called, and dropping the future takes nothing back.
-    ///
-    /// # Errors
-    /// As the promise would give.
-    pub fn ask<R: 'static, F: FnOnce(Reply<R>) -> M>(
-        &self,
-        request: F,
-    ) -> impl Future<Output = Result<R, AskError>> + use<M, R, F> {
-        let promise = self.pid().map(|pid| pid.ask(request));
-        async { promise.ok_or(AskError::Dead(Exit::NoActor))?.await }
-    }
-
-    /// As [`Pid::send_wait`], to the latest actor. It waits for room, and not for a restart.
-    ///
-    /// # Errors
-    /// As `Pid::send_wait`. Before the first start and between two starts, the child counts as dead.
-    pub async fn send_wait(&self, message: M) -> Result<(), SendError<M>> {
-        match self.pid() {
-            Some(pid) => pid.send_wait(message).await,
-            None => Err(SendError::Dead(message)),
-        }
-    }
-
-    /// As [`Pid::ask_wait`], of the latest actor. It waits for room, and not for a restart.
-    ///
-    /// # Errors
-    /// As `Pid::ask_wait`. Before the first start and between two starts, the child counts as dead.
-    pub async fn ask_wait<R: 'static>(&self, request: impl FnOnce(Reply<R>) -> M) -> Result<R, AskError> {
-        self.pid().ok_or(AskError::Dead(Exit::NoActor))?.ask_wait(request).await
-    }
-}
-
-impl<M> Clone for Address<M> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<M> fmt::Debug for Address<M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Address").field(&*self.0.lock()).finish()
     }
 }

@@ -1,17 +1,49 @@
 //! Giving orders to a running supervisor.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{Address, Child, Spec};
-use crate::actor::{AnyPid, AskError, Exit, Reply};
+use super::{Child, ChildError, Spec, StartError};
+use crate::JoinError;
+use crate::actor::id::unique;
+use crate::actor::{Address, AnyPid, AskError, Exit, Reply};
+use crate::kernel::ext;
+use crate::platform::per_thread;
 
-type Done = Reply<Result<(), ChildError>>;
+pub(super) type Done = Reply<Result<(), ChildError>>;
+
+per_thread! {
+    /// The children that are on their way to a supervisor on this thread. A `Command` can cross threads, and they cannot.
+    static IN_TRANSIT: RefCell<BTreeMap<u64, Spec>> = RefCell::new(BTreeMap::new());
+}
+
+/// The key of a child in `IN_TRANSIT`.
+struct Ticket(u64);
+
+impl Ticket {
+    fn new(spec: Spec) -> Self {
+        let key = unique();
+        _ = IN_TRANSIT.try_with(|specs| specs.borrow_mut().insert(key, spec));
+        Self(key)
+    }
+
+    fn redeem(&self) -> Option<Spec> {
+        IN_TRANSIT.try_with(|specs| specs.borrow_mut().remove(&self.0)).ok()?
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.redeem();
+    }
+}
 
 /// What a supervisor receives. Only a [`SupervisorHandle`] makes one.
 pub struct Command(pub(super) Request);
 
 pub(super) enum Request {
-    Add(Spec, Done),
+    Add(Box<dyn FnOnce() -> Result<Spec, ChildError> + Send>, Done),
     Terminate(String, Done),
     Restart(String, Done),
     Delete(String, Done),
@@ -24,6 +56,7 @@ pub(super) enum Request {
     /// A child of that restart failed to start.
     Retry {
         restart: u64,
+        first: u64,
         place: u64,
         reason: Exit,
     },
@@ -35,7 +68,7 @@ impl fmt::Debug for Command {
     }
 }
 
-/// Gives orders to a supervisor, from its own thread. Dropping it stops nothing.
+/// Gives orders to a supervisor, from any thread. Dropping it stops nothing.
 ///
 /// An order takes effect when it is called, and its future gives the outcome.
 ///
@@ -73,9 +106,34 @@ impl SupervisorHandle {
     /// Adds a child after the others, and starts it. One that fails to start is not kept.
     ///
     /// # Errors
-    /// If the name is in use, or the child fails to start.
+    /// If the name is in use, or the child fails to start. A `Child` cannot cross threads, so on any but the supervisor's this
+    /// gives [`ChildError::OtherThread`]: use [`add_with`](Self::add_with) there.
     pub fn add<M>(&self, child: Child<M>) -> impl Future<Output = Result<(), ChildError>> + use<M> {
-        self.order(|done| Request::Add(child.into_spec(), done))
+        let is_elsewhere =
+            self.pid().is_some_and(|supervisor| !supervisor.process().executor().is_here() && supervisor.is_alive());
+        let added = (!is_elsewhere).then(|| {
+            let ticket = Ticket::new(child.into_spec());
+            self.order(move |done| Request::Add(Box::new(move || ticket.redeem().ok_or(ChildError::OtherThread)), done))
+        });
+        async { added.ok_or(ChildError::OtherThread)?.await }
+    }
+
+    /// As [`add`](Self::add), from any thread. The supervisor calls `make` on its own, and this gives the child's address.
+    ///
+    /// # Errors
+    /// If the name is in use, `make` panics, or the child fails to start.
+    pub fn add_with<M: Send + 'static, F: FnOnce() -> Child<M> + Send + 'static>(
+        &self,
+        make: F,
+    ) -> impl Future<Output = Result<Address<M>, ChildError>> + use<M, F> {
+        let (give_address, address) = std::sync::mpsc::channel();
+        let make_spec = move || {
+            let child = make_child(make)?;
+            _ = give_address.send(child.address());
+            Ok(child.into_spec())
+        };
+        let added = self.order(|done| Request::Add(Box::new(make_spec), done));
+        async move { added.await.map(|()| address.try_recv().expect("a child that was added has been made")) }
     }
 
     /// Stops a child, or calls off its restart. Unless it is temporary, it stays listed, and a later restart of
@@ -113,14 +171,7 @@ impl SupervisorHandle {
 
     /// Stops the children in reverse order, and then the supervisor. It gives the reason with which that ended.
     pub fn shutdown(&self) -> impl Future<Output = Exit> + use<> {
-        let exited = self.pid().map(|supervisor| {
-            supervisor.signal(&supervisor, Exit::Shutdown);
-            supervisor.exited()
-        });
-        async {
-            let Some(exited) = exited else { return Exit::NoActor };
-            exited.await
-        }
+        shut_down(self.pid())
     }
 
     fn order_by_name(
@@ -138,6 +189,27 @@ impl SupervisorHandle {
     }
 }
 
+/// Signals `supervisor` now, and gives the reason with which it ends.
+pub(super) fn shut_down(supervisor: Option<AnyPid>) -> impl Future<Output = Exit> {
+    let exited = supervisor.map(|supervisor| {
+        supervisor.signal(&supervisor, Exit::Shutdown);
+        supervisor.exited()
+    });
+    async {
+        let Some(exited) = exited else { return Exit::NoActor };
+        exited.await
+    }
+}
+
+/// Calls a user's `make`. Its panic fails that one start, and not the supervisor.
+pub(super) fn make_child<M>(make: impl FnOnce() -> Child<M>) -> Result<Child<M>, ChildError> {
+    ext::catch_failure(make).map_err(|error| {
+        let message =
+            if let JoinError::Panicked(panic) = &error { panic.message().to_owned() } else { error.to_string() };
+        ChildError::Start(StartError { child: "a new child".into(), reason: Exit::Panicked(message) })
+    })
+}
+
 fn list(reply: Reply<Vec<(String, ChildStatus)>>) -> Command {
     Command(Request::List(reply))
 }
@@ -152,63 +224,4 @@ pub enum ChildStatus {
     Restarting,
     /// The child is listed, and not running.
     Stopped,
-}
-
-/// A child failed to start.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct StartError {
-    /// The child's name.
-    pub child: String,
-    /// Why it ended.
-    pub reason: Exit,
-}
-
-impl fmt::Display for StartError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} failed to start ({})", self.child, self.reason)
-    }
-}
-
-impl std::error::Error for StartError {}
-
-/// Why a supervisor refused a request.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ChildError {
-    /// The supervisor has no child of that name.
-    NotFound,
-    /// The child of that name is running, as this actor.
-    Running(AnyPid),
-    /// The child of that name is about to be restarted.
-    Restarting,
-    /// A child of that name is listed, though stopped.
-    AlreadyPresent,
-    /// The child failed to start.
-    Start(StartError),
-    /// The supervisor gave no answer.
-    Unreachable(AskError),
-}
-
-impl fmt::Display for ChildError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NotFound => f.write_str("the supervisor has no child of that name"),
-            Self::Running(actor) => write!(f, "the child of that name is running, as {actor}; terminate it first"),
-            Self::Restarting => f.write_str("the child of that name is about to be restarted; terminate it first"),
-            Self::AlreadyPresent => f.write_str("a stopped child has that name; restart or delete it"),
-            Self::Start(error) => error.fmt(f),
-            Self::Unreachable(error) => write!(f, "the supervisor gave no answer: {error}"),
-        }
-    }
-}
-
-impl std::error::Error for ChildError {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        match self {
-            Self::Start(error) => Some(error),
-            Self::Unreachable(error) => Some(error),
-            _ => None,
-        }
-    }
 }

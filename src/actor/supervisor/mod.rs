@@ -1,16 +1,25 @@
 //! Actors that start, stop and restart others.
 
 mod child;
+mod dynamic;
+mod error;
 mod handle;
+mod history;
+mod keeper;
 mod running;
+mod ward;
 
+use std::cell::Cell;
 use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
 
 use child::Spec;
-pub use child::{Address, Child, Restart};
-pub use handle::{ChildError, ChildStatus, Command, StartError, SupervisorHandle};
+pub use child::{Child, Restart};
+pub use dynamic::{DynamicCommand, DynamicHandle, DynamicSupervisor};
+pub use error::{ChildError, StartError};
+pub use handle::{ChildStatus, Command, SupervisorHandle};
+use history::Limits;
 
 use super::{Builder, Info};
 
@@ -46,13 +55,13 @@ type ExitHook = Rc<dyn Fn(&str, &Info)>;
 /// });
 /// ```
 ///
-/// Any exit signal but a normal one makes it stop its children and end with that reason. If it is killed, so are they.
+/// Any exit signal but a normal one makes it stop its children and end with that reason. If it is killed, so are they,
+/// and nothing hears of its end until they have been cleaned up.
 #[derive(Clone)]
 #[must_use = "a plan starts nothing until `start` is awaited"]
 pub struct Supervisor {
     strategy: Strategy,
-    intensity: (usize, Duration),
-    backoff: (Duration, Duration),
+    limits: Limits,
     on_exit: Option<ExitHook>,
     children: Vec<Spec>,
 }
@@ -60,21 +69,23 @@ pub struct Supervisor {
 impl Supervisor {
     /// A supervisor with no children, which allows 3 restarts in 5 seconds, and restarts at once.
     pub fn new(strategy: Strategy) -> Self {
-        let intensity = (3, Duration::from_secs(5));
-        let backoff = (Duration::ZERO, Duration::ZERO);
-        Self { strategy, intensity, backoff, on_exit: None, children: Vec::new() }
+        Self { strategy, limits: Limits::default(), on_exit: None, children: Vec::new() }
     }
 
     /// Limits the restarts. After more than `restarts` within `period`, the supervisor stops its children and ends with
     /// [`Exit::Shutdown`](super::Exit::Shutdown). If nothing sees that, `on_failure` is told why.
-    pub fn intensity(self, restarts: usize, period: Duration) -> Self {
-        Self { intensity: (restarts, period), ..self }
+    ///
+    /// Only time for which the restarted child was up counts towards `period`, and not its back-off or its failed starts.
+    pub fn intensity(mut self, restarts: usize, period: Duration) -> Self {
+        self.limits.intensity = (restarts, period);
+        self
     }
 
     /// Has the supervisor wait `first` before a restart, and twice as long for each earlier one within the period, up
     /// to `longest`.
-    pub fn backoff(self, first: Duration, longest: Duration) -> Self {
-        Self { backoff: (first, longest), ..self }
+    pub fn backoff(mut self, first: Duration, longest: Duration) -> Self {
+        self.limits.backoff = (first, longest);
+        self
     }
 
     /// Called with a child's name whenever it has ended, to log its [reason](Info::exit) and the
@@ -97,20 +108,11 @@ impl Supervisor {
     /// # Panics
     /// When awaited outside a fiber.
     pub async fn start(self) -> Result<SupervisorHandle, StartError> {
-        let failure = Rc::new(std::cell::Cell::new(None));
+        let failure = Rc::new(Cell::new(None));
         let noted = failure.clone();
         let root = Child::new("supervisor", move |mailbox| running::supervise(self.clone(), mailbox, noted.clone()));
         let handle = root.handle();
-        let (pid, started) = root.into_spec().start(Builder::new());
-        let guard = pid.guard();
-        match (started.await, failure.take()) {
-            (_, Some(error)) => Err(error),
-            (Err(_), None) => Err(StartError { child: "supervisor".into(), reason: pid.exited().await }),
-            (Ok(()), None) => {
-                guard.detach();
-                Ok(handle)
-            }
-        }
+        start_root(root, &failure).await.map(|()| handle)
     }
 
     /// Makes it a child of another supervisor, which waits as long as it takes to shut down. Each restart begins with
@@ -120,6 +122,20 @@ impl Supervisor {
     pub fn into_child(self, name: impl Into<String>) -> Child<Command> {
         Child::new(name, move |mailbox| running::supervise(self.clone(), mailbox, Rc::default()))
             .shutdown_limit(Duration::MAX)
+    }
+}
+
+/// Starts a supervisor that has none above it, and that leaves in `failure` why it could not start.
+async fn start_root<M>(root: Child<M>, failure: &Cell<Option<StartError>>) -> Result<(), StartError> {
+    let (pid, started) = root.into_spec().start(Builder::new());
+    let guard = pid.guard();
+    match (started.await, failure.take()) {
+        (_, Some(error)) => Err(error),
+        (Err(_), None) => Err(StartError { child: "supervisor".into(), reason: pid.exited().await }),
+        (Ok(()), None) => {
+            guard.detach();
+            Ok(())
+        }
     }
 }
 

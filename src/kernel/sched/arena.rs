@@ -61,13 +61,6 @@ unsafe impl Send for WeakRef {}
 // SAFETY: rule WEAK.
 unsafe impl Sync for WeakRef {}
 
-impl WeakRef {
-    #[inline(always)]
-    pub fn points_to(&self, fiber: FiberRef) -> bool {
-        self.record == fiber.0 && self.serial == fiber.serial.get()
-    }
-}
-
 /// A `WeakRef` without the name of its arena, in a value that other threads hold. Only the executor's thread uses it.
 #[derive(Default)]
 pub struct WeakCell {
