@@ -39,6 +39,12 @@ pub fn spawn<M: 'static, R: IntoExit>(
 #[must_use = "a builder starts nothing until one of its `spawn` methods is called"]
 pub struct Builder {
     fiber: crate::Builder,
+    /// Boxed, so that a plain spawn has one word to carry and one test to make.
+    options: Option<Box<Options>>,
+}
+
+#[derive(Debug, Default)]
+struct Options {
     capacity: Option<usize>,
     traps_exits: bool,
     ties: Vec<(AnyPid, Tie)>,
@@ -72,19 +78,21 @@ impl Builder {
     /// # Panics
     /// If `messages` is zero.
     #[track_caller]
-    pub fn capacity(self, messages: usize) -> Self {
+    pub fn capacity(mut self, messages: usize) -> Self {
         assert!(messages > 0, "a mailbox of zero messages could receive nothing; give at least 1");
-        Self { capacity: Some(messages), ..self }
+        self.options().capacity = Some(messages);
+        self
     }
 
     /// Has the actor [trap exits](Mailbox::trap_exits) from before its first step.
-    pub fn trap_exits(self) -> Self {
-        Self { traps_exits: true, ..self }
+    pub fn trap_exits(mut self) -> Self {
+        self.options().traps_exits = true;
+        self
     }
 
     /// Links it to `with`. If that has ended, the new actor gets a signal of [`Exit::NoActor`](super::Exit::NoActor).
     pub fn link(mut self, with: &AnyPid, kind: Link) -> Self {
-        self.ties.push((with.clone(), Tie::Link(kind)));
+        self.options().ties.push((with.clone(), Tie::Link(kind)));
         self
     }
 
@@ -96,7 +104,7 @@ impl Builder {
     /// As [`monitored_by`](Self::monitored_by), and gives the monitor.
     pub fn with_monitor(mut self, watcher: &AnyPid) -> (Self, Monitor) {
         let monitor = Monitor::new();
-        self.ties.push((watcher.clone(), Tie::Monitor(monitor.clone())));
+        self.options().ties.push((watcher.clone(), Tie::Monitor(monitor.clone())));
         (self, monitor)
     }
 
@@ -157,19 +165,32 @@ impl Builder {
         spawn_options: SpawnOptions,
         body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static,
     ) -> Pid<M> {
-        let has_ties = !self.ties.is_empty();
-        let start = move || self.prepare(executor.remote(), &spawn_options).start(executor, spawn_options, body);
-        // Tying it can call `on_wake`, whose panic must not stop the start.
-        if has_ties { unwind::postpone(start) } else { start() }
+        if self.options.is_none() && spawn_options.root_priority() == Priority::Normal {
+            return Unstarted::plain(executor).start(executor, spawn_options, body);
+        }
+        self.start_with_options(executor, spawn_options, body)
     }
 
-    #[inline(always)]
+    #[inline(never)]
+    fn start_with_options<M: 'static, R: IntoExit>(
+        self,
+        executor: &Handle,
+        spawn_options: SpawnOptions,
+        body: impl AsyncFnOnce(Mailbox<M>) -> R + 'static,
+    ) -> Pid<M> {
+        // Tying it can call `on_wake`, whose panic must not stop the start.
+        unwind::postpone(|| self.prepare(executor.remote(), &spawn_options).start(executor, spawn_options, body))
+    }
+
     pub(super) fn prepare<M: 'static>(self, executor: RemoteHandle, spawn_options: &SpawnOptions) -> Unstarted<M> {
-        let unstarted = Unstarted::new(executor, spawn_options.root_priority(), self.capacity, self.traps_exits);
-        if !self.ties.is_empty() {
-            tie(unstarted.pid(), self.ties);
-        }
+        let Options { capacity, traps_exits, ties } = self.options.map(|options| *options).unwrap_or_default();
+        let unstarted = Unstarted::new(executor, spawn_options.root_priority(), capacity, traps_exits);
+        tie(unstarted.pid(), ties);
         unstarted
+    }
+
+    fn options(&mut self) -> &mut Options {
+        self.options.get_or_insert_default()
     }
 }
 

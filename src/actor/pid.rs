@@ -4,6 +4,8 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 use std::ops::Deref;
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::fence;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -47,6 +49,16 @@ impl AnyPid {
     #[inline(always)]
     pub(super) fn process(&self) -> &Process {
         &self.0
+    }
+
+    /// Whether there is no other pid of the actor. After `true`, all that was done through the others is visible.
+    ///
+    /// A weak pid is made only of an actor that has a rare part.
+    #[inline(always)]
+    pub(super) fn is_only_pid(&self) -> bool {
+        let is_only = Arc::strong_count(&self.0) == 1;
+        fence(Acquire);
+        is_only
     }
 
     /// The actor's number.

@@ -120,6 +120,8 @@ pub(crate) struct WeakPid(Weak<Process>);
 
 impl WeakPid {
     pub(crate) fn of(actor: &AnyPid) -> Self {
+        // An actor with no rare part takes itself for unseen once it has no other pid.
+        actor.process().make_rare_part();
         Self(Arc::downgrade(&actor.0))
     }
 

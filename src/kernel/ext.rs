@@ -133,6 +133,12 @@ impl Handle {
         Spawner(self)
     }
 
+    /// Whether `other` is the same executor.
+    #[inline]
+    pub fn is(&self, other: &RemoteHandle) -> bool {
+        other.is(&self.kernel)
+    }
+
     #[inline]
     pub fn remote(&self) -> RemoteHandle {
         RemoteHandle::new(&self.kernel)
@@ -230,14 +236,18 @@ impl LocalFiber {
         });
     }
 
-    /// Whether no other fiber can tell the end of the running fiber's body from the end of the fiber: it has no
-    /// children, has not been cancelled, and is not simulated.
-    #[inline]
-    pub fn running_ends_with_its_body() -> bool {
-        let ends = |kernel: &Rc<Kernel>, fiber: FiberRef| {
-            !fiber.has_children() && !fiber.is(Flags::CANCELLED) && !kernel.host.is_simulated.get()
+    /// Calls `end` if no other fiber can tell the end of the running fiber's body from the end of that fiber: it has no
+    /// children, has not been cancelled, and is not simulated. If `end` returns true, so does this, and the fiber's
+    /// [`Hooks::on_exit`] is not called.
+    #[inline(always)]
+    pub fn try_end_running_early(end: impl FnOnce() -> bool) -> bool {
+        let try_end = |kernel: &Rc<Kernel>, fiber: FiberRef| {
+            let has_ended =
+                !fiber.has_children() && !fiber.is(Flags::CANCELLED) && !kernel.host.is_simulated.get() && end();
+            fiber.state.mark(Mark::HasCallback, !has_ended);
+            has_ended
         };
-        context::with_running(ends) == Some(true)
+        context::with_running(try_end) == Some(true)
     }
 
     /// Ends the running fiber with [`JoinError::Failed`].

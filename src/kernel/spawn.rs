@@ -152,6 +152,7 @@ impl fmt::Debug for Spawner {
 ///
 /// # Panics
 /// Outside a fiber.
+#[inline]
 #[track_caller]
 pub fn spawner() -> Spawner {
     let (kernel, fiber) = context::require_fiber("`spawner` was called", "take one from `Executor::spawner`");

@@ -170,6 +170,7 @@ pub enum Mark {
     NeedsFairness,
     SpawnedDaemons,
     SpawnedRoots,
+    HasCallback,
     OwedFrameTurn,
     Actor,
 }
@@ -432,6 +433,7 @@ impl FiberState {
             Mark::NeedsFairness => Flags::NEEDS_FAIRNESS,
             Mark::SpawnedDaemons => Flags::SPAWNED_DAEMONS,
             Mark::SpawnedRoots => Flags::SPAWNED_ROOTS,
+            Mark::HasCallback => Flags::HAS_CALLBACK,
             Mark::OwedFrameTurn => Flags::OWED_FRAME_TURN,
             Mark::Actor => Flags::ACTOR,
         };

@@ -120,7 +120,7 @@ fn take_plain_turns(kernel: &Kernel, batch: Batch, spare_waker: &FiberWaker) -> 
         } else if !spare_waker.is_cloned() && flags & NOT_A_PLAIN_END == Flags::JOIN_INTEREST && !fiber.has_children() {
             turn.end();
             kernel.finish(fiber, flags);
-        } else {
+        } else if polled == Polled::Suspended || spare_waker.is_cloned() || !turn.try_finish_unwatched(flags) {
             return (Stop::Polled(fiber, polled), popped);
         }
         if batch.is_over() {
@@ -183,6 +183,23 @@ impl Turn<'_> {
         if let OnSuspend::Requeue = self.fiber.state.suspend(flags) {
             self.kernel.queue.push_served(self.fiber);
         }
+    }
+
+    /// Ends the turn and finishes the fiber, whose body has ended, if that runs no user code and nobody is to be told.
+    #[inline(never)]
+    fn try_finish_unwatched(self, flags: Flags) -> bool {
+        let Self { kernel, fiber, .. } = self;
+        if flags.intersects(NOT_A_PLAIN_END | Flags::HAS_CALLBACK) || fiber.has_children() || kernel.is_propagating() {
+            return false;
+        }
+        let body = fiber.body.take();
+        if body.as_ref().is_some_and(Coroutine::needs_drop) {
+            fiber.put_body(body);
+            return false;
+        }
+        kernel.clear_running();
+        kernel.finish_unwatched(fiber, flags);
+        true
     }
 
     /// Takes a whole turn that `take_plain_turns` has left.

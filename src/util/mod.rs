@@ -3,7 +3,7 @@
 //! | Module | Gives |
 //! |---|---|
 //! | `fifo`, `table`, `timers` | containers that never copy themselves whole, so that every operation is short |
-//! | `pool` | a box and a list whose memory comes from the thread's own pool |
+//! | `pool` | a box and a list whose memory comes from the thread's own pool, and a cache of blocks that cross threads |
 //! | `wait_list` | many waiters, kept under their owner's lock |
 //! | `waker_slot` | one waiter, which any thread may wake |
 //! | `oneshot` | one value for one waiter, on one thread |
@@ -27,7 +27,7 @@ use std::task::{Wake, Waker};
 pub(crate) use fifo::Fifo;
 pub(crate) use job::Job;
 pub(crate) use large::boxing_if_large;
-pub(crate) use pool::{List, Pooled};
+pub(crate) use pool::{List, Pooled, cache};
 pub(crate) use shared_jobs::SharedJobs;
 pub(crate) use table::{Slot, Table};
 pub(crate) use timers::{TimerKey, Timers};

@@ -7,7 +7,8 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 
 use super::shared_queue::SharedQueue;
-use super::{Action, Flags, Process, Rare, Shared, running, teardown};
+use super::thread_bound::LocalQueue;
+use super::{Action, Flags, Process, Rare, Shared, running, spares, teardown};
 use crate::actor::exit::sealed::{Key, Reason};
 use crate::actor::id::unique;
 use crate::actor::{AnyPid, AskError, Exit, IntoExit, Mailbox, Pid};
@@ -19,7 +20,12 @@ use crate::{JoinError, Priority};
 pub(in crate::actor) struct Unstarted<M: 'static>(Option<Pid<M>>);
 
 impl<M: 'static> Unstarted<M> {
+    /// An actor with no options, for an executor on this thread.
     #[inline(always)]
+    pub(in crate::actor) fn plain(executor: &Handle) -> Self {
+        Self::of(spares::take_or_make(executor))
+    }
+
     pub(in crate::actor) fn new(
         executor: RemoteHandle,
         priority: Priority,
@@ -27,14 +33,18 @@ impl<M: 'static> Unstarted<M> {
         traps_exits: bool,
     ) -> Self {
         let is_plain = priority == Priority::Normal && capacity.is_none() && !traps_exits;
-        let rare = if is_plain { None } else { Some(rare_part(priority, capacity, traps_exits)) };
-        let actor = AnyPid::new(Process::new(unique(), executor, rare));
-        if capacity.is_some() {
-            actor.process().flags.insert(Flags::BOUNDED | Flags::SLOW);
-        }
+        let shared = Shared { traps_exits, queue: capacity.map(SharedQueue::bounded), ..Shared::default() };
+        let rare = (!is_plain).then(|| Rare::new(0, priority, shared));
+        let process = Process::new(unique(), executor, rare, LocalQueue::unclaimed());
+        process.flags.set(Flags::BOUNDED | Flags::SLOW, capacity.is_some());
+        Self::of(AnyPid::new(process))
+    }
+
+    #[inline(always)]
+    fn of(new_actor: AnyPid) -> Self {
         #[allow(unsafe_code)]
-        // SAFETY: the process was made for `M` just now. Only `start_remotely` starts it on another thread, and needs `M: Send`.
-        Self(Some(unsafe { Pid::assume(actor) }))
+        // SAFETY: the process is new, or is a spare that holds no mail and has no other pid. Only `start_remotely` starts it on another thread, and needs `M: Send`.
+        Self(Some(unsafe { Pid::assume(new_actor) }))
     }
 
     #[inline(always)]
@@ -87,11 +97,6 @@ impl<M: 'static> Unstarted<M> {
         );
         actor
     }
-}
-
-#[cold]
-fn rare_part(priority: Priority, capacity: Option<usize>, traps_exits: bool) -> Box<Rare> {
-    Rare::new(0, priority, Shared { traps_exits, queue: capacity.map(SharedQueue::bounded), ..Shared::default() })
 }
 
 impl<M> Drop for Unstarted<M> {
@@ -157,10 +162,11 @@ impl<M: 'static> Hooks for ActorHooks<M> {
             }
             return Poll::Pending;
         };
-        if matches!(reason, Exit::Normal) && process.try_end_with_no_teardown() {
-            self.0 = None;
-        } else {
+        let is_unseen = actor.is_only_pid() && process.rare.is_plain();
+        if !matches!(reason, Exit::Normal) || !actor.try_end_with_no_teardown(is_unseen) {
             actor.conclude(reason);
+        } else if let Some(actor) = self.0.take().filter(|_| is_unseen) {
+            spares::keep(actor.into());
         }
         Poll::Ready(())
     }
@@ -173,21 +179,21 @@ impl<M: 'static> Hooks for ActorHooks<M> {
     }
 }
 
-impl Process {
-    /// Ends an actor whose body has returned normally, if nothing is left to clean up and nobody is to be told.
-    #[inline]
-    fn try_end_with_no_teardown(&self) -> bool {
-        let has_ended = self.queue.get().is_some_and(|queue| queue.is_empty())
-            && LocalFiber::running_ends_with_its_body()
-            && self.rare.try_end();
+impl AnyPid {
+    /// Ends an actor whose body has returned normally, if nothing is left to clean up and nobody is to be told. One that
+    /// `is_unseen` has no other pid, and need not be marked as dead.
+    #[inline(always)]
+    fn try_end_with_no_teardown(&self, is_unseen: bool) -> bool {
+        let process = self.process();
+        let has_ended = process.fiber.is_running()
+            && process.queue.get().is_some_and(|queue| queue.is_empty())
+            && LocalFiber::try_end_running_early(|| is_unseen || process.rare.try_end());
         if has_ended {
-            self.queue.close();
+            process.queue.close();
         }
         has_ended
     }
-}
 
-impl AnyPid {
     /// Begins the end of an actor whose body has returned `reason`.
     #[inline(never)]
     fn conclude(&self, reason: Exit) {

@@ -14,6 +14,7 @@
 //! | `fiber`, `running` | the fiber's body, and which actor's is being polled | the actor's thread |
 //! | `pending` | what is settled when the body suspends | the actor's thread |
 //! | `waits` | the promises that the actor waits for | the actor's thread, which publishes them under the lock |
+//! | `spares` | processes that are kept for the next spawns | the actor's thread |
 //! | `teardown` | what follows the body's end | the actor's thread |
 //!
 //! No user code runs under the lock or a borrow of the local state, be it only a destructor or a waker.
@@ -29,6 +30,7 @@ mod running;
 mod save_queue;
 mod shared_queue;
 mod signals;
+mod spares;
 mod teardown;
 mod thread_bound;
 mod ties;
@@ -119,12 +121,12 @@ impl Shared {
 
 impl Process {
     #[inline(always)]
-    fn new(serial: u64, executor: RemoteHandle, rare: Option<Box<Rare>>) -> Self {
+    fn new(serial: u64, executor: RemoteHandle, rare: Option<Box<Rare>>, queue: LocalQueue) -> Self {
         Self {
             serial,
             fiber: FiberSlot::new(executor),
             rare: RareWord::new(rare),
-            queue: LocalQueue::unclaimed(),
+            queue,
             sent: AtomicU64::new(0),
             taken: AtomicU32::new(0),
             flags: FlagsCell::default(),
@@ -144,6 +146,10 @@ impl Process {
     /// The priority of its fiber, and so of all that is done for it.
     pub(super) fn priority(&self) -> Priority {
         self.rare.get().map_or(Priority::Normal, |rare| rare.priority)
+    }
+
+    pub(super) fn make_rare_part(&self) {
+        self.rare.get_or_make();
     }
 
     /// Takes the lock, which makes the rare part if there is none.

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{Action, Item, Phase, Process, Rare, Seq, Shared, teardown};
+use super::{Action, Item, LocalQueue, Phase, Process, Rare, Seq, Shared, teardown};
 use crate::actor::remote::{Control, RemoteActor};
 use crate::actor::{ActorId, AnyPid, Exit, Pid};
 
@@ -19,7 +19,8 @@ impl Process {
             Some(remote) => shared.ties().remote = Some(remote),
             None => (shared.phase, shared.ties().reason) = (Phase::Dead, Some(Exit::NoActor)),
         }
-        Self::new(id.serial(), self.executor().clone(), Some(Rare::new(id.node(), self.priority(), shared)))
+        let rare = Rare::new(id.node(), self.priority(), shared);
+        Self::new(id.serial(), self.executor().clone(), Some(rare), LocalQueue::unclaimed())
     }
 }
 

@@ -91,6 +91,11 @@ impl RareWord {
         if let Seen::Rare(rare) = self.look() { Some(rare) } else { None }
     }
 
+    #[inline(always)]
+    pub(super) fn is_plain(&self) -> bool {
+        matches!(self.look(), Seen::Plain)
+    }
+
     /// As `Rare::must_lock`, for the actor's thread while it has its local queue.
     #[inline(always)]
     pub(super) fn must_lock(&self) -> bool {

@@ -47,7 +47,7 @@ struct ThreadBound<T> {
     value: ManuallyDrop<T>,
 }
 
-// SAFETY: rule OWNER. The two constructors below give it a value that holds nothing.
+// SAFETY: rule OWNER. Its constructors give it a value that holds nothing.
 unsafe impl<T> Send for ThreadBound<T> {}
 // SAFETY: as for `Send`.
 unsafe impl<T> Sync for ThreadBound<T> {}
@@ -90,9 +90,18 @@ impl LocalQueue {
         Self(ThreadBound::unclaimed())
     }
 
-    #[inline]
+    /// One that the thread with this number has claimed.
+    #[inline(always)]
+    pub(super) fn of_thread(number: u64) -> Self {
+        Self(ThreadBound { thread: AtomicU64::new(number), value: ManuallyDrop::default() })
+    }
+
+    /// Binds it to this thread, unless that has been done. Panics if it is another's.
+    #[inline(always)]
     pub(super) fn claim(&self) {
-        self.0.claim();
+        if !self.is_here() {
+            self.0.claim();
+        }
     }
 
     #[inline(always)]

@@ -262,6 +262,27 @@ impl Kernel {
     /// `flags` is its current state.
     #[inline(always)]
     pub fn finish(&self, fiber: FiberRef, flags: Flags) {
+        let parent = self.leave_tree(fiber, flags);
+        if flags & (Flags::JOIN_INTEREST | Flags::HAS_EXTRA) != Flags::JOIN_INTEREST {
+            self.announce_end(fiber, parent);
+        }
+    }
+
+    /// As `finish`, for a fiber that has no body, no handle, no callback and no extra part. It frees the record.
+    #[inline(always)]
+    pub fn finish_unwatched(&self, fiber: FiberRef, flags: Flags) {
+        assert!(!fiber.is(Flags::JOIN_INTEREST | Flags::HAS_EXTRA), "a fiber that is watched must be announced");
+        self.leave_tree(fiber, flags);
+        #[allow(unsafe_code)]
+        // SAFETY: the fiber has finished and has no handle, and only an extra part holds a `SharedRef`.
+        unsafe {
+            self.records.free(fiber)
+        };
+    }
+
+    /// Marks a fiber as finished, and takes it out of the tree. Returns its parent, which it wakes if that was waiting.
+    #[inline(always)]
+    fn leave_tree(&self, fiber: FiberRef, flags: Flags) -> Option<FiberRef> {
         self.finished.update(|count| count + 1);
         fiber.state.finish(flags);
         let parent = fiber.unlink();
@@ -270,9 +291,7 @@ impl Kernel {
             Some(parent) if flags.contains(Flags::PARENT_JOINS) => self.wake(parent),
             _ => {}
         }
-        if flags & (Flags::JOIN_INTEREST | Flags::HAS_EXTRA) != Flags::JOIN_INTEREST {
-            self.announce_end(fiber, parent);
-        }
+        parent
     }
 
     /// Tells a finished fiber's wakers, handles and joiner or callback of its end.

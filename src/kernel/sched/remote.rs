@@ -240,7 +240,7 @@ impl RemoteHandle {
 
     /// Whether this is the executor that `kernel` belongs to.
     #[inline(always)]
-    pub(super) fn is(&self, kernel: &Kernel) -> bool {
+    pub(in crate::kernel) fn is(&self, kernel: &Kernel) -> bool {
         Arc::ptr_eq(&self.0, &kernel.inbox)
     }
 

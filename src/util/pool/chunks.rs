@@ -10,8 +10,6 @@
 //! 6. OPEN: a chunk that is not current is in its class's `open` list exactly when it has a free block.
 //! 7. LOCAL: a block is given back on the thread that took it, so no other thread touches any of this.
 
-#[path = "allocator.rs"]
-mod allocator;
 #[cfg_attr(fiberize_asan, path = "poison/asan.rs")]
 #[cfg_attr(not(fiberize_asan), path = "poison/none.rs")]
 mod poison;
@@ -19,6 +17,8 @@ mod poison;
 use std::alloc::Layout;
 use std::cell::Cell;
 use std::ptr::{self, NonNull};
+
+use super::allocator;
 
 /// The step between classes, and their alignment.
 const GRAIN: usize = 8;

@@ -9,9 +9,15 @@
 #![allow(unsafe_code)]
 
 // The pool reuses a block at once, after which a sanitizer cannot see a use of its earlier value.
-#[cfg_attr(any(loom, fiberize_no_pool), path = "allocator.rs")]
-#[cfg_attr(not(any(loom, fiberize_no_pool)), path = "chunks.rs")]
-mod blocks;
+#[cfg(any(loom, fiberize_no_pool))]
+use allocator as blocks;
+#[cfg(not(any(loom, fiberize_no_pool)))]
+use chunks as blocks;
+
+mod allocator;
+pub(crate) mod cache;
+#[cfg(not(any(loom, fiberize_no_pool)))]
+mod chunks;
 mod list;
 
 use std::alloc::Layout;
