@@ -11,6 +11,8 @@ pub const TREES: u64 = 20;
 
 pub const WORKLOADS: &[Workload] = &[
     Workload { name: "ask", operations: MILLION, run: ask },
+    Workload { name: "ask from an actor", operations: MILLION, run: ask_from_actors::<1> },
+    Workload { name: "ask, 8 pairs", operations: MILLION, run: ask_from_actors::<8> },
     Workload { name: "send", operations: MILLION, run: send },
     Workload { name: "ring", operations: MILLION, run: ring },
     Workload { name: "skynet", operations: TREES * 11_111, run: skynet },
@@ -30,6 +32,22 @@ fn ask() -> Duration {
         let pid = actor::spawn(counter).await;
         for total in 1..=MILLION {
             assert_eq!(pid.ask(Some).await, Ok(total));
+        }
+    }))
+}
+
+/// Those who ask are actors themselves, as is usual, so their waits could close a cycle.
+fn ask_from_actors<const PAIRS: u64>() -> Duration {
+    let asker = async |_: Mailbox<()>| {
+        let pid = actor::spawn(counter).await;
+        for total in 1..=MILLION / PAIRS {
+            assert_eq!(pid.ask(Some).await, Ok(total));
+        }
+    };
+    in_slices(timed(async move {
+        let askers: Vec<_> = (0..PAIRS).map(|_| Builder::new().spawn_on(&fiberize::spawner(), asker)).collect();
+        for asker in askers {
+            assert_eq!(asker.exited().await, Exit::Normal);
         }
     }))
 }

@@ -23,6 +23,8 @@ pub fn cases() -> Vec<Case> {
     }
     let contests = [
         contest(WORKLOADS, "ask", &counters::<true>()),
+        contest(WORKLOADS, "ask from an actor", &counters::<true>()),
+        contest(WORKLOADS, "ask, 8 pairs", &[(LOCAL, local::pairs), (TOKIO, mpsc::pairs)]),
         contest(WORKLOADS, "send", &counters::<false>()),
         contest(WORKLOADS, "ring", &[(LOCAL, local::ring), (TOKIO, mpsc::ring)]),
         contest(WORKLOADS, "skynet", &[(LOCAL, local::skynet), (TOKIO, mpsc::skynet)]),
@@ -78,6 +80,26 @@ macro_rules! workloads {
                     assert!(if ASKS { ask(&counter).await == total } else { counter.send(None).is_ok() });
                 }
                 assert_eq!(ask(&counter).await, MILLION + 1);
+            }))
+        }
+
+        pub fn pairs() -> Duration {
+            const PAIRS: u64 = 8;
+            run(timed(async {
+                let (done, mut finished) = channel();
+                for _ in 0..PAIRS {
+                    let done = done.clone();
+                    spawn(async move {
+                        let counter = counter();
+                        for total in 1..=MILLION / PAIRS {
+                            assert_eq!(ask(&counter).await, total);
+                        }
+                        assert!(done.send(()).is_ok());
+                    });
+                }
+                for _ in 0..PAIRS {
+                    finished.recv().await.unwrap();
+                }
             }))
         }
 
