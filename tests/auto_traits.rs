@@ -83,6 +83,7 @@ are!(Send + Sync + Unpin:
     compute::Progress<Movable>, inspect::Trace, sync::Permit, sync::Semaphore,
     actor::Address<Movable>, actor::AnyPid, actor::Delayed, actor::Guard, actor::Pid<Movable>,
     actor::Promise<Movable>, actor::Registry, actor::Reply<Movable>, actor::SharedPromise<Movable>,
+    actor::ActorGroups<Movable>, actor::DynamicHandle<Movable, Movable>, actor::Pool<Movable>, actor::SupervisorHandle,
     cores::Cores, graph::Graph, graph::Output<u8>, graph::Task<u8>,
 );
 
@@ -105,8 +106,8 @@ stay!(
     time::Interval, time::Sleep, time::Tick<'static>, time::Timeout<Ready<u8>>, host::NextFrame,
     compute::Generator<u8, Ready<u8>>, compute::Give<'static, u8>, compute::Items<compute::Generator<u8, Ready<u8>>>,
     compute::Latest<u8>, compute::Yielder<u8>,
-    actor::Child<u8>, actor::Command, actor::Context<Server>, actor::Mailbox<u8>, actor::Recv<'static, u8>,
-    actor::Supervisor, actor::SupervisorHandle,
+    actor::Child<u8>, actor::Context<Server>, actor::Mailbox<u8>, actor::Recv<'static, u8>,
+    actor::Supervisor, actor::DynamicSupervisor<u8, u8>,
 );
 
 // What would carry a local value to another thread.
@@ -114,7 +115,9 @@ stay!(
     SendHandle<Local>,
     compute::Progress<Local>,
     actor::Address<Local>,
+    actor::DynamicHandle<Local, u8>,
     actor::Event<Local>,
+    actor::Pool<Local>,
     actor::Pid<Local>,
     actor::Promise<Local>,
     actor::Reply<Local>,
@@ -143,5 +146,8 @@ const _: fn(actor::Pid<u8>, actor::Pid<actor::Reply<u8>>, graph::Graph) = |pid, 
     is_send(compute::sort(vec![0]));
     is_send(pid.send_wait(0));
     is_send(asked.ask_wait(|reply| reply));
+    is_send(asked.ask_timeout(|reply| reply, std::time::Duration::ZERO));
+    is_send(actor::Address::from(pid).ready());
+    is_send(actor::Registry::new().wait_for::<u8>(""));
     is_send(graph.finished());
 };

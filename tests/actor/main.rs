@@ -8,10 +8,17 @@ mod bounded;
 mod chains;
 mod deadlock;
 mod delayed;
+mod doubt;
+mod dynamic;
+mod growth;
 mod life;
 mod mailbox;
 mod random_asks;
+mod random_trees;
+mod restarts;
+mod services;
 mod stage;
+mod stopping;
 mod supervisor;
 
 /// Scenarios whose outcomes were observed on Erlang/OTP 29.0.1, written as Erlang prints them.
@@ -25,5 +32,6 @@ mod otp {
 mod native {
     mod failure;
     mod million;
+    mod other_threads;
     mod threads;
 }

@@ -4,8 +4,11 @@ use std::cell::RefCell;
 use std::ops::Deref;
 use std::pin::Pin;
 use std::rc::Rc;
+use std::time::Duration;
 
-use fiberize::actor::{self, Actor, AnyPid, Builder, Context, Event, Exit, Mailbox, Monitor, Pid, Reply, serve};
+use fiberize::actor::{
+    self, Actor, AnyPid, Builder, Context, Event, Exit, Mailbox, Monitor, Pid, Promise, Reply, serve,
+};
 use futures_channel::oneshot;
 
 use crate::support::{Rig, Shelf};
@@ -167,4 +170,26 @@ pub fn note(number: u64) -> impl FnOnce(Reply<u64>) -> Job {
 /// A request whose handler ends the actor without answering.
 pub fn crash<R: 'static>(reason: Exit) -> impl FnOnce(Reply<R>) -> Job {
     |reply| job(async move |_, _| Err((reply, reason).1))
+}
+
+pub const fn secs(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+pub async fn idle(_mailbox: Mailbox<()>) {
+    std::future::pending().await
+}
+
+pub type Work = Pin<Box<dyn Future<Output = ()>>>;
+
+/// A plain body that runs each piece of work that it is sent, to its end.
+pub async fn worker(mut mailbox: Mailbox<Work>) {
+    while let Event::Message(work) = mailbox.recv().await {
+        work.await;
+    }
+}
+
+/// Asks a `worker` for the result of `work`.
+pub fn call<R: 'static>(to: &Pid<Work>, work: impl Future<Output = R> + 'static) -> Promise<R> {
+    to.ask(|reply| Box::pin(async move { reply.send(work.await) }))
 }

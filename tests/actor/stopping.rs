@@ -1,0 +1,163 @@
+//! Orderly stops.
+
+use std::future::pending;
+use std::time::Duration;
+
+use fiberize::actor::Strategy::{OneForAll, OneForOne};
+use fiberize::actor::{self, Actor, AnyPid, Builder, Child, Context, Exit, Link, Mailbox, Pid, Supervisor, serve};
+use fiberize::time::{now, sleep};
+
+use crate::stage::{boom, idle, secs};
+use crate::support::{Log, Rig, finish, ms, test};
+
+/// Does not trap exits.
+struct Tidy(&'static str, Log);
+
+enum Order {
+    Work(Duration),
+    End(Exit),
+}
+
+impl Actor for Tidy {
+    type Message = Order;
+
+    async fn handle(&mut self, order: Order, _: &mut Context<Self>) -> Result<(), Exit> {
+        match order {
+            Order::Work(span) => sleep(span).await,
+            Order::End(reason) => return Err(reason),
+        }
+        self.1.push("worked");
+        Ok(())
+    }
+
+    async fn stopping(&mut self, reason: &Exit, _: &mut Context<Self>) {
+        sleep(ms(1)).await;
+        self.1.push(format!("{}:{reason}", self.0));
+    }
+}
+
+fn child(name: &'static str, log: &Log) -> Child<Order> {
+    let log = log.clone();
+    Child::new(name, move |mailbox| serve(Tidy(name, log.clone()), mailbox))
+}
+
+fn start(rig: &mut Rig, log: &Log) -> Pid<Order> {
+    let log = log.clone();
+    let pid = Builder::new().spawn_on(&rig.spawner(), async |mailbox| drop(serve(Tidy("a", log), mailbox).await));
+    rig.settle();
+    pid
+}
+
+#[test]
+fn it_runs_at_a_terminate_at_a_restart_of_the_group_and_at_a_shutdown() {
+    let (mut rig, log) = (Rig::new(), Log::default());
+    let crashing = child("b", &log);
+    let address = crashing.address();
+    let plan = Supervisor::new(OneForAll).child(child("a", &log)).child(crashing).child(child("c", &log));
+    let supervisor = rig.finish(plan.start()).unwrap();
+    rig.finish(supervisor.terminate("c")).unwrap();
+    assert_eq!(log.take(), "c:shutdown");
+    address.send(Order::End(boom())).unwrap();
+    rig.play_out();
+    assert_eq!(log.take(), "b:error: boom, a:shutdown");
+    assert_eq!(rig.finish(supervisor.shutdown()), Exit::Shutdown);
+    assert_eq!(log.take(), "c:shutdown, b:shutdown, a:shutdown");
+    assert_eq!(rig.executor.fiber_count(), 0);
+}
+
+#[test]
+fn it_runs_at_any_signal_that_is_no_failure_and_the_actor_ends_with_that_reason() {
+    for reason in [Exit::Normal, Exit::Shutdown, Exit::Stopped("why".into()), Exit::Killed, boom()] {
+        let (mut rig, log) = (Rig::new(), Log::default());
+        let (tidy, ending) = (start(&mut rig, &log), reason.clone());
+        Builder::new().link(&tidy, Link::AnyExit).spawn_on(&rig.spawner(), async move |_: Mailbox<()>| ending);
+        assert_eq!(rig.finish(tidy.exited()), reason);
+        let is_failure = matches!(reason, Exit::Killed | Exit::Error(_));
+        assert_eq!(log.take(), if is_failure { String::new() } else { format!("a:{reason}") });
+    }
+}
+
+#[test]
+fn earlier_mail_is_handled_for_half_the_limit_and_later_mail_is_not() {
+    for (before, handled) in [(2, 2), (100, 3)] {
+        let (mut rig, log) = (Rig::new(), Log::default());
+        let tidy = start(&mut rig, &log);
+        (0..before).for_each(|_| tidy.send(Order::Work(secs(1))).unwrap());
+        tidy.signal(&tidy, Exit::Shutdown);
+        tidy.send(Order::Work(secs(1))).unwrap();
+        assert_eq!(rig.finish(tidy.exited()), Exit::Shutdown);
+        assert_eq!(log.take(), format!("{}a:shutdown", "worked, ".repeat(handled)));
+        assert_eq!(tidy.info().undelivered, before + 1 - handled);
+    }
+}
+
+#[test]
+fn an_actor_that_is_stuck_in_a_handler_is_killed_at_its_limit() {
+    let (mut rig, log) = (Rig::new(), Log::default());
+    let tidy = start(&mut rig, &log);
+    tidy.send(Order::Work(secs(3600))).unwrap();
+    let took = rig.finish(async move {
+        let began = now();
+        tidy.signal(&tidy, Exit::Shutdown);
+        assert_eq!(tidy.exited().await, Exit::Killed);
+        now() - began
+    });
+    assert_eq!((took, log.take()), (secs(5), String::new()));
+}
+
+#[test]
+fn a_supervisors_longer_limit_holds() {
+    let (mut rig, log) = (Rig::new(), Log::default());
+    let slow = child("a", &log).shutdown_limit(secs(60));
+    let address = slow.address();
+    let supervisor = rig.finish(Supervisor::new(OneForOne).child(slow).start()).unwrap();
+    address.send(Order::Work(secs(40))).unwrap();
+    rig.finish(supervisor.shutdown());
+    assert_eq!(log.take(), "worked, a:shutdown");
+}
+
+/// Traps exits, and never finishes starting.
+struct Stuck;
+
+impl Actor for Stuck {
+    type Message = ();
+
+    async fn started(&mut self, cx: &mut Context<Self>) -> Result<(), Exit> {
+        cx.trap_exits(true);
+        pending().await
+    }
+
+    async fn handle(&mut self, (): (), _: &mut Context<Self>) -> Result<(), Exit> {
+        Ok(())
+    }
+}
+
+#[test]
+fn a_shutdown_keeps_its_limits_while_a_child_is_stuck_starting_however_deep() {
+    for is_nested in [false, true] {
+        finish(async move {
+            let stuck = Child::new("stuck", |mailbox| serve(Stuck, mailbox)).shutdown_limit(secs(2));
+            let address = stuck.address();
+            let supervisor = Supervisor::new(OneForOne).child(Child::new("idle", idle)).start().await.unwrap();
+            let added: std::pin::Pin<Box<dyn Future<Output = _>>> = if is_nested {
+                Box::pin(supervisor.add(Supervisor::new(OneForOne).child(stuck).into_child("nested")))
+            } else {
+                Box::pin(supervisor.add(stuck))
+            };
+            sleep(secs(1)).await;
+            let began = now();
+            assert_eq!((supervisor.shutdown().await, now() - began), (Exit::Shutdown, secs(2)));
+            assert!(added.await.is_err());
+            assert_eq!(address.pid().unwrap().info().exit, Some(Exit::Killed));
+        });
+    }
+}
+
+#[test]
+fn a_plain_body_still_ends_at_once() {
+    finish(async {
+        let plain = AnyPid::from(actor::spawn(idle).await);
+        plain.signal(&plain, Exit::Shutdown);
+        assert!(!plain.is_alive());
+    });
+}
