@@ -26,7 +26,7 @@ use std::task::{Wake, Waker};
 
 pub(crate) use fifo::Fifo;
 pub(crate) use job::Job;
-pub(crate) use large::boxing_if_large;
+pub(crate) use large::{boxing_if_large, is_large};
 pub(crate) use pool::{List, Pooled, cache};
 pub(crate) use shared_jobs::SharedJobs;
 pub(crate) use table::{Slot, Table};

@@ -7,6 +7,7 @@ mod actor;
 mod cores;
 mod kernel;
 mod node;
+mod promise;
 mod semaphore;
 mod unblock;
 

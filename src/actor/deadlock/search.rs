@@ -21,7 +21,7 @@ pub(super) enum Standard {
     Proof,
     /// As `Proof`, but what it has sent has been dealt with, and brought no answer.
     ProofWhenQuiescent,
-    /// It waits for a promise that is held up, whatever else it waits for.
+    /// The actor waits for a promise that is held up, whatever else it waits for.
     Suspicion,
 }
 

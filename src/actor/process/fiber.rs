@@ -12,8 +12,9 @@ use super::{Action, Flags, Process, Rare, Shared, running, spares, teardown};
 use crate::actor::exit::sealed::{Key, Reason};
 use crate::actor::id::unique;
 use crate::actor::{AnyPid, AskError, Exit, IntoExit, Mailbox, Pid};
-use crate::kernel::ext::{ExitInfo, Handle, Hooks, LocalFiber, RemoteHandle, SpawnOptions};
+use crate::kernel::ext::{ExitInfo, FiberSlot, Handle, Hooks, LocalFiber, RemoteHandle, SpawnOptions};
 use crate::platform::unwind::Contained;
+use crate::util::is_large;
 use crate::{JoinError, Priority};
 
 /// An actor that can be tied and sent to, but has no fiber yet. Dropped, it ends as killed.
@@ -65,7 +66,7 @@ impl<M: 'static> Unstarted<M> {
         process.queue.claim();
         let mailbox = Mailbox::new(actor.clone());
         let hooks = ActorHooks(Some(actor.clone()));
-        executor.spawn_with_hooks(spawn_options, Body::New { call: move || body(mailbox) }, hooks, &process.fiber);
+        spawn_fiber(executor, spawn_options, move || body(mailbox), hooks, &process.fiber);
         // A thread that ends the actor too late for this to see it posts a cancel, which comes after this.
         if process.rare.must_lock() && !process.is_alive() {
             actor.perform_locally(Action::Cancel);
@@ -105,6 +106,21 @@ impl<M> Drop for Unstarted<M> {
         if let Some(actor) = self.0.take() {
             teardown::begin(actor, None, None);
         }
+    }
+}
+
+#[inline(always)]
+fn spawn_fiber<M: 'static, F: Future<Output: IntoExit> + 'static>(
+    executor: &Handle,
+    options: SpawnOptions,
+    call: impl FnOnce() -> F + 'static,
+    hooks: ActorHooks<M>,
+    slot: &FiberSlot,
+) {
+    if const { is_large::<F>() } {
+        executor.spawn_with_hooks(options, Body::New { call: move || Box::pin(call()) }, hooks, slot);
+    } else {
+        executor.spawn_with_hooks(options, Body::New { call }, hooks, slot);
     }
 }
 

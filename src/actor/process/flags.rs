@@ -17,7 +17,7 @@ bitflags::bitflags! {
         const HANDLING_OTHER = 1 << 4;
         /// The actor has asked once since it took the message in hand.
         const HAS_ASKED = 1 << 5;
-        /// It has asked again since then, or has sent something else that could hold a `Reply`.
+        /// The actor has asked again since then, or has sent something else that could hold a `Reply`.
         const HAS_SENT = 1 << 6;
         /// The actor's own fiber is known to do the receiving. In a plain body with children, any of them might.
         const SERVED = 1 << 7;

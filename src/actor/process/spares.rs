@@ -16,7 +16,7 @@ use crate::platform::per_thread;
 use crate::util::Fifo;
 
 per_thread! {
-    /// It is present exactly while a `Trim` exists.
+    /// The queue is present exactly while a `Trim` exists.
     static SPARES: RefCell<Option<Box<Fifo<AnyPid>>>> = RefCell::new(None);
 }
 

@@ -28,7 +28,7 @@ pub(super) struct History {
     limits: Limits,
     /// What has recent restarts, by number: a child, or all those that restart together.
     units: BTreeMap<u64, Unit>,
-    /// For each unit that is up, when its oldest restart is forgotten.
+    /// When the oldest restart of each unit that is up will be forgotten.
     expiries: BTreeSet<(Instant, u64)>,
     /// How many restarts the units have in all.
     recent: usize,
