@@ -1,6 +1,6 @@
 //! The part of a process that most actors never need, and the word that leads to it.
 //!
-//! Without it an idle actor is a third smaller, and its end is one compare-and-swap; `docs/performance.md` has the figures.
+//! Without it an idle actor is over a quarter smaller, and its end is one compare-and-swap; `docs/performance.md` has the figures.
 //!
 //! 4. FINAL: the word is one of three small numbers, or owns a `Box<Rare>`. Once it owns one, it never changes again, and
 //!    the box is freed only with the word.
