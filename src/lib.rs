@@ -110,6 +110,7 @@ pub mod __private {
 /// The manual's code is tested with the rest.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/actors.md")]
 #[doc = include_str!("../docs/coming-from.md")]
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/hosts.md")]

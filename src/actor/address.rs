@@ -70,7 +70,8 @@ impl<M: 'static> Address<M> {
 
     /// Waits until the child has an actor that is alive, through its first start or a restart. It works on any thread.
     ///
-    /// That actor takes mail, though it may still be starting.
+    /// That actor takes mail, though it may still be starting. A child that is stopped, or has declined to start, may yet
+    /// be restarted, so this goes on waiting for it.
     ///
     /// # Errors
     /// If the child will never be started again: its supervisor has forgotten it, or has ended for good.
@@ -99,7 +100,8 @@ impl<M: 'static> Address<M> {
         }
     }
 
-    /// As [`Pid::ask`]: it takes effect when called, and dropping the future takes nothing back.
+    /// As [`Pid::ask`]: it takes effect when called, and dropping the future takes nothing back. For a
+    /// [`Promise`](super::Promise) to chain or share, ask the [`pid`](Self::pid).
     ///
     /// # Errors
     /// As the promise would give.

@@ -124,7 +124,11 @@ impl fmt::Display for AskError {
 
 impl Error for AskError {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
-        if let Self::Refused(reason) = self { Some(reason) } else { None }
+        match self {
+            Self::Refused(reason) => Some(reason),
+            Self::Dead(Exit::Failed(cause)) => Some(cause.error()),
+            _ => None,
+        }
     }
 }
 

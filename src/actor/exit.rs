@@ -14,7 +14,8 @@ use crate::kernel::Call;
 use crate::kernel::ext::Coop;
 use crate::platform::unwind::Contained;
 
-/// Why an actor ended. Any error converts to it, so `?` works in a body that returns `Result<(), Exit>`.
+/// Why an actor ended. Any type that is an `Error` converts to it, so `?` works in a body that returns `Result<(), Exit>`.
+/// A boxed error or a text needs [`Exit::failed`].
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Exit {

@@ -7,9 +7,8 @@ use std::ops::Deref;
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::fence;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use super::process::{DEFAULT_STOP_LIMIT, Process};
+use super::process::Process;
 use super::remote::Control;
 use super::{ActorId, Exit, Exited, Link, Monitor, NoActor};
 
@@ -109,14 +108,9 @@ impl AnyPid {
     /// [`Exit::Normal`] from any other actor. An [`Actor`](super::Actor) first [stops in order](super::Actor::stopping), unless
     /// `reason` is a failure.
     pub fn signal(&self, target: &Self, reason: Exit) {
-        self.signal_with_limit(target, reason, DEFAULT_STOP_LIMIT);
-    }
-
-    /// As `signal`. If `target` stops in order, it has `limit` for that.
-    pub(super) fn signal_with_limit(&self, target: &Self, reason: Exit, limit: Duration) {
         let reason = if reason == Exit::Ignore { Exit::Normal } else { reason };
         if !target.forwards(Control::Signal(self, reason.clone())) {
-            target.take_signal(self, &reason, limit);
+            target.take_signal(self, &reason);
         }
     }
 

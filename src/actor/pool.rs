@@ -1,13 +1,15 @@
 //! Several like actors behind one address.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 use std::time::Duration;
 
-use super::{Address, AskError, Reply, SendError};
+use super::{Address, AskError, Exit, Pid, Reply, SendError, time_limit};
 
 /// How a [`Pool`] picks the worker for a message that has no [key](Pool::for_key). Both pass over a worker that is not
 /// running, if any is.
@@ -116,7 +118,7 @@ impl<M: 'static> Pool<M> {
         self.pick().ask(request)
     }
 
-    /// As [`Address::ask_timeout`], of the worker that it [picks](Self::pick).
+    /// As [`Address::ask_timeout`], of the worker that it [picks](Self::pick). If none is running, it waits for any.
     ///
     /// # Errors
     /// As `Address::ask_timeout`.
@@ -125,7 +127,29 @@ impl<M: 'static> Pool<M> {
         request: impl FnOnce(Reply<R>) -> M,
         span: Duration,
     ) -> Result<R, AskError> {
-        self.pick().ask_timeout(request, span).await
+        let ask = async { self.any_ready().await.ok_or(AskError::Dead(Exit::NoActor))?.ask_wait(request).await };
+        let fallback = || Some(self.workers().iter().find_map(Address::pid)?.process().executor().clone());
+        time_limit::within(span, fallback, ask).await
+    }
+
+    /// Waits for a worker that is running. Gives `None` if none will ever be.
+    async fn any_ready(&self) -> Option<Pid<M>> {
+        if let Some(pid) = self.pick().running() {
+            return Some(pid);
+        }
+        let mut waits: Vec<_> = self.workers().iter().map(|worker| Box::pin(worker.ready())).collect();
+        poll_fn(|cx| {
+            let mut found = None;
+            waits.retain_mut(|wait| match wait.as_mut().poll(cx) {
+                Poll::Ready(outcome) => {
+                    found = found.take().or(outcome.ok());
+                    false
+                }
+                Poll::Pending => true,
+            });
+            if found.is_some() || waits.is_empty() { Poll::Ready(found) } else { Poll::Pending }
+        })
+        .await
     }
 }
 

@@ -64,7 +64,7 @@ impl<M: 'static> Pid<M> {
     /// Sends the message that `request` makes around a [`Reply`], at once, and gives a promise of the answer.
     #[inline(always)]
     pub fn ask<R: 'static>(&self, request: impl FnOnce(Reply<R>) -> M) -> Promise<R> {
-        note_ask();
+        note_ask(&request);
         promise::send_request(
             self,
             #[inline(always)]
@@ -79,7 +79,7 @@ impl<M: 'static> Pid<M> {
     /// # Errors
     /// Any but [`AskError::Full`].
     pub async fn ask_wait<R: 'static>(&self, request: impl FnOnce(Reply<R>) -> M) -> Result<R, AskError> {
-        note_ask();
+        note_ask(&request);
         let (promise, reply) = promise::of_request(self);
         let mut place = self.queue_up(request(reply)).map_err(|refusal| AskError::of_unsent(&refusal, self))?;
         // The promise is awaited from the first, so that a wait for room which can never end is found out. Room comes only
@@ -120,7 +120,6 @@ impl<M: 'static> Pid<M> {
 
     pub(super) fn queue_up(&self, message: M) -> Result<Place<M>, SendError<M>> {
         if let Some(remote) = self.remote_if_alive() {
-            self.process().note_send_through_lock();
             let waiting = match remote.send(&message, true) {
                 Ok(number) => number.map(|number| Queue::Remote(remote, number, message)),
                 Err(error) => return Err(error.with(message)),

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::future::poll_fn;
+use std::time::Duration;
 
 use super::chain::Step;
 use super::process::{Item, SystemMessage};
@@ -11,6 +12,7 @@ use super::stash::Stash;
 use super::{Down, Exit, Mailbox, Monitor, Pid, Signal};
 use crate::kernel::Call;
 use crate::kernel::ext::Coop;
+use crate::time::timeout;
 use crate::util::job;
 
 /// An actor as a state and a handler. [`serve`] is its receive loop. A method that returns an error ends the actor.
@@ -64,9 +66,10 @@ pub trait Actor: Sized + 'static {
     /// An orderly stop is a signal of [`Exit::Shutdown`], [`Exit::Stopped`] or [`Exit::Normal`] that would end the actor, as
     /// its supervisor sends. The actor first handles the mail that came before the signal. It has 5 seconds in all, or its
     /// [`shutdown_limit`](super::Child::shutdown_limit): after half of that it skips the rest of the mail, and after all of it,
-    /// it is killed.
+    /// it is killed. After an error, this method has the same limit, and is dropped if it runs out.
     ///
-    /// A panic, a kill, or the signal of a failure that is not trapped runs only destructors.
+    /// A panic, a kill, the signal of a failure that is not trapped, or any signal that ends the actor before `started` has
+    /// returned runs only destructors.
     async fn stopping(&mut self, reason: &Exit, cx: &mut Context<Self>) {}
 }
 
@@ -84,8 +87,9 @@ pub async fn serve<A: Actor>(mut actor: A, mailbox: Mailbox<A::Message>) -> Exit
     let ending = cx.receive_loop(&mut actor).await;
     let was_signalled = ending.is_ok();
     let reason = cx.exit.take().unwrap_or(ending.unwrap_or_else(|error| error));
-    cx.mailbox.own_pid().process().set_stopping(reason.clone());
-    actor.stopping(&reason, &mut cx).await;
+    cx.mailbox.own_pid().process().set_stopping(true);
+    cx.run_stopping(&mut actor, &reason, was_signalled).await;
+    cx.mailbox.own_pid().process().set_stopping(false);
     if was_signalled {
         // A signal ends the actor, whatever its body would do after this call.
         cx.mailbox.own_pid().end(&reason);
@@ -167,6 +171,13 @@ impl<A: Actor> Context<A> {
         if let Some(stash) = &mut self.stash {
             stash.release_all();
         }
+    }
+
+    /// Calls `stopping`. A signal has started the clock of the limit already, and an error has not.
+    async fn run_stopping(&mut self, actor: &mut A, reason: &Exit, was_signalled: bool) {
+        let limit = if was_signalled { Duration::MAX } else { self.mailbox.own_pid().process().stop_limit() };
+        // The box keeps the timer out of the state of every actor that is not stopping.
+        _ = Box::pin(timeout(limit, actor.stopping(reason, self))).await;
     }
 
     /// Gives the reason of a signal to stop, or the error of a method.

@@ -1,8 +1,11 @@
 //! A time limit on an ask, which works on any thread and under any executor.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use futures_lite::future::or;
+use futures_lite::future::{or, yield_now};
 
 use super::AskError;
 use super::gate::Gate;
@@ -12,12 +15,27 @@ use crate::time::sleep;
 use crate::util::waker_fn;
 use crate::{Builder, Instant, Priority};
 
-/// Opens its gate when it is dropped: to end the timer's fiber, or the wait if that fiber is cancelled.
-struct OpenOnDrop(Gate);
+/// One setting of the timer.
+#[derive(Default)]
+struct Timing {
+    has_ended: Gate,
+    /// Written before the gate opens, which orders it.
+    has_expired: AtomicBool,
+}
 
-impl Drop for OpenOnDrop {
+impl Timing {
+    fn expire(&self) {
+        self.has_expired.store(true, Relaxed);
+        self.has_ended.open();
+    }
+}
+
+/// Ends its timing when it is dropped: to end the timer's fiber, or to tell the wait that the fiber has been cancelled.
+struct EndOnDrop(Arc<Timing>);
+
+impl Drop for EndOnDrop {
     fn drop(&mut self) {
-        self.0.open();
+        self.0.has_ended.open();
     }
 }
 
@@ -27,31 +45,52 @@ pub(super) async fn within<R>(
     fallback: impl FnOnce() -> Option<RemoteHandle>,
     ask: impl Future<Output = Result<R, AskError>>,
 ) -> Result<R, AskError> {
-    let time_up = OpenOnDrop(Gate::default());
-    let _alarm = open_after(span, &time_up.0, fallback);
+    let mut fallback = Some(fallback);
+    let mut timing = EndOnDrop(Arc::default());
+    let mut _alarm = expire_after(span, &timing.0, || fallback.take()?());
     let timed_out = async {
-        time_up.0.wait().await;
-        Err(AskError::Timeout)
+        loop {
+            timing.0.has_ended.wait().await;
+            if timing.0.has_expired.load(Relaxed) {
+                return Err(AskError::Timeout);
+            }
+            // The timer's executor has gone, and with it the knowledge of how much time is left.
+            yield_now().await;
+            timing = EndOnDrop(Arc::default());
+            _alarm = expire_after(span, &timing.0, || fallback.take()?());
+        }
     };
     or(ask, timed_out).await
 }
 
-fn open_after(span: Duration, gate: &Gate, fallback: impl FnOnce() -> Option<RemoteHandle>) -> Option<Alarm> {
+fn expire_after(
+    span: Duration,
+    timing: &Arc<Timing>,
+    fallback: impl FnOnce() -> Option<RemoteHandle>,
+) -> Option<Alarm> {
     if Timer::try_now().is_some() {
-        start_timer(&Handle::current("an ask was awaited", "await it in one"), span, OpenOnDrop(gate.clone()));
+        start_timer(&Handle::current("an ask was awaited", "await it in one"), span, EndOnDrop(timing.clone()));
         return None;
     }
-    let ringing = gate.clone();
-    let alarm = Alarm::set(Instant::now().checked_add(span)?, waker_fn(move || ringing.open()));
+    let ringing = timing.clone();
+    let alarm = Alarm::set(Instant::now().checked_add(span)?, waker_fn(move || ringing.expire()));
     if alarm.is_none() {
-        let opener = OpenOnDrop(gate.clone());
-        fallback()?.post(Priority::Normal, Box::new(move |executor| start_timer(executor, span, opener)));
+        let executor = fallback()?;
+        let timing = EndOnDrop(timing.clone());
+        executor.post(Priority::Normal, Box::new(move |executor| start_timer(executor, span, timing)));
     }
     alarm
 }
 
-fn start_timer(executor: &Handle, span: Duration, opener: OpenOnDrop) {
+fn start_timer(executor: &Handle, span: Duration, timing: EndOnDrop) {
     let limit = sleep(span);
-    let timer = async move { or(opener.0.wait(), limit).await };
+    let timer = async move {
+        let expiry = async {
+            limit.await;
+            timing.0.expire();
+        };
+        or(timing.0.has_ended.wait(), expiry).await;
+        drop(timing);
+    };
     Builder::new().priority(Handle::current_priority()).spawn_on(&executor.clone().into_spawner(), timer).detach();
 }

@@ -72,9 +72,12 @@ impl Handle {
         self.kernel.defer_until_idle(job);
     }
 
-    /// As [`defer`], once nothing can run, no timer is set, and no other crate can wake a fiber. That may be never.
-    pub fn defer_until_quiescent(&self, job: job::Job) {
-        self.kernel.defer_until_quiescent(job);
+    /// Tells the ancestors of the running fiber, if there are any, that it has sent something out of their subtrees.
+    #[inline(always)]
+    pub fn note_hand_over_by_child() {
+        if let Some(parent) = context::running().and_then(|fiber| fiber.parent()) {
+            parent.note_hand_over();
+        }
     }
 
     /// Whether any fiber is waiting for its turn.

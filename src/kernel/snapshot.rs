@@ -80,8 +80,8 @@ pub struct WakeSources {
     pub has_others: bool,
     /// Whether a descendant can run, or waits for anything but an `unpark` that nobody has the means to give.
     pub has_busy_descendants: bool,
-    /// Whether the fiber has spawned a root since it last waited for work.
-    pub has_spawned_roots: bool,
+    /// Whether the fiber has spawned a root, or a descendant has spawned one or sent a message, since it last waited for work.
+    pub has_handed_over: bool,
 }
 
 impl WakeSources {
@@ -91,7 +91,7 @@ impl WakeSources {
             waits_in_call: fiber.is(Flags::waiting_in(call)),
             has_others: fiber.is(Flags::WAITS - Flags::waiting_in(call)) || has_lent_its_waker(fiber),
             has_busy_descendants: has_busy_descendants(fiber),
-            has_spawned_roots: fiber.is(Flags::SPAWNED_ROOTS),
+            has_handed_over: fiber.is(Flags::HANDED_OVER),
         })
     }
 }

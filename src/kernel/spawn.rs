@@ -91,6 +91,9 @@ impl Builder {
         let options = SpawnOptions::new(self);
         let priority = options.root_priority();
         let (handle, sender) = SendHandle::new();
+        if let Some(caller) = context::running() {
+            caller.note_hand_over();
+        }
         // A tuple fixes the order of dropping: a job that never runs drops the body before it reports the cancel.
         let captured = (Contained::new(body), sender);
         let start = move |executor: &Handle| {

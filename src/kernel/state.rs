@@ -54,8 +54,8 @@ bitflags::bitflags! {
         const IS_JOINING = 1 << 21;
         /// Has a bit for each `Call` in which the fiber has waited since it was last woken. Only snapshots read them.
         const WAITS = ((1 << Call::THAT_WAIT.len()) - 1) << Flags::FIRST_WAIT;
-        /// The fiber has spawned a root since it last began to wait for work. Only snapshots read this.
-        const SPAWNED_ROOTS = 1 << 31;
+        /// Something has left its subtree, as a root or a message, since it last waited for work. Only snapshots read this.
+        const HANDED_OVER = 1 << 31;
         /// The body passes the outcome to a callback.
         const HAS_CALLBACK = 1 << 32;
         /// The fiber is a fork whose work another executor may take, or has taken. It cannot finish meanwhile.
@@ -169,7 +169,7 @@ pub enum Mark {
     HasWaker,
     NeedsFairness,
     SpawnedDaemons,
-    SpawnedRoots,
+    HandedOver,
     HasCallback,
     OwedFrameTurn,
     Actor,
@@ -340,10 +340,10 @@ impl FiberState {
         self.insert(Flags::waiting_in(call) | joining);
     }
 
-    /// As `note_wait`, for a wait that ends one piece of work. The roots that the fiber has spawned were part of that.
+    /// As `note_wait`, for a wait that ends one piece of work. What the fiber has handed over was part of that.
     #[inline(always)]
     pub fn begin_waiting_for_work(&self, call: Call) {
-        self.set((self.get() - Flags::SPAWNED_ROOTS) | Flags::waiting_in(call));
+        self.set((self.get() - Flags::HANDED_OVER) | Flags::waiting_in(call));
     }
 
     /// Cancels the fiber, or changes its holds or its priority. A finished fiber stays as it is.
@@ -432,7 +432,7 @@ impl FiberState {
             Mark::HasWaker => Flags::HAS_WAKER,
             Mark::NeedsFairness => Flags::NEEDS_FAIRNESS,
             Mark::SpawnedDaemons => Flags::SPAWNED_DAEMONS,
-            Mark::SpawnedRoots => Flags::SPAWNED_ROOTS,
+            Mark::HandedOver => Flags::HANDED_OVER,
             Mark::HasCallback => Flags::HAS_CALLBACK,
             Mark::OwedFrameTurn => Flags::OWED_FRAME_TURN,
             Mark::Actor => Flags::ACTOR,

@@ -232,7 +232,7 @@ impl Turn<'_> {
         self.end();
         if spare_waker.is_cloned() {
             // SAFETY: only the fiber whose turn has just ended can have cloned the spare, so it had borrowed that.
-            unsafe { mem::replace(spare_waker, FiberWaker::spare(kernel)).give_to(kernel, fiber) };
+            unsafe { mem::replace(spare_waker, FiberWaker::spare(kernel)).give_to(fiber) };
         }
         if !can_finish {
             return self.suspend(fiber.state.get());

@@ -1,6 +1,6 @@
 //! Cycles of asks that something else can end, and ones that nothing can, though much else goes on.
 
-use fiberize::actor::{AnyPid, AskError, Builder, Mailbox, Pid, Reply};
+use fiberize::actor::{AnyPid, AskError, Builder, Exit, Mailbox, Pid, Reply, serve};
 use fiberize::sync::Semaphore;
 use fiberize::time::{sleep, timeout};
 use fiberize::{park, spawn, spawner, yield_now};
@@ -8,7 +8,7 @@ use futures_channel::oneshot;
 use futures_lite::future::{or, zip};
 use futures_util::future::join_all;
 
-use crate::stage::{Work, call, secs, worker};
+use crate::stage::{Job, Runner, Work, call, message, note, request, secs, worker};
 use crate::support::{Rig, Shelf, after, ms, test, us};
 
 fn workers<const N: usize>(rig: &Rig) -> [Pid<Work>; N] {
@@ -71,7 +71,7 @@ fn a_cycle_that_anything_else_can_end_is_suspected_and_then_answered() {
 
 #[test]
 fn an_ask_back_is_answered_when_anything_else_will_answer_the_first_asker() {
-    for way in ["zip", "child", "root", "actor"] {
+    for way in ["zip", "child", "root", "actor", "ask", "child to actor", "child to root"] {
         let mut rig = Rig::new();
         let [a, b, helper] = workers(&rig);
         let (back, told) = (ask_for_seven(&a), Shelf::new());
@@ -86,7 +86,12 @@ fn an_ask_back_is_answered_when_anything_else_will_answer_the_first_asker() {
                     "zip" => return shelf.put(zip(back, answer_later).await.0),
                     "child" => spawn(answer_later).await.detach(),
                     "root" => spawner().spawn(answer_later).detach(),
-                    _ => helper.send(Box::pin(answer_later)).unwrap(),
+                    "actor" => helper.send(Box::pin(answer_later)).unwrap(),
+                    "ask" => drop(call(&helper, answer_later)),
+                    "child to actor" => {
+                        spawn(async move { helper.send(Box::pin(answer_later)).unwrap() }).await.await.unwrap()
+                    }
+                    _ => spawn(async { spawner().spawn(answer_later).detach() }).await.await.unwrap(),
                 }
                 shelf.put(back.await);
             })
@@ -113,17 +118,15 @@ fn a_cycle_among_actors_with_idle_children_is_a_deadlock_beside_a_timer() {
 }
 
 #[test]
-fn a_cycle_whose_actor_has_sent_or_had_a_busy_child_is_a_deadlock_once_all_else_is_over() {
+fn a_cycle_whose_actor_has_sent_or_had_a_busy_child_stays_suspected() {
     for has_sent in [true, false] {
         let mut rig = Rig::new();
         let [a, b, logger] = workers(&rig);
-        let told = cycle(&a, &b, async move {
+        cycle(&a, &b, async move {
             if has_sent { logger.send(Box::pin(sleep(secs(1)))).unwrap() } else { spawn(sleep(secs(1))).await.detach() }
         });
-        rig.settle();
-        assert_eq!(rig.executor.snapshot().suspected_deadlocks.len(), 1);
         rig.play_out();
-        assert!(is_deadlock(told.take()));
+        assert_eq!(rig.executor.snapshot().suspected_deadlocks.len(), 1);
     }
 }
 
@@ -148,8 +151,9 @@ fn a_cycle_is_found_by_an_executor_that_is_never_idle() {
 fn a_wait_for_two_is_a_deadlock_once_only_the_one_on_a_cycle_is_left() {
     let mut rig = Rig::new();
     let [a, b, slow] = workers(&rig);
+    let slow_answer = call(&slow, sleep(secs(1)));
     let back = ask_for_seven(&a);
-    let mut outcome = call(&a, async move { zip(call(&b, back), call(&slow, sleep(secs(1)))).await });
+    let mut outcome = call(&a, async move { zip(call(&b, back), slow_answer).await });
     rig.settle();
     assert!(outcome.try_take().is_none());
     rig.play_out();
@@ -170,4 +174,39 @@ fn only_one_wait_of_a_long_ring_fails_and_none_that_is_behind_it() {
     assert!(errors[RING..].iter().all(Option::is_none));
     let errors: Vec<_> = errors.into_iter().flatten().collect();
     assert!(matches!(&errors[..], [AskError::Deadlock(cycle)] if cycle.len() == RING));
+}
+
+#[test]
+fn earlier_asks_that_could_hold_no_reply_leave_a_cycle_proven() {
+    let mut rig = Rig::new();
+    let echo = Builder::new().spawn_on(&rig.spawner(), async |mut mailbox: Mailbox<Reply<()>>| {
+        let me = mailbox.pid();
+        message(mailbox.recv().await).send(());
+        drop(me.ask(|reply| reply));
+        assert!(is_deadlock(me.ask(|reply| reply).await));
+    });
+    drop(echo.ask(|reply| reply));
+    assert_eq!(rig.finish(echo.exited()), Exit::Normal);
+}
+
+#[test]
+fn an_actor_whose_mailbox_another_fiber_reads_holds_up_nothing() {
+    for is_served_by_a_child in [true, false] {
+        let mut rig = Rig::new();
+        let ([b], told) = (workers(&rig), Shelf::new());
+        let shelf = told.clone();
+        Builder::new().spawn_on(&rig.spawner(), async move |mailbox: Mailbox<Job>| {
+            let me = mailbox.pid();
+            drop(me.ask(request(async |_, _| sleep(secs(1)).await)));
+            let server = serve(Runner(Vec::new()), mailbox);
+            if is_served_by_a_child {
+                spawn(server).await.detach()
+            } else {
+                spawner().spawn(server).detach()
+            }
+            shelf.put(call(&b, async move { me.ask(note(7)).await }).await);
+        });
+        rig.play_out();
+        assert_eq!(told.take(), Ok(Ok(7)));
+    }
 }

@@ -1,7 +1,7 @@
 //! Random programs of asks, chains and gets, against a model of who waits for whom.
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use fiberize::actor::{AskError, Context, Pid, SharedPromise};
 use fiberize::yield_now;
@@ -30,6 +30,11 @@ struct World {
     deadlocks: Cell<usize>,
 }
 
+thread_local! {
+    /// A request that owned the world might hold a `Reply` too, and then no cycle could be proven.
+    static WORLD: RefCell<Weak<World>> = const { RefCell::new(Weak::new()) };
+}
+
 impl World {
     fn below(&self, bound: usize) -> usize {
         self.random.borrow_mut().usize(..bound)
@@ -44,9 +49,11 @@ impl World {
     }
 
     fn ask(self: &Rc<Self>) {
-        let (asked, world) = (self.below(ACTORS), self.clone());
+        let asked = self.below(ACTORS);
         self.add(asked, None, |number| {
-            self.actors[asked].ask(request(async move |state, cx| world.act(number, state, cx).await))
+            self.actors[asked].ask(request(async move |state, cx| {
+                WORLD.with_borrow(Weak::upgrade).unwrap().act(number, state, cx).await
+            }))
         });
     }
 
@@ -112,6 +119,7 @@ fn every_run_ends_each_step_runs_once_and_only_real_cycles_are_deadlocks() {
             (fastrand::Rng::with_seed(seed).into(), (0..ACTORS).map(|_| rig.finish(runner())).collect());
         let (nodes, waits, count) = Default::default();
         let world = Rc::new(World { random, actors, nodes, waits, deadlocks: count });
+        WORLD.set(Rc::downgrade(&world));
         (0..3).for_each(|_| world.ask());
         rig.settle();
         assert_eq!(rig.failures.take(), "", "seed {seed}");

@@ -209,3 +209,53 @@ fn stashed_messages_keep_their_order_and_come_before_the_mailbox() {
         assert_eq!(never.await.unwrap(), Err(AskError::Dead(Exit::Shutdown)));
     });
 }
+
+#[test]
+fn a_pool_with_no_worker_running_waits_for_whichever_comes_back() {
+    finish(async {
+        let workers = ["gone", "back"].map(|name| Child::new(name, worker));
+        let pool = Pool::new(Routing::RoundRobin, workers.iter().map(Child::address));
+        let plan = Supervisor::new(Strategy::OneForOne).backoff(ms(50), ms(50));
+        let supervisor = workers.into_iter().fold(plan, Supervisor::child).start().await.unwrap();
+        supervisor.terminate("gone").await.unwrap();
+        for _ in 0..2 {
+            pool.workers()[1].pid().unwrap().kill();
+            assert_eq!(pool.ask_timeout(|reply| Box::pin(async { reply.send(7) }), secs(1)).await, Ok(7));
+        }
+        supervisor.shutdown().await;
+    });
+}
+
+#[test]
+fn a_time_limit_outlives_the_executor_that_first_polled_it() {
+    let mut home = Rig::new();
+    let deaf = Builder::new().spawn_on(&home.spawner(), crate::support::hold::<Mailbox<Reply<()>>>);
+    let mut ask = Box::pin(async move { deaf.ask_timeout(|reply| reply, secs(60)).await });
+    let mut first = Rig::new();
+    let mut begun =
+        first.spawn(async move { futures_lite::future::poll_once(&mut ask).await.is_none().then_some(ask) });
+    first.settle();
+    drop(first);
+    let mut outcome = home.spawn(begun.try_join().unwrap().unwrap().unwrap());
+    home.settle();
+    assert!(outcome.try_join().is_none());
+    home.play_out();
+    assert_eq!(outcome.try_join().unwrap().unwrap(), Err(AskError::Timeout));
+}
+
+#[test]
+fn back_off_grows_with_a_childs_own_restarts_and_not_with_its_siblings() {
+    finish(async {
+        let children = ["a", "b", "c"].map(|name| Child::new(name, idle));
+        let addresses = children.each_ref().map(Child::address);
+        let plan = Supervisor::new(Strategy::OneForOne).intensity(10, secs(60)).backoff(ms(10), secs(1));
+        let supervisor = children.into_iter().fold(plan, Supervisor::child).start().await.unwrap();
+        for (index, delay) in [(0, 10), (1, 10), (2, 10), (0, 20)] {
+            let began = now();
+            addresses[index].pid().unwrap().kill();
+            addresses[index].ready().await.unwrap();
+            assert_eq!(now() - began, ms(delay));
+        }
+        supervisor.shutdown().await;
+    });
+}

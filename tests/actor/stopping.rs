@@ -4,7 +4,9 @@ use std::future::pending;
 use std::time::Duration;
 
 use fiberize::actor::Strategy::{OneForAll, OneForOne};
-use fiberize::actor::{self, Actor, AnyPid, Builder, Child, Context, Exit, Link, Mailbox, Pid, Supervisor, serve};
+use fiberize::actor::{
+    self, Actor, AnyPid, AskError, Builder, Child, Context, Exit, Link, Mailbox, Pid, Reply, Supervisor, serve,
+};
 use fiberize::time::{now, sleep};
 
 use crate::stage::{boom, idle, secs};
@@ -114,6 +116,89 @@ fn a_supervisors_longer_limit_holds() {
     address.send(Order::Work(secs(40))).unwrap();
     rig.finish(supervisor.shutdown());
     assert_eq!(log.take(), "worked, a:shutdown");
+}
+
+/// Takes so long to stop.
+struct Slow(Duration, Log);
+
+impl Actor for Slow {
+    type Message = Reply<()>;
+
+    async fn handle(&mut self, _: Reply<()>, _: &mut Context<Self>) -> Result<(), Exit> {
+        Err(boom())
+    }
+
+    async fn stopping(&mut self, _: &Exit, _: &mut Context<Self>) {
+        sleep(self.0).await;
+        self.1.push("flushed");
+    }
+}
+
+fn slow(span: Duration, log: &Log) -> Child<Reply<()>> {
+    let log = log.clone();
+    Child::new("slow", move |mailbox| serve(Slow(span, log.clone()), mailbox))
+}
+
+#[test]
+fn after_an_error_it_has_the_same_limit_and_the_asker_hears_only_of_the_end() {
+    for (span, took, logged) in [(secs(1), secs(1), "flushed"), (secs(3600), secs(2), "")] {
+        let log = Log::default();
+        let child = slow(span, &log).shutdown_limit(secs(2));
+        let address = child.address();
+        finish(async move {
+            let supervisor = Supervisor::new(OneForOne).child(child).start().await.unwrap();
+            let (first, began) = (address.pid().unwrap(), now());
+            assert_eq!(first.ask(|reply| reply).await, Err(AskError::Dead(boom())));
+            assert_eq!((now() - began, first.is_alive()), (took, false));
+            supervisor.pid().unwrap().kill();
+        });
+        assert_eq!(log.take(), logged);
+    }
+}
+
+#[test]
+fn a_childs_limit_holds_for_a_signal_through_a_link_or_a_deputy() {
+    for has_deputy in [false, true] {
+        let log = Log::default();
+        let shared = log.clone();
+        let start = async move || {
+            Ok::<_, Exit>(
+                actor::spawn({
+                    let log = shared.clone();
+                    |mailbox| serve(Slow(secs(10), log), mailbox)
+                })
+                .await,
+            )
+        };
+        let child =
+            if has_deputy { Child::remote("slow", start) } else { slow(secs(10), &log) }.shutdown_limit(secs(60));
+        let sibling = Child::new("sibling", idle);
+        let addresses = (child.address(), sibling.address());
+        finish(async move {
+            let supervisor = Supervisor::new(OneForOne).child(child).child(sibling).start().await.unwrap();
+            sleep(ms(1)).await;
+            if !has_deputy {
+                addresses.0.pid().unwrap().link(&addresses.1.pid().unwrap(), Link::AnyExit).unwrap();
+            }
+            supervisor.shutdown().await;
+        });
+        assert_eq!(log.take(), "flushed");
+    }
+}
+
+#[test]
+fn a_shutdown_starts_none_of_the_children_whose_orders_are_queued() {
+    let took = finish(async {
+        let supervisor = Supervisor::new(OneForOne).start().await.unwrap();
+        for number in 0..20 {
+            drop(supervisor.add(Child::new(number.to_string(), |mailbox| serve(Stuck, mailbox))));
+        }
+        sleep(secs(1)).await;
+        let began = now();
+        supervisor.shutdown().await;
+        now() - began
+    });
+    assert_eq!(took, secs(5));
 }
 
 /// Traps exits, and never finishes starting.

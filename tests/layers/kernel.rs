@@ -13,7 +13,7 @@ const OWN_CALLS: [&str; 7] = ["Run", "Spawn", "Join", "Park", "Unpark", "Checkpo
 
 /// Each place in `state.rs` that defines, sets or clears a label.
 const WRITES_OF_LABELS: [&str; 8] = [
-    "SPAWNED_ROOTS) | Flags::waiting_in(",
+    "HANDED_OVER) | Flags::waiting_in(",
     "const WAITS =",
     "const ACTOR =",
     "UNTIL_WOKEN: Self = Self::WAITS",

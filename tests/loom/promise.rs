@@ -61,10 +61,14 @@ fn an_answer_races_the_change_to_the_full_form() {
 fn an_answer_races_try_take() {
     model(|| {
         let (mut promise, reply) = pair();
-        let answering = spawn(move || reply.send(written()));
-        let early = promise.try_take().map(|answer| answer.unwrap().read());
-        answering.join().unwrap();
-        assert_eq!(early.or_else(|| promise.try_take().map(|answer| answer.unwrap().read())), Some(1));
+        spawn(move || reply.send(written()));
+        let answer = loop {
+            match promise.try_take() {
+                Some(answer) => break answer,
+                None => loom::thread::yield_now(),
+            }
+        };
+        assert_eq!(answer.unwrap().read(), 1);
     });
 }
 

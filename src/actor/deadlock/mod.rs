@@ -60,7 +60,7 @@ pub(super) struct Blocked {
     /// Whether a child fiber may yet run. One could answer the request in hand, or read the mailbox of a plain body.
     pub(super) has_busy_children: bool,
     pub(super) is_served: bool,
-    /// Whether it may have passed the reply of the request in hand to another actor or a root fiber.
+    /// Whether it or a descendant may have passed on the reply of the request in hand, or the mailbox of a plain body.
     pub(super) has_sent: bool,
 }
 

@@ -19,8 +19,6 @@ use crate::yield_now;
 pub(super) enum Standard {
     /// Nothing else can wake it, and nobody else can answer for it.
     Proof,
-    /// As `Proof`, but what it has sent has been dealt with, and brought no answer.
-    ProofWhenQuiescent,
     /// The actor waits for a promise that is held up, whatever else it waits for.
     Suspicion,
 }
@@ -114,9 +112,9 @@ fn holding_up(node: &WaitNode, standard: Standard) -> impl Iterator<Item = Subje
 impl Standard {
     /// Whether `blocked` holds up a request that it has in hand, or else one that it has yet to take.
     fn is_met_by(self, blocked: &Blocked, is_in_hand: bool) -> bool {
-        let child_may_answer = blocked.has_busy_children && (is_in_hand || !blocked.is_served);
-        let other_may_answer = is_in_hand && blocked.has_sent && self == Self::Proof;
-        self == Self::Suspicion || !(blocked.has_other_wakes || child_may_answer || other_may_answer)
+        let has_helpers = blocked.has_busy_children || blocked.has_sent;
+        let another_may_answer = has_helpers && (is_in_hand || !blocked.is_served);
+        self == Self::Suspicion || !(blocked.has_other_wakes || another_may_answer)
     }
 }
 

@@ -1,7 +1,7 @@
 //! When an executor looks for deadlocks: as it goes idle, or after some hundreds of batches. A deadlock lasts, so it is
 //! no less found for that. A sweep is deferred work, and does one actor or one edge at a step.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use super::Blocked;
 use super::search::{Graph, Standard};
 use crate::actor::AnyPid;
-use crate::actor::process::{Review, has_sent_to_other_threads};
+use crate::actor::process::Review;
 use crate::kernel::ext::Handle;
 use crate::platform::atomic::fence;
 use crate::util::{Fifo, job, push_pruning};
@@ -22,9 +22,6 @@ struct Sweeps {
     listed: RefCell<Fifo<AnyPid>>,
     /// All that it has published, for snapshots.
     published: RefCell<Vec<Weak<Blocked>>>,
-    /// Those of them that count as free only because another fiber may answer for them.
-    doubted: RefCell<Vec<Weak<Blocked>>>,
-    awaits_quiescence: Cell<bool>,
 }
 
 /// Has the next sweep of `executor` look at `actor`.
@@ -48,42 +45,16 @@ impl Sweeps {
                 Review::LookAgainLater => list(&active(), actor),
                 Review::Published(blocked) => {
                     self.remember(&blocked);
-                    self.look_again_if_doubted(&blocked);
                     published.push(blocked);
                 }
             }
             yield_now().await;
         }
-        break_cycles_through(published, Standard::Proof).await;
+        break_cycles_through(published).await;
     }
 
     fn remember(&self, blocked: &Arc<Blocked>) {
         push_pruning(&mut self.published.borrow_mut(), Arc::downgrade(blocked), |old| old.strong_count() > 0);
-    }
-
-    fn look_again_if_doubted(self: &Rc<Self>, blocked: &Arc<Blocked>) {
-        if blocked.has_other_wakes || !(blocked.has_sent || blocked.has_busy_children) {
-            return;
-        }
-        push_pruning(&mut self.doubted.borrow_mut(), Arc::downgrade(blocked), |old| old.strong_count() > 0);
-        if !self.awaits_quiescence.replace(true) {
-            active().defer_until_quiescent(Box::new(job::from_future(self.clone().sweep_doubted())));
-        }
-    }
-
-    /// Searches again now that no fiber has anything left to do, and so none is about to answer for another.
-    async fn sweep_doubted(self: Rc<Self>) {
-        self.awaits_quiescence.set(false);
-        let mut published = Vec::new();
-        for blocked in self.doubted.take() {
-            if let Some(blocked) = blocked.upgrade().and_then(|blocked| blocked.actor.upgrade()?.publish_waits()) {
-                self.remember(&blocked);
-                published.push(blocked);
-            }
-            yield_now().await;
-        }
-        let standard = if has_sent_to_other_threads() { Standard::Proof } else { Standard::ProofWhenQuiescent };
-        break_cycles_through(published, standard).await;
     }
 }
 
@@ -92,10 +63,10 @@ fn active() -> Handle {
 }
 
 /// Fails one wait on each cycle that holds up any of the actors that have just been `published`.
-async fn break_cycles_through(published: Vec<Arc<Blocked>>, standard: Standard) {
+async fn break_cycles_through(published: Vec<Arc<Blocked>>) {
     // Of the actors that have each added a node to the next, the last past this fence sees its own.
     fence(SeqCst);
-    let mut graph = Graph::new(standard);
+    let mut graph = Graph::new(Standard::Proof);
     for blocked in published.into_iter().rev() {
         if !blocked.has_other_wakes && blocked.actor.upgrade().is_some_and(|actor| actor.process().has_wait_nodes()) {
             while let Some(cycle) = graph.cycle_holding_up(&blocked).await {

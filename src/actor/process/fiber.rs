@@ -85,7 +85,6 @@ impl<M: 'static> Unstarted<M> {
         M: Send,
     {
         let actor = self.pid().clone();
-        actor.process().note_send_through_lock();
         super::note_send::<Pid<M>>();
         // A tuple fixes the order of dropping: a job that never runs drops the body before the actor ends.
         let captured = (Contained::new(body), self);

@@ -17,7 +17,7 @@ bitflags::bitflags! {
         const HANDLING_OTHER = 1 << 4;
         /// The actor has asked once since it took the message in hand.
         const HAS_ASKED = 1 << 5;
-        /// The actor has asked again since then, or has sent something else that could hold a `Reply`.
+        /// The actor has sent something since then that could hold a `Reply`.
         const HAS_SENT = 1 << 6;
         /// The actor's own fiber is known to do the receiving. In a plain body with children, any of them might.
         const SERVED = 1 << 7;
@@ -34,13 +34,21 @@ bitflags::bitflags! {
         const HAS_RECORDED_WAITS = 1 << 13;
         /// The next sweep will look at the actor.
         const LISTED = 1 << 14;
+        /// The actor has asked more than once since it took the message in hand.
+        const HAS_ASKED_AGAIN = 1 << 15;
+        /// One of its asks since then could hold a `Reply` besides its own.
+        const HAS_GIVEN_IN_ASK = 1 << 16;
     }
 }
 
 impl Flags {
     pub(super) const HANDLING: Self = Self::HANDLING_LOCAL.union(Self::HANDLING_OTHER);
     /// What is forgotten when the actor turns to its mailbox again.
-    pub(super) const OF_MESSAGE_IN_HAND: Self = Self::HANDLING.union(Self::HAS_ASKED).union(Self::HAS_SENT);
+    pub(super) const OF_MESSAGE_IN_HAND: Self = Self::HANDLING
+        .union(Self::HAS_ASKED)
+        .union(Self::HAS_SENT)
+        .union(Self::HAS_ASKED_AGAIN)
+        .union(Self::HAS_GIVEN_IN_ASK);
 }
 
 /// Only the actor's thread writes it, so a change is a plain load and store. It orders no memory.

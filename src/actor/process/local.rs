@@ -29,8 +29,8 @@ pub(super) struct LocalExtra {
     pub(super) abandoned: Fifo<Box<dyn FnOnce(AskError)>>,
     /// The reason of a `Stop` that is to overtake the mail before it.
     pub(super) urgent_stop: Option<Exit>,
-    /// Why `serve` is about to return.
-    pub(super) stopping: Option<Exit>,
+    /// Whether `serve` is calling `Actor::stopping`.
+    pub(super) is_stopping: bool,
     /// Each drops one item of something large when called, until it returns false.
     pub(super) leftovers: Vec<Box<dyn FnMut() -> bool>>,
     /// Actors that must be dead before this one is.

@@ -38,7 +38,6 @@ mod waits;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::time::Duration;
 
 pub(super) use fiber::Unstarted;
 use flags::{Flags, FlagsCell};
@@ -52,7 +51,7 @@ pub(super) use signals::DEFAULT_STOP_LIMIT;
 use thread_bound::LocalQueue;
 pub(super) use thread_bound::thread_number;
 use ties::Ties;
-pub(super) use waits::{Review, has_sent_to_other_threads, note_ask, note_send, try_put_off_recording};
+pub(super) use waits::{Review, note_ask, note_send, try_put_off_recording};
 
 use super::{ActorId, AnyPid, Exit};
 use crate::Priority;
@@ -104,7 +103,7 @@ enum Action {
     /// The receiver has mail, and the actor's fiber is woken whatever it waits for.
     Interrupt,
     /// The receiver has been sent `SystemMessage::Stop`, and has so long to end.
-    Stop(Duration),
+    Stop,
     Cancel,
 }
 
@@ -232,8 +231,8 @@ impl AnyPid {
             if let Some(receiver) = receiver {
                 receiver.wake();
             }
-            if let Action::Stop(limit) = action {
-                self.enforce_stop_limit(&fiber.executor(), limit);
+            if let Action::Stop = action {
+                self.enforce_stop_limit(&fiber.executor());
             }
         });
         true

@@ -2,7 +2,7 @@
 
 use super::local::LocalExtra;
 use super::{Flags, Process};
-use crate::actor::{AnyPid, AskError, Exit, Promise, promise};
+use crate::actor::{AnyPid, AskError, Promise, promise};
 use crate::kernel::ext;
 use crate::util::job;
 
@@ -33,7 +33,7 @@ impl Process {
 
     /// Sets whether the actor is still starting. Meanwhile a suspension of its body does not count as having started.
     pub(in crate::actor) fn set_starting(&self, is_starting: bool) {
-        self.flags.insert(Flags::SERVED);
+        self.flags.set(Flags::SERVED, self.fiber.is_running());
         self.flags.set(Flags::STARTING, is_starting);
         self.report_start();
     }
@@ -45,9 +45,9 @@ impl Process {
         }
     }
 
-    /// Has each reply that is dropped from now on fail with `reason`.
-    pub(in crate::actor) fn set_stopping(&self, reason: Exit) {
-        let _earlier = self.add_pending_work(|extra| extra.stopping.replace(reason));
+    /// Sets whether the actor is stopping. Meanwhile the replies that it has dropped are kept, to fail with its end.
+    pub(in crate::actor) fn set_stopping(&self, is_stopping: bool) {
+        self.add_pending_work(|extra| extra.is_stopping = is_stopping);
     }
 
     /// Has the teardown call `drop_one` until it returns false. If that is over, `drop_one` is just dropped.
@@ -79,15 +79,16 @@ impl Process {
         }
     }
 
-    /// Fails the replies that the actor has dropped, unless it is being cancelled, and so has not lived on.
+    /// Fails the replies that the actor has dropped, unless it is stopping or being cancelled, and so does not live on.
     pub(super) fn fail_dropped_replies(&self) {
-        let Some(mut extra) = self.extra().filter(|extra| !extra.abandoned.is_empty() && !self.is_cancelled()) else {
+        let Some(mut extra) =
+            self.extra().filter(|extra| !extra.abandoned.is_empty() && !extra.is_stopping && !self.is_cancelled())
+        else {
             return;
         };
         let mut abandoned = std::mem::take(&mut extra.abandoned);
-        let error = extra.stopping.clone().map_or(AskError::NoReply, AskError::Dead);
         drop(extra);
         let abandoned = std::iter::from_fn(move || abandoned.pop());
-        ext::defer(job::for_each(abandoned, move |fail| fail(error.clone())));
+        ext::defer(job::for_each(abandoned, |fail| fail(AskError::NoReply)));
     }
 }

@@ -139,7 +139,7 @@ impl RareWord {
 impl Drop for RareWord {
     #[inline]
     fn drop(&mut self) {
-        let word = self.0.load(Acquire);
+        let word = self.0.load(Relaxed);
         if word.addr() > DEAD {
             // SAFETY: rule FINAL.
             drop(unsafe { Box::from_raw(word) });

@@ -179,7 +179,6 @@ impl<M: 'static> Pid<M> {
     /// Sends through the shared queue, or to another node.
     #[inline(never)]
     pub(super) fn send_shared(&self, message: M) -> Result<Seq, SendError<M>> {
-        self.process().note_send_through_lock();
         let Some(remote) = self.remote_if_alive() else {
             return self.send_shared_or_wait(message, false).map(|(seq, _)| seq);
         };

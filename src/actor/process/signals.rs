@@ -19,20 +19,12 @@ use crate::time::sleep;
 pub(in crate::actor) const DEFAULT_STOP_LIMIT: Duration = Duration::from_secs(5);
 
 impl AnyPid {
-    /// Takes a signal. If it makes this actor stop in order, it has `limit` for that.
-    pub(in crate::actor) fn take_signal(&self, from: &Self, reason: &Exit, limit: Duration) {
-        let action = self.apply_signal(&mut self.process().lock(), from, reason, self == from, limit);
+    pub(in crate::actor) fn take_signal(&self, from: &Self, reason: &Exit) {
+        let action = self.apply_signal(&mut self.process().lock(), from, reason, self == from);
         self.perform(action);
     }
 
-    pub(super) fn apply_signal(
-        &self,
-        shared: &mut Shared,
-        from: &Self,
-        reason: &Exit,
-        normal_ends_it: bool,
-        limit: Duration,
-    ) -> Action {
+    pub(super) fn apply_signal(&self, shared: &mut Shared, from: &Self, reason: &Exit, normal_ends_it: bool) -> Action {
         let process = self.process();
         let is_normal = *reason == Exit::Normal;
         if shared.phase != Phase::Alive {
@@ -47,15 +39,16 @@ impl AnyPid {
             process.begin_to_end(shared, reason)
         } else if shared.note_stop(reason) {
             _ = process.push_system_message(shared, SystemMessage::Stop(reason.clone()));
-            Action::Stop(limit)
+            Action::Stop
         } else {
             Action::Nothing
         }
     }
 
-    /// Starts a fiber that lets the `Stop` overtake the mail after half of `limit`, and kills the actor after all of it.
-    pub(super) fn enforce_stop_limit(&self, executor: &Handle, limit: Duration) {
+    /// Starts a fiber that lets the `Stop` overtake the mail after half of the limit, and kills the actor after all of it.
+    pub(super) fn enforce_stop_limit(&self, executor: &Handle) {
         let actor = self.clone();
+        let limit = self.process().stop_limit();
         let exited = Exited::new(self, false);
         let watch = async move {
             sleep(limit / 2).await;
@@ -97,6 +90,14 @@ impl Process {
         {
             shared.stops_in_order = on;
         }
+    }
+
+    pub(in crate::actor) fn set_stop_limit(&self, limit: Duration) {
+        self.lock().ties().stop_limit = Some(limit);
+    }
+
+    pub(in crate::actor) fn stop_limit(&self) -> Duration {
+        self.lock_if_any().and_then(|shared| shared.ties.as_ref()?.stop_limit).unwrap_or(DEFAULT_STOP_LIMIT)
     }
 
     /// The reason of the first signal to stop, if the actor stops in order and has had one.

@@ -7,8 +7,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
-use super::{Action, DEFAULT_STOP_LIMIT, Phase, Process, Seq, Shared, SystemMessage};
+use super::{Action, Phase, Process, Seq, Shared, SystemMessage};
 use crate::actor::deadlock::{Blocked, WaitEdge};
 use crate::actor::remote::{Control, RemoteActor};
 use crate::actor::{Activity, ActorId, AnyPid, Down, Exit, Info, Link, Monitor, NoActor, Reply};
@@ -31,6 +32,8 @@ pub(super) struct Ties {
     pub(super) undelivered: usize,
     /// The reason of the first signal to stop, for an actor that stops in order.
     pub(super) stop: Option<Exit>,
+    /// How long it has for that, if a supervisor has said.
+    pub(super) stop_limit: Option<Duration>,
     /// Present from a sweep that finds the actor waiting for promises until its next poll.
     pub(super) blocked: Option<Arc<Blocked>>,
     /// The actor's waits with another waker than its fiber's. They last until their promises are dropped.
@@ -58,7 +61,7 @@ impl AnyPid {
         let reason_when_absent = other.reason_when_absent();
         let action = with_both(self, other, |ours, theirs| match (ours.phase, theirs.phase) {
             (Phase::Alive, Phase::Dead) if ours.traps_exits => {
-                Ok(self.apply_signal(ours, other, &reason_when_absent, false, DEFAULT_STOP_LIMIT))
+                Ok(self.apply_signal(ours, other, &reason_when_absent, false))
             }
             (Phase::Dead, _) | (_, Phase::Dead) => Err(NoActor(())),
             _ => {
@@ -122,7 +125,7 @@ impl AnyPid {
                 // The other node has the link too, and gives the signal.
                 return Some(Action::Nothing);
             }
-            Some(self.apply_signal(shared, dead, reason, kind == Link::AnyExit, DEFAULT_STOP_LIMIT))
+            Some(self.apply_signal(shared, dead, reason, kind == Link::AnyExit))
         })
     }
 

@@ -4,7 +4,6 @@
 //! lasted, the actor is polled once more, and this time records each of its waits. The next sweep publishes them under
 //! the lock, and they are withdrawn before the actor is polled again.
 
-use std::cell::Cell;
 use std::mem::{needs_drop, take};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -16,12 +15,8 @@ use crate::actor::deadlock::{self, Blocked, WaitEdge};
 use crate::actor::id::unique;
 use crate::actor::remote::WeakPid;
 use crate::kernel::Call;
-use crate::platform::per_thread;
+use crate::kernel::ext::Handle;
 use crate::util::push_pruning;
-
-per_thread! {
-    static HAS_SENT_TO_OTHER_THREADS: Cell<bool> = Cell::new(false);
-}
 
 /// The waits of the latest poll that have the fiber's own waker.
 #[derive(Default)]
@@ -42,20 +37,22 @@ pub(in crate::actor) enum Review {
 /// Notes that the running actor, if there is one, sends a `T`. One that has a destructor may hold a `Reply`.
 #[inline(always)]
 pub(in crate::actor) fn note_send<T>() {
-    if needs_drop::<T>() {
-        update_flags(|flags| flags | Flags::HAS_SENT);
+    if needs_drop::<T>() && update_flags(|flags| flags | Flags::HAS_SENT).is_none() {
+        Handle::note_hand_over_by_child();
     }
 }
 
-/// Notes that the running actor asks. The first ask is taken for the one that it will wait for.
+/// Notes that the running actor asks, with `request` to make the message. One that has a destructor may hold a `Reply`, but
+/// if it is the only ask then it is taken for the one that the actor will wait for.
 #[inline(always)]
-pub(in crate::actor) fn note_ask() {
-    update_flags(|flags| flags | if flags.contains(Flags::HAS_ASKED) { Flags::HAS_SENT } else { Flags::HAS_ASKED });
-}
-
-/// Whether this thread has ever sent anything to an actor of another, which may then answer at any time.
-pub(in crate::actor) fn has_sent_to_other_threads() -> bool {
-    HAS_SENT_TO_OTHER_THREADS.with(Cell::get)
+pub(in crate::actor) fn note_ask<F>(_request: &F) {
+    let note = |flags: Flags| {
+        let asked = if flags.contains(Flags::HAS_ASKED) { Flags::HAS_ASKED_AGAIN } else { Flags::HAS_ASKED };
+        flags | asked | if needs_drop::<F>() { Flags::HAS_GIVEN_IN_ASK } else { Flags::empty() }
+    };
+    if update_flags(note).is_none() && needs_drop::<F>() {
+        Handle::note_hand_over_by_child();
+    }
 }
 
 /// Notes that the running actor, if there is one, waits for a promise. Returns false if it must record that wait.
@@ -122,7 +119,9 @@ impl AnyPid {
             waits,
             has_busy_children: sources.has_busy_descendants,
             is_served: flags.contains(Flags::SERVED),
-            has_sent: flags.contains(Flags::HAS_SENT) || sources.has_spawned_roots,
+            has_sent: flags.contains(Flags::HAS_SENT)
+                || flags.contains(Flags::HAS_ASKED_AGAIN | Flags::HAS_GIVEN_IN_ASK)
+                || sources.has_handed_over,
         });
         let _earlier = process.lock().ties().blocked.replace(blocked.clone());
         Some(blocked)
@@ -161,13 +160,6 @@ impl Process {
         ties.blocked = None;
         while ties.indirect_waits.pop_if(|edge| edge.strong_count() == 0).is_some() {}
         self.flags.set(Flags::HAS_RECORDED_WAITS, !ties.indirect_waits.is_empty());
-    }
-
-    /// Notes a send that takes the lock, and so may be one to another thread.
-    pub(in crate::actor) fn note_send_through_lock(&self) {
-        if self.id().node() != 0 || !self.executor().is_here() {
-            HAS_SENT_TO_OTHER_THREADS.with(|has_sent| has_sent.set(true));
-        }
     }
 
     /// What the actor has published, and whether it has the request `seq` in hand. `None` unless it owes that request.

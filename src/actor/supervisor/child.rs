@@ -53,7 +53,12 @@ type Starting = (AnyPid, Promise<()>);
 
 impl Spec {
     pub(super) fn start(&self, options: Builder) -> Starting {
-        (self.start)((self.options)(options.name(self.name.clone())))
+        let (pid, started) = (self.start)((self.options)(options.name(self.name.clone())));
+        // With a limit of zero its supervisor kills it outright, and any other stop has the usual time.
+        if !self.shutdown.is_zero() {
+            pid.process().set_stop_limit(self.shutdown);
+        }
+        (pid, started)
     }
 }
 
@@ -140,7 +145,7 @@ impl<M: 'static> Child<M> {
     /// As [`new`](Self::new), for an actor that `start` brings about elsewhere, usually on another node.
     ///
     /// What the supervisor sees is a local deputy, which passes signals on, ends as the actor does, and kills it if it is
-    /// killed. The [address](Self::address) leads to the actor itself.
+    /// killed. The [address](Self::address) leads to the actor itself. On another node, an orderly stop has 5 seconds at most.
     ///
     /// ```
     /// # #[cfg(feature = "node")]
@@ -162,6 +167,7 @@ impl<M: 'static> Child<M> {
             me.process().set_starting(true);
             let actor = start().await.map_err(E::into)?;
             let _ward = Ward::new(&me, &actor);
+            actor.process().set_stop_limit(me.process().stop_limit());
             mailbox.trap_exits(true);
             me.link(&actor, Link::AnyExit)?;
             publisher.publish(actor.clone());

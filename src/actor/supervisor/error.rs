@@ -20,7 +20,11 @@ impl fmt::Display for StartError {
     }
 }
 
-impl std::error::Error for StartError {}
+impl std::error::Error for StartError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        if let Exit::Failed(cause) = &self.reason { Some(cause.error()) } else { None }
+    }
+}
 
 /// Why a supervisor refused a request.
 #[derive(Debug, Clone, PartialEq, Eq)]

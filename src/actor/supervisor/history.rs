@@ -58,13 +58,14 @@ impl History {
     pub(super) fn count_restart(&mut self, unit: u64, now: Instant) -> Option<Duration> {
         self.forget_expired(now);
         let earlier = self.recent;
+        let own_earlier = self.units.get(&unit).map_or(0, |unit| unit.restarts.len());
         self.recent += 1;
         self.change(unit, |unit| {
             unit.uptime += unit.up_since.take().map_or(Duration::ZERO, |since| now.saturating_duration_since(since));
             unit.restarts.push_back(unit.uptime);
         });
         let Limits { intensity: (most, _), backoff: (first, longest) } = self.limits;
-        (earlier < most).then(|| first.saturating_mul(1 << earlier.min(31)).min(longest.max(first)))
+        (earlier < most).then(|| first.saturating_mul(1 << own_earlier.min(31)).min(longest.max(first)))
     }
 
     /// Notes that the restart of `unit` is over, or has been called off.

@@ -81,15 +81,15 @@ impl Supervisor {
         self
     }
 
-    /// Has the supervisor wait `first` before a restart, and twice as long for each earlier one within the period, up
-    /// to `longest`.
+    /// Has the supervisor wait `first` before a restart, and twice as long for each recent one of the same child, or of the
+    /// children that restart together, up to `longest`.
     pub fn backoff(mut self, first: Duration, longest: Duration) -> Self {
         self.limits.backoff = (first, longest);
         self
     }
 
     /// Called with a child's name whenever it has ended, to log its [reason](Info::exit) and the
-    /// [mail that it left](Info::undelivered).
+    /// [mail that it left](Info::undelivered). A panic of the hook ends the supervisor.
     pub fn on_exit(self, hook: impl Fn(&str, &Info) + 'static) -> Self {
         Self { on_exit: Some(Rc::new(hook)), ..self }
     }

@@ -94,7 +94,14 @@ impl Running {
 
     async fn serve(&mut self, mailbox: &mut Mailbox<Command>) -> Result<Exit, TooOften> {
         loop {
-            match mailbox.recv().await {
+            let event = mailbox.recv().await;
+            // Orders that came before a signal to stop are carried out, but none may start a child.
+            if let (Event::Message(Command(Request::Add(..) | Request::Restart(..))), Some(reason)) =
+                (&event, self.stop_reason())
+            {
+                return Ok(reason);
+            }
+            match event {
                 Event::Exit(signal) if signal.reason == Exit::Normal => {}
                 Event::Exit(signal) => return Ok(signal.reason),
                 Event::Down(down) => self.on_down(&down.monitor, down.reason).await?,

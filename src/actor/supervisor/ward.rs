@@ -33,7 +33,7 @@ impl Ward {
     /// Signals the child, kills it after `limit`, and waits until it has been cleaned up.
     pub(super) async fn stop(&self, limit: Duration) {
         if !limit.is_zero() {
-            self.supervisor.signal_with_limit(&self.pid, Exit::Shutdown, limit);
+            self.supervisor.signal(&self.pid, Exit::Shutdown);
             _ = timeout(limit, self.pid.exited()).await;
         }
         self.pid.kill();

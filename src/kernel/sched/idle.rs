@@ -16,7 +16,6 @@ pub struct IdleJobs {
     until_idle: RefCell<Vec<Job>>,
     /// How many more batches those may be put off. It is zero if there are none.
     batches_left: Cell<usize>,
-    until_quiescent: RefCell<Vec<Job>>,
 }
 
 impl Kernel {
@@ -33,34 +32,23 @@ impl Kernel {
         }
     }
 
-    /// As `defer`, once nothing can run, no timer is set, and no other crate can wake a fiber. That may be never.
-    pub fn defer_until_quiescent(&self, job: Job) {
-        self.idle_jobs.until_quiescent.borrow_mut().push(job);
-    }
-
     /// Ends a batch, and defers the jobs whose time has come. Returns whether there were any.
     #[inline]
     pub fn release_idle_jobs(&self, is_idle: bool) -> bool {
         let jobs = &self.idle_jobs;
-        let due = match jobs.batches_left.get() {
-            0 if is_idle && !jobs.until_quiescent.borrow().is_empty() && self.has_no_wake_to_come() => {
-                &jobs.until_quiescent
-            }
-            0 => return false,
+        match jobs.batches_left.get() {
+            0 => false,
             left if left > 1 && !is_idle => {
                 jobs.batches_left.set(left - 1);
-                return false;
+                false
             }
-            _ => &jobs.until_idle,
-        };
-        jobs.batches_left.set(0);
-        for job in due.take() {
-            self.defer(Priority::Normal, job);
+            _ => {
+                jobs.batches_left.set(0);
+                for job in jobs.until_idle.take() {
+                    self.defer(Priority::Normal, job);
+                }
+                true
+            }
         }
-        true
-    }
-
-    fn has_no_wake_to_come(&self) -> bool {
-        self.fibers_with_wakers.get() == 0 && !self.has_timers()
     }
 }

@@ -230,7 +230,7 @@ impl Kernel {
     fn start_with_options(&self, fiber: FiberRef, kind: Kind, caller: Option<FiberRef>, options: &mut SpawnOptions) {
         let CustomOptions { name, priority, is_daemon, is_root } = *options.custom.take().unwrap_or_default();
         if is_root && let Some(caller) = caller {
-            caller.state.mark(Mark::SpawnedRoots, true);
+            caller.note_hand_over();
         }
         let parent = if is_root {
             caller.and_then(|caller| self.group_of(caller)).map(|group| group.root(self))
@@ -301,7 +301,6 @@ impl Kernel {
             extra.former_parent = parent.map(|parent| self.records.downgrade(parent));
             if let Some(own_waker) = &extra.own_waker {
                 own_waker.shared.mark_finished();
-                self.fibers_with_wakers.update(|count| count - 1);
             }
             if let Some(handle) = &extra.handle {
                 handle.shared().mark_finished();

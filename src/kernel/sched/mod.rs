@@ -52,7 +52,7 @@ pub use slot::{FiberSlot, WeakFiber};
 use crate::kernel::budget::Budget;
 use crate::kernel::error::JoinError;
 use crate::kernel::inbox::Inbox;
-use crate::kernel::state::{Flags, Mark};
+use crate::kernel::state::Flags;
 use crate::kernel::types::Priority;
 use crate::platform::unwind::{self, Contained};
 use crate::platform::{Clock, Instant};
@@ -83,8 +83,6 @@ pub struct Kernel {
     late_timers: LateTimers,
     /// What the layers above keep for each executor, a value of each type.
     pub locals: RefCell<Vec<Rc<dyn Any>>>,
-    /// How many unfinished fibers have ever cloned their wakers.
-    fibers_with_wakers: Cell<usize>,
     /// The timers that are due by this time count as work.
     timer_time: Cell<Instant>,
     /// How many of the host's frames have begun.
@@ -120,7 +118,7 @@ impl Handle {
     #[inline]
     pub(in crate::kernel) fn parent_of_new(&self) -> Option<FiberRef> {
         if let Some(spawner) = context::running() {
-            spawner.state.mark(Mark::SpawnedRoots, true);
+            spawner.note_hand_over();
         }
         self.group.as_ref().map(|group| group.root(&self.kernel))
     }
@@ -218,7 +216,6 @@ impl Kernel {
             idle_jobs: IdleJobs::default(),
             late_timers: LateTimers::default(),
             locals: RefCell::default(),
-            fibers_with_wakers: Cell::new(0),
             frame: Cell::new(0),
             root_flags: Cell::new(Flags::above_roots(false)),
             is_closed: Cell::new(false),

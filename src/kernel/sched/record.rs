@@ -191,6 +191,14 @@ impl FiberRef {
         }
         Some(parent)
     }
+
+    /// Tells snapshots that this fiber, and so each of its nearer ancestors, has given something to code outside its subtree.
+    #[inline]
+    pub fn note_hand_over(self) {
+        for fiber in std::iter::successors(Some(self), |fiber| fiber.parent()).take(super::PIECE) {
+            fiber.state.mark(Mark::HandedOver, true);
+        }
+    }
 }
 
 #[cfg(all(test, not(loom), target_pointer_width = "64"))]

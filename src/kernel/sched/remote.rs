@@ -217,10 +217,9 @@ impl FiberWaker {
     /// Makes a spare waker the fiber's own.
     ///
     /// # Safety
-    /// `fiber` is an unfinished fiber of `kernel`, whose spare this is, and has no waker of its own.
+    /// `fiber` is an unfinished fiber of the kernel whose spare this is, and has no waker of its own.
     #[allow(unsafe_code)]
-    pub unsafe fn give_to(self, kernel: &Kernel, fiber: FiberRef) {
-        kernel.fibers_with_wakers.update(|count| count + 1);
+    pub unsafe fn give_to(self, fiber: FiberRef) {
         // SAFETY: the caller vouches for the fiber, and the waker goes into its extra part.
         unsafe { self.shared.attach(fiber) };
         fiber.extra(|extra| extra.own_waker = Some(Rc::new(self)));
