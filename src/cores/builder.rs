@@ -7,13 +7,16 @@ use parking::Parker;
 use super::pool::WorkerPool;
 use super::{Cores, worker};
 use crate::kernel::ext::Handle;
-use crate::platform::{mpsc, spawn_thread, unwind};
-use crate::{Executor, ExecutorBuilder};
+use crate::platform::{DEFAULT_STACK_LIMIT, Lock, mpsc, spawn_thread, unwind};
+use crate::{Executor, ExecutorBuilder, SendSpawner};
 
 /// A simulation must not depend on the machine.
 const SIMULATED_CORES: usize = 2;
+/// What a core's stack has by default besides its executor's `stack_limit`. With the default limit, that makes 2 MiB.
+const STACK_BESIDES_LIMIT: usize = 1536 << 10;
 
 type Options = Arc<dyn Fn(usize, ExecutorBuilder) -> ExecutorBuilder + Send + Sync>;
+type Around = Arc<dyn Fn(usize, &mut dyn FnMut()) + Send + Sync>;
 type Pin = fn(usize) -> io::Result<()>;
 
 /// Options for [`Cores`].
@@ -30,13 +33,30 @@ type Pin = fn(usize) -> io::Result<()>;
 pub struct CoresBuilder {
     threads: Option<usize>,
     name: String,
+    stack_size: Option<usize>,
+    setup: Setup,
+}
+
+/// What each core's thread does before its loop.
+#[derive(Clone)]
+struct Setup {
     options: Options,
+    around: Around,
     pin: Pin,
+}
+
+/// Why a core's thread has ended without running its loop.
+enum NotStarted {
+    Failed(io::Error),
+    /// Its executor has this `stack_limit`, for which its stack is too small.
+    StackLimit(usize),
 }
 
 impl Default for CoresBuilder {
     fn default() -> Self {
-        Self { threads: None, name: "fiberize".into(), options: Arc::new(|_, options| options), pin: |_| Ok(()) }
+        let setup =
+            Setup { options: Arc::new(|_, options| options), around: Arc::new(|_, run| run()), pin: |_| Ok(()) };
+        Self { threads: None, name: "fiberize".into(), stack_size: None, setup }
     }
 }
 
@@ -52,8 +72,35 @@ impl CoresBuilder {
     }
 
     /// Sets each executor's options and hooks. It is called on the core's own thread, with its index.
+    ///
+    /// If it raises the [`stack_limit`](ExecutorBuilder::stack_limit) and no [`stack_size`](Self::stack_size) is set, that
+    /// thread ends, and it is called again on one with a larger stack.
     pub fn executor(self, adjust: impl Fn(usize, ExecutorBuilder) -> ExecutorBuilder + Send + Sync + 'static) -> Self {
-        Self { options: Arc::new(adjust), ..self }
+        Self { setup: Setup { options: Arc::new(adjust), ..self.setup }, ..self }
+    }
+
+    /// How many bytes of stack each thread has. The default is its executor's `stack_limit` and 1.5 MiB more.
+    pub fn stack_size(self, bytes: usize) -> Self {
+        Self { stack_size: Some(bytes), ..self }
+    }
+
+    /// Wraps the life of each core. `hook` is called on the core's thread, with its index and a function that it must call
+    /// once, and that returns when the core has stopped.
+    ///
+    /// Cores that enter a tokio runtime can use its sockets and timers, which that runtime's own threads then drive:
+    ///
+    /// ```
+    /// let runtime = tokio::runtime::Runtime::new()?;
+    /// let handle = runtime.handle().clone();
+    /// let cores = fiberize::cores::Cores::builder().around_thread(move |_, run| {
+    ///     let _entered = handle.enter();
+    ///     run();
+    /// });
+    /// cores.build()?.block_on(async || tokio::net::TcpListener::bind("127.0.0.1:0").await.map(drop))?;
+    /// # std::io::Result::Ok(())
+    /// ```
+    pub fn around_thread(self, hook: impl Fn(usize, &mut dyn FnMut()) + Send + Sync + 'static) -> Self {
+        Self { setup: Setup { around: Arc::new(hook), ..self.setup }, ..self }
     }
 
     /// Pins the threads, in turn, to the processors that the process may use. It needs the feature `pinning`.
@@ -66,13 +113,14 @@ impl CoresBuilder {
             let is_pinned = processors.iter().cycle().nth(index).is_some_and(|&id| core_affinity::set_for_current(id));
             is_pinned.then_some(()).ok_or_else(|| io::Error::other("the system refused to pin a thread"))
         };
-        if cfg!(target_vendor = "apple") { self } else { Self { pin, ..self } }
+        if cfg!(target_vendor = "apple") { self } else { Self { setup: Setup { pin, ..self.setup }, ..self } }
     }
 
     /// Starts the threads, and waits until each has its executor.
     ///
     /// # Errors
-    /// For zero threads, a name with a NUL in it, or a thread that cannot be started, pinned or given its options.
+    /// For zero threads, a name with a NUL in it, a `stack_size` under twice the `stack_limit`, or a
+    /// thread that cannot be started, pinned or given its options.
     /// Those that had started are then stopped.
     pub fn build(self) -> io::Result<Cores> {
         if self.threads == Some(0) {
@@ -89,27 +137,81 @@ impl CoresBuilder {
         let parkers: Vec<_> = (0..count).map(|_| Parker::new()).collect();
         let pool = Arc::new(WorkerPool::new(parkers.iter().map(Parker::unparker)));
         let mut cores = Cores { pool, threads: Vec::new(), spawners: Vec::new() };
+        let mut stack_limit = DEFAULT_STACK_LIMIT;
         for (index, parker) in parkers.into_iter().enumerate() {
-            let pool = cores.pool.clone();
-            let options = self.options.clone();
-            let pin = self.pin;
-            let (report, started) = mpsc::channel();
-            let run = move || {
-                let mut built = Err(io::Error::other("a core's options panicked"));
-                unwind::ignore(|| built = pin(index).map(|()| options(index, Executor::builder()).build()));
-                match built {
-                    Ok(executor) => {
-                        pool.cores[index].handle.get_or_init(|| Handle::of(&executor.spawner()).remote());
-                        _ = report.send(Ok(executor.send_spawner()));
-                        worker::work(&pool, index, &parker, executor);
+            let parker = Arc::new(Lock::new(Some(parker)));
+            loop {
+                let size = self.stack_size.unwrap_or(stack_limit.saturating_add(STACK_BESIDES_LIMIT));
+                let most_limit = self.stack_size.map_or(stack_limit, |size| size / 2);
+                let (report, started) = mpsc::channel();
+                let (setup, pool, parker) = (self.setup.clone(), cores.pool.clone(), parker.clone());
+                let run = move || setup.run(&pool, index, &parker, most_limit, &report);
+                let thread = spawn_thread(format!("{}-{index}", self.name), size, run)?;
+                match started.recv().expect("each thread reports how its start went") {
+                    Ok(spawner) => {
+                        cores.threads.push(thread);
+                        break cores.spawners.push(spawner);
                     }
-                    Err(error) => _ = report.send(Err(error)),
+                    Err(not_started) => {
+                        _ = thread.join();
+                        stack_limit = self.limit_to_retry_with(not_started)?;
+                    }
                 }
-            };
-            cores.threads.push(spawn_thread(format!("{}-{index}", self.name), run)?);
-            cores.spawners.push(started.recv().expect("each thread reports how its start went")?);
+            }
         }
         Ok(cores)
+    }
+
+    fn limit_to_retry_with(&self, not_started: NotStarted) -> io::Result<usize> {
+        match (not_started, self.stack_size) {
+            (NotStarted::Failed(error), _) => Err(error),
+            (NotStarted::StackLimit(limit), None) => Ok(limit),
+            (NotStarted::StackLimit(limit), Some(size)) => Err(io::Error::new(
+                ErrorKind::InvalidInput,
+                format!(
+                    "a `stack_size` of {size} could overflow with a `stack_limit` of {limit}; give at least twice that"
+                ),
+            )),
+        }
+    }
+}
+
+impl Setup {
+    /// The whole life of a core's thread. It reports once, and runs the core only if the `stack_limit` is at most `most_limit`.
+    fn run(
+        &self,
+        pool: &Arc<WorkerPool>,
+        index: usize,
+        parker: &Lock<Option<Parker>>,
+        most_limit: usize,
+        report: &mpsc::Sender<Result<SendSpawner, NotStarted>>,
+    ) {
+        let mut has_run = false;
+        let mut run = || {
+            assert!(!std::mem::replace(&mut has_run, true), "the hook of `around_thread` ran its core twice");
+            match self.build_executor(index, most_limit) {
+                Ok(executor) => {
+                    let parker = parker.lock().take().expect("one thread runs each core");
+                    pool.cores[index].handle.get_or_init(|| Handle::of(&executor.spawner()).remote());
+                    _ = report.send(Ok(executor.send_spawner()));
+                    worker::work(pool, index, &parker, executor);
+                }
+                Err(not_started) => _ = report.send(Err(not_started)),
+            }
+        };
+        unwind::ignore(|| (self.around)(index, &mut run));
+        if !has_run {
+            let error = io::Error::other("the hook of `around_thread` ended without running its core");
+            _ = report.send(Err(NotStarted::Failed(error)));
+        }
+    }
+
+    fn build_executor(&self, index: usize, most_limit: usize) -> Result<Executor, NotStarted> {
+        let mut built = Err(io::Error::other("a core's options panicked"));
+        unwind::ignore(|| built = (self.pin)(index).map(|()| (self.options)(index, Executor::builder()).build()));
+        let executor = built.map_err(NotStarted::Failed)?;
+        let limit = Handle::of(&executor.spawner()).stack_limit();
+        if limit > most_limit { Err(NotStarted::StackLimit(limit)) } else { Ok(executor) }
     }
 }
 

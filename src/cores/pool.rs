@@ -3,22 +3,19 @@
 //! No offer is missed. A core counts itself asleep and then looks in every queue, under its lock. Whoever offers work
 //! pushes under that lock and then reads the count. So the sleeper sees the work, or the offerer sees the sleeper.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool as Hint, AtomicUsize as Gauge};
+use std::sync::atomic::{AtomicU8 as Hint, AtomicUsize as Gauge};
 use std::sync::{Arc, OnceLock};
 
 use parking::Unparker;
 
+use super::placement::Load;
 use crate::Priority;
-use crate::kernel::ext::{Fork, ForkQueue, Handle, Placer, RemoteHandle, RemoteJob};
+use crate::kernel::ext::{Fork, ForkQueue, Handle, RemoteHandle, RemoteJob};
 use crate::platform::atomic::{AtomicBool, AtomicUsize};
-use crate::platform::{Lock, per_thread, unwind};
+use crate::platform::{Lock, unwind};
 use crate::util::{Fifo, shrink_if_sparse};
-
-/// A core that is running something counts as having so many more fibers.
-const BUSY: usize = 1000;
 
 pub(super) struct WorkerPool {
     pub(super) cores: Box<[Core]>,
@@ -32,17 +29,19 @@ pub(super) struct Core {
     /// Set before `Cores` is handed to its user.
     pub(super) handle: OnceLock<RemoteHandle>,
     pub(super) unparker: Unparker,
+    pub(super) load: Load,
     queues: Lock<Queues>,
-    seems_to_have_work: Hint,
-    load: Gauge,
+    /// Has a bit for each priority of which the queues seem to hold work.
+    offered: Hint,
+    fork_count: Gauge,
     is_asleep: AtomicBool,
 }
 
+/// Each is indexed by priority.
 #[derive(Default)]
 struct Queues {
     /// The owner takes the newest, which is the smallest in a recursion, and a thief the oldest.
-    forks: VecDeque<Arc<dyn Fork>>,
-    /// By priority.
+    forks: [VecDeque<Arc<dyn Fork>>; 3],
     placed: [Fifo<RemoteJob>; 3],
     is_closed: bool,
 }
@@ -52,22 +51,42 @@ enum Work {
     Placed(RemoteJob),
 }
 
+fn bit(priority: Priority) -> u8 {
+    1 << priority as u8
+}
+
+impl Queues {
+    fn has(&self, priority: Priority) -> bool {
+        !self.forks[priority as usize].is_empty() || !self.placed[priority as usize].is_empty()
+    }
+
+    fn pop_placed(&mut self, priority: Priority) -> Option<Work> {
+        self.placed[priority as usize].pop().map(Work::Placed)
+    }
+
+    fn pop_oldest(&mut self, priority: Priority) -> Option<Work> {
+        self.pop_placed(priority).or_else(|| self.forks[priority as usize].pop_front().map(Work::Fork))
+    }
+}
+
 impl Core {
     pub(super) fn handle(&self) -> &RemoteHandle {
         self.handle.get().expect("every core has started")
     }
 
-    pub(super) fn publish_load(&self, fibers: usize, is_busy: bool) {
-        self.load.store(fibers + if is_busy { BUSY } else { 0 }, Relaxed);
-    }
-
     fn with_queues<T>(&self, change: impl FnOnce(&mut Queues) -> T) -> T {
         let mut queues = self.queues.lock();
         let outcome = change(&mut queues);
-        self.seems_to_have_work
-            .store(!queues.forks.is_empty() || queues.placed.iter().any(|placed| !placed.is_empty()), Relaxed);
-        shrink_if_sparse(&mut queues.forks);
+        self.offered.store(Priority::all().filter(|&priority| queues.has(priority)).map(bit).sum(), Relaxed);
+        self.fork_count.store(queues.forks.iter().map(VecDeque::len).sum(), Relaxed);
+        for forks in &mut queues.forks {
+            shrink_if_sparse(forks);
+        }
         outcome
+    }
+
+    fn seems_to_offer(&self, priority: Priority) -> bool {
+        self.offered.load(Relaxed) & bit(priority) != 0
     }
 
     /// Starts one piece of work that `take` finds here. Returns false if there is none.
@@ -84,14 +103,13 @@ impl Core {
         true
     }
 
-    pub(super) fn start_own_fork(&self, at: &Handle) -> Option<Arc<dyn Fork>> {
-        let newest =
-            || self.seems_to_have_work.load(Relaxed).then(|| self.with_queues(|queues| queues.forks.pop_back()))?;
-        std::iter::from_fn(newest).find(|fork| fork.clone().start(at))
+    pub(super) fn start_own_fork(&self, at: &Handle, priority: Priority) -> Option<Arc<dyn Fork>> {
+        let pop = || self.with_queues(|queues| queues.forks[priority as usize].pop_back());
+        std::iter::from_fn(|| self.seems_to_offer(priority).then(pop)?).find(|fork| fork.clone().start(at))
     }
 
     pub(super) fn fork_count(&self) -> usize {
-        self.queues.lock().forks.len()
+        self.fork_count.load(Relaxed)
     }
 
     /// Refuses work from now on, and drops what is waiting.
@@ -103,7 +121,7 @@ impl Core {
                 unwind::discard(job);
             }
         }
-        for fork in forks {
+        for fork in forks.into_iter().flatten() {
             unwind::discard(fork);
         }
     }
@@ -114,32 +132,35 @@ impl WorkerPool {
         let core = |unparker| Core {
             handle: OnceLock::new(),
             unparker,
+            load: Load::new(),
             queues: Lock::default(),
-            seems_to_have_work: false.into(),
-            load: 0.into(),
+            offered: 0.into(),
+            fork_count: 0.into(),
             is_asleep: false.into(),
         };
         Self { cores: unparkers.map(core).collect(), sleepers: 0.into(), is_stopping: false.into() }
     }
 
-    pub(super) fn seems_to_have_work(&self) -> bool {
-        self.cores.iter().any(|core| core.seems_to_have_work.load(Relaxed))
+    /// The highest priority of which any core seems to offer work.
+    pub(super) fn best_offer(&self) -> Option<Priority> {
+        let offered = self.cores.iter().fold(0, |bits, core| bits | core.offered.load(Relaxed));
+        Priority::all().find(|&priority| offered & bit(priority) != 0)
     }
 
-    /// Starts the oldest work of some core on the core `thief`. Unless it `is_thorough`, it goes by the hints.
-    pub(super) fn steal(&self, thief: usize, at: &Handle, is_thorough: bool) -> bool {
+    /// Starts the most urgent work that seems to be on offer on the core `index`, if that has a higher priority than
+    /// `runnable`. Among equals, the core's own forks go first.
+    pub(super) fn take_work(&self, index: usize, at: &Handle, runnable: Option<Priority>) -> bool {
+        Priority::all().take_while(|&priority| Some(priority) != runnable).any(|priority| {
+            self.cores[index].start_own_fork(at, priority).is_some()
+                || self.victims(index).any(|victim| {
+                    victim.seems_to_offer(priority) && victim.start_one(at, |queues| queues.pop_oldest(priority))
+                })
+        })
+    }
+
+    fn victims(&self, thief: usize) -> impl Iterator<Item = &Core> {
         let (earlier, rest) = self.cores.split_at(thief);
-        let take = |queues: &mut Queues| {
-            queues
-                .placed
-                .iter_mut()
-                .find_map(Fifo::pop)
-                .map(Work::Placed)
-                .or_else(|| queues.forks.pop_front().map(Work::Fork))
-        };
-        let mut victims =
-            rest.iter().chain(earlier).filter(|core| is_thorough || core.seems_to_have_work.load(Relaxed));
-        victims.any(|victim| victim.start_one(at, take))
+        rest.iter().chain(earlier)
     }
 
     /// Calls `sleep`, unless there is work to steal. An offer from now on unparks the core.
@@ -147,11 +168,12 @@ impl WorkerPool {
         let core = &self.cores[index];
         self.sleepers.fetch_add(1, Relaxed);
         core.is_asleep.store(true, Relaxed);
-        if !self.steal(index, at, true) {
+        let take = |queues: &mut Queues| Priority::all().find_map(|priority| queues.pop_oldest(priority));
+        if !self.victims(index).any(|victim| victim.start_one(at, take)) {
             sleep();
         }
         // If it was woken for an offer and has other work, a sleeper that is left must look instead.
-        if !self.mark_awake(core) && self.seems_to_have_work() {
+        if !self.mark_awake(core) && self.best_offer().is_some() {
             self.wake_a_sleeper();
         }
     }
@@ -174,32 +196,10 @@ impl WorkerPool {
         }
     }
 
-    /// The lighter of two cores, which this thread takes in rotation.
-    fn lightly_loaded(&self) -> usize {
-        per_thread! {
-            static NEXT: Cell<usize> = Cell::new(0);
-        }
-        let first = NEXT.with(|next| next.replace(next.get().wrapping_add(1)));
-        let load = |&index: &usize| self.cores[index].load.load(Relaxed);
-        let [one, other] = [0, self.cores.len() / 2].map(|offset| first.wrapping_add(offset) % self.cores.len());
-        let lighter = std::cmp::min_by_key(one, other, load);
-        self.cores[lighter].load.fetch_add(1, Relaxed);
-        lighter
-    }
-}
-
-pub(super) struct Placement(pub(super) Arc<WorkerPool>);
-
-impl Placer for Placement {
-    fn choose(&self) -> RemoteHandle {
-        self.0.cores[self.0.lightly_loaded()].handle().clone()
-    }
-
-    fn offer(&self, priority: Priority, job: RemoteJob) {
-        let pool = self.0.clone();
-        let index = self.0.lightly_loaded();
+    /// Has the core `index` do `job`, unless another gets to it first.
+    pub(super) fn place(self: &Arc<Self>, index: usize, priority: Priority, job: RemoteJob) {
         let mut job = Some(job);
-        let core = &self.0.cores[index];
+        let core = &self.cores[index];
         core.with_queues(|queues| {
             // A job that is refused is dropped outside the lock.
             if let Some(job) = job.take_if(|_| !queues.is_closed) {
@@ -207,40 +207,34 @@ impl Placer for Placement {
             }
         });
         if !core.is_asleep.load(Relaxed) {
-            self.0.wake_a_sleeper();
+            self.wake_a_sleeper();
         }
-        let take = move |queues: &mut Queues| queues.placed[priority as usize].pop().map(Work::Placed);
-        core.handle().post(priority, Box::new(move |at| _ = pool.cores[index].start_one(at, take)));
-    }
-}
-
-/// Places work on one core, behind all that has been sent to it so far at any priority.
-pub(super) struct BehindEarlierWork(pub(super) RemoteHandle);
-
-impl Placer for BehindEarlierWork {
-    fn choose(&self) -> RemoteHandle {
-        self.0.clone()
-    }
-
-    fn offer(&self, _: Priority, job: RemoteJob) {
-        let queue_behind = |job: RemoteJob, priority| -> RemoteJob {
-            let handle = self.0.clone();
-            Box::new(move |_| handle.post(priority, job))
-        };
-        let job = queue_behind(queue_behind(job, Priority::High), Priority::Normal);
-        self.0.post(Priority::Low, job);
+        let pool = self.clone();
+        let start = move |at: &Handle| _ = pool.cores[index].start_one(at, |queues| queues.pop_placed(priority));
+        core.handle().post(priority, Box::new(start));
     }
 }
 
 pub(super) struct OwnForks(pub(super) Arc<WorkerPool>, pub(super) usize);
 
 impl ForkQueue for OwnForks {
-    fn offer(&self, fork: Arc<dyn Fork>) {
-        self.0.cores[self.1].with_queues(|queues| queues.forks.push_back(fork));
+    fn offer(&self, priority: Priority, fork: Arc<dyn Fork>) {
+        self.0.cores[self.1].with_queues(|queues| queues.forks[priority as usize].push_back(fork));
         self.0.wake_a_sleeper();
     }
 
-    fn pop_if_taken(&self) {
-        let _taken = self.0.cores[self.1].with_queues(|queues| queues.forks.pop_back_if(|fork| !fork.is_on_offer()));
+    fn pop_if_taken(&self, priority: Priority) {
+        let pop = |queues: &mut Queues| queues.forks[priority as usize].pop_back_if(|fork| !fork.is_on_offer());
+        let _taken = self.0.cores[self.1].with_queues(pop);
+    }
+
+    fn wants_more(&self) -> bool {
+        // A thief offers forks in its turn, so a few offers from each core soon feed any number.
+        const ENOUGH: usize = 4;
+        self.0.cores[self.1].fork_count() < ENOUGH.min(self.width() - 1)
+    }
+
+    fn width(&self) -> usize {
+        self.0.cores.len()
     }
 }

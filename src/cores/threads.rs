@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 use std::{fmt, io};
 
 use super::CoresBuilder;
-use super::pool::{self, BehindEarlierWork, Placement, WorkerPool};
+use super::placement::{BehindEarlierWork, Placement};
+use super::pool::{self, WorkerPool};
 use crate::inspect::{Snapshot, State};
-use crate::kernel::ext::{Handle, Placer, RemoteHandle};
-use crate::platform::{JoinHandle, mpsc, receive_within};
-use crate::{Builder, Instant, JoinError, Priority, SendHandle, SendSpawner};
-
-/// How often a shutdown asks the cores whether they are done.
-const SHUTDOWN_POLL: Duration = Duration::from_millis(1);
+use crate::kernel::ext::{Placer, RemoteHandle};
+use crate::platform::JoinHandle;
+use crate::{Builder, JoinError, Priority, SendHandle, SendSpawner};
 
 /// A thread and an executor for each core. Not on wasm.
 ///
@@ -88,7 +85,8 @@ impl Cores {
         }
     }
 
-    /// Places each spawn as [`spawn`](Self::spawn) does. An actor stays where it is placed.
+    /// Places each spawn as [`spawn`](Self::spawn) does. An actor goes to a core that has few fibers and is not
+    /// held up in a long step, and stays there.
     pub fn spawner(&self) -> SendSpawner {
         if self.is_simulated() {
             return self.spawners[0].clone();
@@ -121,65 +119,26 @@ impl Cores {
         })
     }
 
-    /// Blocks until every fiber has finished, or `limit` has passed, and then drops the cores. Stop actors first: one
-    /// that only waits for mail has not finished. A host that must not block can call this from a thread of its own.
-    ///
-    /// # Errors
-    /// If the time ran out, and so fibers were cancelled.
-    ///
-    /// # Panics
-    /// On the thread of one of these cores, or under the [simulator](crate::sim), since it would wait for itself.
-    #[track_caller]
-    pub fn shutdown(self, limit: Duration) -> Result<(), Unfinished> {
-        assert!(!self.is_simulated(), "`Cores::shutdown` would block the simulator; await the fibers' handles instead");
-        assert!(
-            self.own_index().is_none(),
-            "`Cores::shutdown` would wait for its own caller; call it from another thread"
-        );
-        let began = Instant::now();
-        let left = || limit.saturating_sub(began.elapsed());
-        // A fiber may start another on a core that has been asked already, so the answer must be the same twice.
-        let mut earlier = None;
-        loop {
-            let counts = self.fiber_counts(|| left().max(SHUTDOWN_POLL * 100)).ok_or(Unfinished(()))?;
-            if counts.iter().any(|&(_, has_work)| has_work) {
-                if left().is_zero() {
-                    return Err(Unfinished(()));
-                }
-                std::thread::sleep(SHUTDOWN_POLL.min(left()));
-            } else if earlier.replace(counts.clone()) == Some(counts) {
-                return Ok(());
-            }
+    /// Cancels every fiber, and has each core end once its own have finished.
+    pub(super) fn tell_to_stop(&self) {
+        self.pool.is_stopping.store(true, Relaxed);
+        for core in &self.pool.cores {
+            _ = core.unparker.unpark();
         }
     }
 
-    /// Asks each core how many fibers it has ever started, and whether it has work. It gives `None` if one does not
-    /// answer in time.
-    fn fiber_counts(&self, patience: impl Fn() -> Duration) -> Option<Vec<(u64, bool)>> {
-        let ask = |core: &pool::Core| {
-            let (answer, answers) = mpsc::channel();
-            let count = Box::new(move |executor: &Handle| _ = answer.send((executor.spawned(), !executor.is_done())));
-            BehindEarlierWork(core.handle().clone()).offer(Priority::High, count);
-            receive_within(&answers, patience())
-        };
-        self.pool.cores.iter().map(ask).collect()
-    }
-
-    fn is_simulated(&self) -> bool {
+    pub(super) fn is_simulated(&self) -> bool {
         self.pool.cores.is_empty()
     }
 
-    fn own_index(&self) -> Option<usize> {
+    pub(super) fn own_index(&self) -> Option<usize> {
         self.pool.cores.iter().position(|core| core.handle.get().is_some_and(RemoteHandle::is_here))
     }
 }
 
 impl Drop for Cores {
     fn drop(&mut self) {
-        self.pool.is_stopping.store(true, Relaxed);
-        for core in &self.pool.cores {
-            _ = core.unparker.unpark();
-        }
+        self.tell_to_stop();
         // One of these cores cannot wait for the others, which may be waiting for a fork that it has taken.
         if self.own_index().is_none() {
             for thread in self.threads.drain(..) {
@@ -194,15 +153,3 @@ impl fmt::Debug for Cores {
         f.debug_struct("Cores").field("count", &self.count()).finish_non_exhaustive()
     }
 }
-
-/// The time given to [`Cores::shutdown`] ran out.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Unfinished(());
-
-impl fmt::Display for Unfinished {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("fibers were still running when the time for the shutdown ran out, and were cancelled")
-    }
-}
-
-impl std::error::Error for Unfinished {}

@@ -10,7 +10,7 @@ use parking::Parker;
 use super::pool::{Core, OwnForks, WorkerPool};
 use crate::kernel::ext::{Driver, Fork, Handle, SliceOptions};
 use crate::platform::{park_for, spin_until, unwind};
-use crate::{Executor, Status};
+use crate::{Executor, Priority, Status};
 
 const SLICE: Duration = Duration::from_millis(1);
 /// About what a sleep and a wake cost, so that spinning at most doubles the price of waiting.
@@ -24,18 +24,20 @@ pub(super) fn work(pool: &Arc<WorkerPool>, index: usize, parker: &Parker, mut ex
     let mut driver = Driver::new(&mut executor);
     let mut throttle = ForkThrottle::default();
     let mut round = || {
-        core.publish_load(driver.executor().fiber_count(), true);
-        let is_idle = driver.run_for(SLICE, SliceOptions::USUAL) != Status::OutOfTime;
+        core.load.publish(driver.executor().fiber_count(), true);
+        // While work is on offer, a core that has nothing as urgent must not spend a whole slice on what it has.
+        let options = SliceOptions { ends_without: pool.best_offer(), ..SliceOptions::USUAL };
+        let is_idle = driver.run_for(SLICE, options) != Status::OutOfTime;
+        if pool.take_work(index, &at, at.runnable_priority()) {
+            return;
+        }
         if !is_idle {
             return throttle.after_a_busy_slice(core, &at);
         }
-        if core.start_own_fork(&at).is_some() || pool.steal(index, &at, false) {
-            return;
-        }
-        core.publish_load(driver.executor().fiber_count(), false);
+        core.load.publish(driver.executor().fiber_count(), false);
         let park_timeout = driver.park_timeout();
         if spin_until(park_timeout.map_or(SPIN, |park_timeout| park_timeout.min(SPIN)), || {
-            driver.seems_notified() || pool.seems_to_have_work()
+            driver.seems_notified() || pool.best_offer().is_some()
         }) {
             return;
         }
@@ -86,7 +88,9 @@ impl ForkThrottle {
             }
             _ => 1,
         };
-        self.last = (0..self.count).map_while(|_| core.start_own_fork(at)).last();
+        self.last = (0..self.count)
+            .map_while(|_| Priority::all().find_map(|priority| core.start_own_fork(at, priority)))
+            .last();
         self.slices_since = 0;
     }
 }

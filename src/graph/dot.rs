@@ -8,18 +8,24 @@ impl Graph {
     /// task back. So call it before starting tasks to see them all.
     pub fn to_dot(&self) -> String {
         let (state, mut dot) = (self.0.state.lock(), String::from("digraph {\n"));
-        let mut tasks: Vec<_> = state.keys().collect();
+        let mut tasks: Vec<_> = state.nodes.iter().collect();
         tasks.sort_by_key(|&(key, _)| key);
         for (key, node) in tasks {
             let name = state.names.get(&key).map_or_else(|| state.id(key).to_string(), |name| as_label(name));
-            let colour = match node.status {
+            let status = state.nodes.status_of(node);
+            let colour = match status {
                 TaskStatus::Done => "darkgreen",
                 TaskStatus::Failed => "red",
                 TaskStatus::Skipped | TaskStatus::Cancelled => "gray",
                 _ => "black",
             };
-            _ = writeln!(dot, "  {} [label=\"{name}\\n{:?}\", color={colour}];", key.serial, node.status);
-            for successor in node.successors.iter().filter(|&&key| state.node(key).is_some()).collect::<BTreeSet<_>>() {
+            _ = writeln!(dot, "  {} [label=\"{name}\\n{:?}\", color={colour}];", key.serial, status);
+            for successor in node
+                .successors
+                .iter()
+                .filter(|&&key| state.nodes.get(key).is_some() && !status.is_final())
+                .collect::<BTreeSet<_>>()
+            {
                 _ = writeln!(dot, "  {} -> {};", key.serial, successor.serial);
             }
         }

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::TaskId;
+use super::{TaskId, TaskStatus};
 
 /// What a task may fail with. A panic becomes a [`JoinError`](crate::JoinError).
 pub type TaskError = Box<dyn std::error::Error + Send + Sync>;
@@ -54,31 +54,39 @@ pub struct Incomplete {
     pub skipped: Vec<TaskId>,
     /// Those that wait, directly or not, on an unstarted task. They still run if it is started later.
     pub stuck: Vec<TaskId>,
-    /// Those that [`Graph::cancel_all`](super::Graph::cancel_all) ended, or whose executor was dropped.
+    /// Those that [`Graph::cancel_all`](super::Graph::cancel_all) or [a failure](super::Graph::stop_at_first_failure) ended, or whose
+    /// executor was dropped.
     pub cancelled: Vec<TaskId>,
     pub(super) names: BTreeMap<TaskId, String>,
+    pub(super) stuck_names: BTreeMap<TaskId, String>,
 }
 
 impl Incomplete {
     /// The name of one of these tasks, if it has one.
     pub fn name(&self, task: TaskId) -> Option<&str> {
-        self.names.get(&task).map(String::as_str)
+        self.names.get(&task).or_else(|| self.stuck_names.get(&task)).map(String::as_str)
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.failed.is_empty() && [&self.skipped, &self.stuck, &self.cancelled].iter().all(|tasks| tasks.is_empty())
     }
+
+    /// Its text, with at most so many of the failures.
+    pub(super) fn in_words(&self, most: usize) -> String {
+        let counts = [self.failed.len(), self.skipped.len(), self.stuck.len(), self.cancelled.len()];
+        let [failed, skipped, stuck, cancelled] = counts;
+        let mut text =
+            format!("tasks did not finish: {failed} failed, {skipped} skipped, {stuck} stuck, {cancelled} cancelled");
+        for (task, error) in self.failed.iter().take(most) {
+            text += &format!("\n  {}: {error}", task.called(self.name(*task)));
+        }
+        text
+    }
 }
 
 impl fmt::Display for Incomplete {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let counts = [self.failed.len(), self.skipped.len(), self.stuck.len(), self.cancelled.len()];
-        let [failed, skipped, stuck, cancelled] = counts;
-        write!(f, "tasks did not finish: {failed} failed, {skipped} skipped, {stuck} stuck, {cancelled} cancelled")?;
-        for (task, error) in &self.failed {
-            write!(f, "\n  {}: {error}", task.called(self.name(*task)))?;
-        }
-        Ok(())
+        f.write_str(&self.in_words(usize::MAX))
     }
 }
 
@@ -88,3 +96,27 @@ impl std::error::Error for Incomplete {
         Some(&**first_failure)
     }
 }
+
+/// A task that was awaited has ended without an output. [`Graph::finished`](super::Graph::finished) has the cause of a failure.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NoOutput {
+    /// The task that was awaited.
+    pub task: TaskId,
+    /// How it ended. `None` if it was discarded, or if its graph has been dropped.
+    pub status: Option<TaskStatus>,
+}
+
+impl fmt::Display for NoOutput {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cause = match self.status {
+            Some(TaskStatus::Failed) => "it failed, and `Graph::finished` says why",
+            Some(TaskStatus::Skipped) => "a task that it depends on failed or was cancelled",
+            Some(_) => "it was cancelled",
+            None => "it was discarded, or its graph was dropped",
+        };
+        write!(f, "{} has no output: {cause}", self.task)
+    }
+}
+
+impl std::error::Error for NoOutput {}

@@ -1,51 +1,52 @@
-//! Getting ready tasks onto cores, and telling those who wait for the graph.
+//! Getting ready tasks onto cores.
 //!
-//! While any task is ready, one *call* is out for a core. The core that answers starts a *runner*: a fiber that takes
-//! tasks, runs them as its children, and reports their ends. It takes one at a time, and more only while they prove to
-//! be tiny, so that cores neither hoard long tasks nor queue at the lock for short ones.
+//! While a task is ready and some core has no runner, one *request* is out for a core. The core that answers starts a *runner*:
+//! a fiber that takes tasks, runs each as its child in a nested turn, and reports their ends. It takes one at a time, and more
+//! only while they prove to be tiny, so that cores neither hoard long tasks nor queue at the lock for short ones. It goes on
+//! past a task that waits, but not past one that computes.
 
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::future::poll_fn;
-use std::hint::black_box;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::state::{GraphState, Key, Starting};
+use super::nodes::Key;
+use super::shared::Shared;
+use super::state::{GraphState, Taken};
 use super::{TaskError, TaskStatus};
-use crate::kernel::ext::{self, Handle, Placer, RemoteFiber, SpawnOptions};
-use crate::platform::{Lock, MutexGuard, StoredWaker, unwind};
-use crate::util::Slot;
-use crate::{Builder, JoinError, Priority, SendSpawner, yield_now};
+use crate::kernel::Call;
+use crate::kernel::ext::{Coop, Handle, LocalFiber, SpawnOptions};
+use crate::platform::StoredWaker;
+use crate::{Builder, JoinError, yield_now};
 
-const MOST_AT_ONCE: usize = 16;
+const MOST_AT_ONCE: usize = 64;
 /// A runner takes more at once while a round takes less than this.
 const BRIEF: Duration = Duration::from_micros(20);
 /// How many successors are told of an end under one hold of the lock.
 const RELEASES: usize = 4 * MOST_AT_ONCE;
-
-pub(super) struct Shared {
-    pub(super) state: Lock<GraphState>,
-    pub(super) on: SendSpawner,
-}
-
-/// A runner, as the state knows it.
-pub(super) struct Runner {
-    pub(super) fiber: RemoteFiber,
-    pub(super) is_cancelled: bool,
-}
+/// How often a runner that is behind a computing task asks again for other cores.
+const REMINDER: Duration = Duration::from_millis(1);
+/// After so many turns of a computing task, another is started beside it, which the first may be spinning for. It then doubles.
+const PATIENCE: u64 = 1 << 16;
 
 /// What a runner shares with its tasks' fibers.
 #[derive(Default)]
 pub(super) struct RunnerState {
-    slot: Cell<Option<Slot>>,
+    number: Cell<u64>,
+    /// The tasks that it has taken, and not begun.
+    batch: RefCell<VecDeque<Taken>>,
     running: Cell<usize>,
     ended: RefCell<Vec<(Key, TaskStatus, Option<TaskError>)>>,
-    runner: Cell<Option<StoredWaker>>,
+    /// Whether one of those has failed.
+    has_failure: Cell<bool>,
+    waker: Cell<Option<StoredWaker>>,
 }
 
 impl RunnerState {
+    #[inline]
     pub(super) fn task_ended(&self, key: Key, outcome: Result<Result<(), TaskError>, JoinError>) {
         let (status, error) = match outcome {
             Ok(Ok(())) => (TaskStatus::Done, None),
@@ -54,22 +55,28 @@ impl RunnerState {
             Err(panic) => (TaskStatus::Failed, Some(panic.into())),
         };
         self.running.update(|count| count - 1);
+        self.has_failure.update(|had| had || error.is_some());
         self.ended.borrow_mut().push((key, status, error));
-        if let Some(runner) = self.runner.take() {
-            runner.wake();
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
         }
     }
 
-    fn report_to(&self, state: &mut GraphState) -> Slot {
+    /// Reports the tasks that have ended, and gives back those that have not begun.
+    fn report_to(&self, state: &mut GraphState) {
+        self.has_failure.set(false);
         for (key, status, error) in self.ended.borrow_mut().drain(..) {
             state.end(key, status, error);
         }
-        self.slot.get().expect("a runner is entered before its first turn")
+        let is_cancelled = state.runners.is_cancelled(self.number.get());
+        for task in self.batch.borrow_mut().drain(..) {
+            state.give_back(task, is_cancelled);
+        }
     }
 
     async fn next_end(&self) {
         poll_fn(|cx| {
-            self.runner.set(Some(StoredWaker::new(cx.waker())));
+            self.waker.set(Some(StoredWaker::new(cx.waker())));
             if self.ended.borrow().is_empty() { Poll::Pending } else { Poll::Ready(()) }
         })
         .await;
@@ -77,148 +84,97 @@ impl RunnerState {
 }
 
 impl Shared {
-    /// Draws the consequences of a change: the first of them at once, and the rest a piece at a time.
-    pub(super) fn carry_on(self: &Arc<Self>, state: MutexGuard<'_, GraphState>) {
-        unwind::postpone(|| {
-            if self.do_a_piece(state) {
-                let this = self.clone();
-                ext::defer_shared(Handle::current_priority(), move || this.do_a_piece(this.state.lock()));
-            }
-        });
-    }
-
-    /// Draws a bounded part of the consequences of a change. Returns whether there is more to do.
-    fn do_a_piece(self: &Arc<Self>, mut state: MutexGuard<'_, GraphState>) -> bool {
-        state.pass_on(RELEASES / MOST_AT_ONCE);
-        let abandoned = state.take_abandoned();
-        let requests_a_worker = state.should_request_worker();
-        let watcher = if state.is_at_rest() { state.watchers.pop_first() } else { None };
-        let has_more = state.has_more_to_pass_on() || (watcher.is_some() && !state.watchers.is_empty());
-        drop(state);
-
-        if requests_a_worker {
-            let mut request = WorkerRequest(Some(self.clone()));
-            self.on.offer(Priority::Normal, Box::new(move |at| request.answer(at)));
-        }
-        if let Some(work) = abandoned {
-            unwind::ignore(|| work.abandon());
-        }
-        if let Some(watcher) = watcher {
-            watcher.wake();
-        }
-        has_more
-    }
-
-    fn start_runner(self: Arc<Self>, at: &Handle) {
+    /// Answers a request on the core `at`.
+    pub(super) fn start_runner(self: Arc<Self>, at: &Handle) {
         let mut state = self.state.lock();
-        state.has_requested_worker = false;
-        if state.taking.iter().any(|&slot| state.runners[slot].fiber.lives_on(at)) {
+        state.runners.is_requested = false;
+        if state.runners.is_taking_on(at) {
             return;
         }
-        let runner_state = Rc::<RunnerState>::default();
-        let graph = self.clone();
-        let body = self.clone().run_tasks(runner_state.clone());
-        let cleared = runner_state.clone();
-        let here = at.remote();
-        let fiber = at.spawn_with(SpawnOptions::new(Builder::new().name("graph")), body, move |_, exit_info| {
+        let runner = Rc::<RunnerState>::default();
+        let (graph, ended, here) = (self.clone(), runner.clone(), at.remote());
+        let on_exit = move |_, exit_info| {
             let mut state = graph.state.lock();
-            let slot = cleared.report_to(&mut state);
-            state.runners.remove(slot);
-            state.taking.retain(|&other| other != slot);
+            ended.report_to(&mut state);
+            state.runners.remove(ended.number.get());
             state.last_runner = Some((here, exit_info));
             graph.carry_on(state);
-        });
-        let fiber = fiber.remote().expect("it has had no turn yet");
-        let slot = state.runners.insert(Runner { fiber, is_cancelled: false });
-        runner_state.slot.set(Some(slot));
-        state.taking.push(slot);
+        };
+        let fiber =
+            at.spawn_with(SpawnOptions::new(Builder::new().name("graph")), self.clone().run(runner.clone()), on_exit);
+        runner.number.set(state.runners.add(fiber.remote().expect("it has had no turn yet")));
     }
 
-    async fn run_tasks(self: Arc<Self>, runner_state: Rc<RunnerState>) {
-        let mut batch = Vec::new();
+    async fn run(self: Arc<Self>, runner: Rc<RunnerState>) {
         let mut most = 1;
-        loop {
-            self.exchange(&runner_state, if runner_state.running.get() == 0 { most } else { 0 }, &mut batch);
-            if batch.is_empty() {
-                if runner_state.running.get() == 0 {
-                    return;
-                }
-                most = 1;
-                runner_state.next_end().await;
-                continue;
-            }
+        let mut patience = PATIENCE;
+        while let count @ 1.. = self.exchange(&runner, most) {
             let began = Handle::read_clock();
-            let count = batch.len();
-            runner_state.running.set(count);
-            // Their cache misses overlap here, where the lock of each would make them wait for one another.
-            black_box(batch.iter().map(|task| Arc::strong_count(&task.work)).max());
-            for Starting { work, site, name } in batch.drain(..) {
-                let options = name.map_or_else(Builder::new, |name| Builder::new().name(name));
-                work.start(runner_state.clone(), SpawnOptions::new(options).at(site));
+            // The rest of a batch must not outrun a failure, which may stop the graph.
+            while !runner.batch.borrow().is_empty() && !runner.has_failure.get() {
+                if !Coop::try_spend() {
+                    // Tasks have turned long, so other cores should have the rest.
+                    if runner.batch.borrow().len() < count && Handle::read_clock() - began >= BRIEF {
+                        break;
+                    }
+                    Coop::proceed(Call::Spawn).await;
+                }
+                let Some(Taken { work, name, .. }) = runner.batch.borrow_mut().pop_front() else { break };
+                runner.running.update(|count| count + 1);
+                if let Some(task) = work.start(runner.clone(), name) {
+                    self.wait_while_it_computes(&runner, &task, &mut patience).await;
+                }
             }
-            yield_now().await;
             most = if Handle::read_clock() - began < BRIEF { (2 * count).min(MOST_AT_ONCE) } else { count.div_ceil(4) };
         }
+        // Another runner takes the tasks that become ready from now on.
+        while runner.running.get() > 0 {
+            runner.next_end().await;
+            self.report(&runner);
+        }
     }
 
-    /// Reports the tasks that have ended, and takes up to `most` more.
-    fn exchange(self: &Arc<Self>, runner_state: &RunnerState, most: usize, batch: &mut Vec<Starting>) {
+    /// Gives `task` turns for as long as it runs out of time in each. One that waits, or yields by itself, lets others start.
+    async fn wait_while_it_computes(self: &Arc<Self>, runner: &RunnerState, task: &LocalFiber, patience: &mut u64) {
+        let mut reported = None;
+        for _ in 0..*patience {
+            if !task.may_be_runnable() || Handle::simulator().is_some() {
+                return;
+            }
+            let now = Handle::read_clock();
+            if reported.is_none_or(|reported| now - reported >= REMINDER) || !runner.ended.borrow().is_empty() {
+                self.report(runner);
+                reported = Some(now);
+            }
+            let refusals = Coop::counts().refusals;
+            yield_now().await;
+            if Coop::counts().refusals == refusals {
+                return;
+            }
+        }
+        *patience *= 2;
+    }
+
+    fn report(self: &Arc<Self>, runner: &RunnerState) {
         let mut state = self.state.lock();
-        let slot = runner_state.report_to(&mut state);
-        state.pass_on(RELEASES);
-        if !state.runners[slot].is_cancelled {
-            state.take_ready(most, batch);
-        }
-        state.taking.retain(|&other| other != slot);
-        if !batch.is_empty() {
-            state.taking.push(slot);
-        }
+        runner.report_to(&mut state);
         self.carry_on(state);
     }
-}
 
-impl Drop for Shared {
-    fn drop(&mut self) {
-        let mut state = std::mem::take(self.state.get_mut());
-        unwind::postpone(|| {
-            if let Some((executor, runner)) = state.last_runner.take().filter(|_| !state.report.failed.is_empty()) {
-                // Wording the failures runs the `Display` of the tasks' errors.
-                let failures = unwind::call_out(|| state.report.to_string()).unwrap_or_default();
-                let text = format!("a graph was dropped with failures that `finished` had not reported; {failures}");
-                executor.report(&runner, JoinError::Failed(text));
-            }
-            // A task's closure may own its predecessor, so dropping them together would recurse along a chain.
-            state.cancel();
-            ext::defer(move || {
-                if let Some(work) = state.take_abandoned() {
-                    unwind::ignore(|| work.abandon());
-                    return true;
-                }
-                let Some(failure) = state.report.failed.pop() else { return false };
-                unwind::discard(failure);
-                true
-            });
-        });
-    }
-}
-
-/// Dropped unanswered, it means that the executors are gone.
-struct WorkerRequest(Option<Arc<Shared>>);
-
-impl WorkerRequest {
-    fn answer(&mut self, at: &Handle) {
-        if let Some(graph) = self.0.take() {
-            graph.start_runner(at);
+    /// Reports, and takes up to `most` more tasks. Returns how many; after none, the runner takes no more.
+    fn exchange(self: &Arc<Self>, runner: &RunnerState, most: usize) -> usize {
+        let mut state = self.state.lock();
+        runner.report_to(&mut state);
+        state.pass_on(RELEASES);
+        let number = runner.number.get();
+        // Tasks that wait in a batch would use up a limit.
+        let most = if state.runners.is_cancelled(number) { 0 } else { state.limit.map_or(most, |_| 1) };
+        runner.batch.borrow_mut().extend(std::iter::from_fn(|| state.take_ready()).take(most));
+        let count = runner.batch.borrow().len();
+        if count == 0 {
+            state.runners.stop_taking(number);
         }
-    }
-}
-
-impl Drop for WorkerRequest {
-    fn drop(&mut self) {
-        if let Some(graph) = self.0.take() {
-            let mut state = graph.state.lock();
-            state.has_no_executor = true;
-            graph.carry_on(state);
-        }
+        self.carry_on(state);
+        count
     }
 }

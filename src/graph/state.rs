@@ -1,51 +1,26 @@
-//! The tasks and their edges, and every transition. It runs no user code, and one lock guards all of it.
+//! Every transition of a graph's tasks. It runs no user code, and one lock guards all of it.
+//!
+//! A change does a bounded amount at once, and leaves its consequences to `pass_on`.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
-use std::panic::Location;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
-use super::runner::Runner;
+use super::nodes::{Key, Keys, Nodes};
+use super::runners::Runners;
 use super::task::Work;
 use super::{GraphError, Incomplete, TaskError, TaskId, TaskStatus};
-use crate::kernel::ext::{ExitInfo, RemoteFiber, RemoteHandle};
-use crate::util::{Fifo, Slot, Table, WaitList};
+use crate::kernel::ext::{ExitInfo, RemoteHandle};
+use crate::platform::StoredWaker;
+use crate::util::{Fifo, WaitList};
 
-/// A repeat of one of a task's latest edges is not stored. Others are, and count and are released twice.
-const RECENT_EDGES: usize = 8;
 /// How much room the queue of ready tasks keeps after a burst.
 const KEPT_READY: usize = 1024;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Key {
-    pub(super) serial: u32,
-    slot: Slot,
-}
-
-type Keys = SmallVec<[Key; 2]>;
-
-pub(super) struct Node {
-    serial: u32,
-    /// How many edges into it have yet to be released.
-    waits_for: u32,
-    pub(super) status: TaskStatus,
-    /// Whether the task will be skipped when it is started.
-    is_doomed: bool,
-    is_held: bool,
-    work: Option<Arc<dyn Work>>,
-    site: &'static Location<'static>,
-    /// Either list may name tasks that are gone.
-    pub(super) predecessors: Keys,
-    pub(super) successors: Keys,
-}
 
 #[derive(Default)]
 pub(super) struct GraphState {
     pub(super) number: u32,
-    nodes: Table<Node>,
-    last_serial: u32,
+    pub(super) nodes: Nodes,
     pub(super) names: BTreeMap<Key, String>,
     /// The earliest created goes first, which keeps the tasks in progress close together in memory.
     ready: BinaryHeap<Reverse<Key>>,
@@ -53,223 +28,245 @@ pub(super) struct GraphState {
     releases: Fifo<(Keys, bool)>,
     /// Work that will never run, to be dropped outside the lock.
     abandoned: Fifo<Arc<dyn Work>>,
-    pub(super) runners: Table<Runner>,
-    /// Those that will take more tasks in their next turn, so that their cores need no other.
-    pub(super) taking: Vec<Slot>,
+    pub(super) runners: Runners,
     /// Where, and as whom, the graph can report a failure.
     pub(super) last_runner: Option<(RemoteHandle, ExitInfo)>,
-    running: usize,
-    waiting: usize,
-    pub(super) has_requested_worker: bool,
-    /// Whether the graph's executors are gone, so that a task that is ready is cancelled.
+    /// How many tasks may be running at once.
+    pub(super) limit: Option<usize>,
+    pub(super) stops_at_failure: bool,
+    /// Whether a failure has stopped the graph and has yet to be reported, so that a task that is ready is cancelled.
+    has_stopped: bool,
+    /// Whether the graph's executors are gone, with the same effect.
     pub(super) has_no_executor: bool,
+    /// Grows with each change by a user that can move a task which has been started.
+    pub(super) version: u64,
     pub(super) report: Incomplete,
-    pub(super) watchers: WaitList,
+    /// Those who wait for the graph, which have no task, and those who wait for a task.
+    pub(super) watchers: WaitList<(), (Option<Key>, u64)>,
     pub(super) last_watcher: u64,
+    /// Tasks that have ended, and whose watchers have yet to be woken.
+    awaited: Fifo<Key>,
 }
 
-pub(super) struct Starting {
+/// A task that a runner has taken.
+pub(super) struct Taken {
+    pub(super) key: Key,
     pub(super) work: Arc<dyn Work>,
-    pub(super) site: &'static Location<'static>,
     pub(super) name: Option<String>,
 }
 
 impl GraphState {
+    #[inline]
     pub(super) fn id(&self, key: Key) -> TaskId {
         TaskId { graph: self.number, key }
     }
 
-    pub(super) fn node(&self, key: Key) -> Option<&Node> {
-        self.nodes.get(key.slot).filter(|node| node.serial == key.serial)
-    }
-
-    pub(super) fn keys(&self) -> impl Iterator<Item = (Key, &Node)> {
-        self.nodes.iter().map(|(slot, node)| (Key { serial: node.serial, slot }, node))
-    }
-
-    pub(super) fn known(&self, task: TaskId) -> Result<&Node, GraphError> {
-        self.node(task.key).filter(|_| task.graph == self.number).ok_or(GraphError::Unknown(task))
-    }
-
-    fn unstarted(&mut self, task: TaskId) -> Result<&mut Node, GraphError> {
-        match self.known(task)?.status {
-            TaskStatus::Created => Ok(&mut self.nodes[task.key.slot]),
-            _ => Err(GraphError::AlreadyStarted(task)),
+    #[inline]
+    pub(super) fn status(&self, task: TaskId) -> Result<TaskStatus, GraphError> {
+        match self.nodes.get(task.key).filter(|_| task.graph == self.number) {
+            Some(node) => Ok(self.nodes.status_of(node)),
+            None => Err(GraphError::Unknown(task)),
         }
     }
 
-    pub(super) fn create<W: Work + 'static>(
-        &mut self,
-        site: &'static Location<'static>,
-        work: impl FnOnce(TaskId) -> Arc<W>,
-    ) -> Arc<W> {
-        self.last_serial = self.last_serial.wrapping_add(1);
-        let (serial, status, (predecessors, successors)) = (self.last_serial, TaskStatus::Created, Default::default());
-        let node = Node {
-            serial,
-            waits_for: 0,
-            status,
-            is_doomed: false,
-            is_held: true,
-            work: None,
-            site,
-            predecessors,
-            successors,
-        };
-        let slot = self.nodes.insert(node);
-        let work = work(self.id(Key { serial, slot }));
-        self.nodes[slot].work = Some(work.clone());
+    #[inline]
+    fn check_unstarted(&self, task: TaskId) -> Result<(), GraphError> {
+        if self.status(task)? == TaskStatus::Created { Ok(()) } else { Err(GraphError::AlreadyStarted(task)) }
+    }
+
+    #[inline]
+    pub(super) fn create<W: Work + 'static>(&mut self, work: impl FnOnce(TaskId) -> Arc<W>) -> Arc<W> {
+        let key = self.nodes.insert();
+        let work = work(self.id(key));
+        self.nodes[key].work = Some(work.clone());
         work
     }
 
+    #[inline]
     pub(super) fn add_edge(&mut self, task: TaskId, predecessor: TaskId) -> Result<(), GraphError> {
-        let before = self.known(predecessor)?.status;
-        let node = self.unstarted(task)?;
-        node.is_doomed |= before.is_final() && before != TaskStatus::Done;
-        if before.is_final() || node.predecessors.iter().rev().take(RECENT_EDGES).any(|&key| key == predecessor.key) {
+        let before = self.status(predecessor)?;
+        self.check_unstarted(task)?;
+        if before.is_final() {
+            self.nodes[task.key].is_doomed |= before != TaskStatus::Done;
             return Ok(());
         }
-        if let Some(cycle) = self.way_between(task.key, predecessor.key) {
-            return Err(GraphError::Cycle(cycle.into_iter().map(|key| self.id(key)).collect()));
-        }
-        self.nodes[task.key.slot].waits_for += 1;
-        self.list(task.key, predecessor.key, |node| &mut node.predecessors);
-        self.list(predecessor.key, task.key, |node| &mut node.successors);
-        Ok(())
+        let added = self.nodes.add_edge(task.key, predecessor.key);
+        added.map_err(|cycle| GraphError::Cycle(cycle.into_iter().map(|key| self.id(key)).collect()))
     }
 
-    /// Adds to one of a task's lists, and clears out the tasks that are gone instead of growing it.
-    #[inline(always)]
-    fn list(&mut self, owner: Key, entry: Key, of: fn(&mut Node) -> &mut Keys) {
-        let keys = of(&mut self.nodes[owner.slot]);
-        if keys.len() < keys.capacity() {
-            return keys.push(entry);
-        }
-        let mut keys = std::mem::take(keys);
-        keys.retain(|&mut key| self.node(key).is_some());
-        keys.reserve(keys.len());
-        keys.push(entry);
-        *of(&mut self.nodes[owner.slot]) = keys;
-    }
-
+    #[inline]
     pub(super) fn start(&mut self, task: TaskId) -> Result<(), GraphError> {
-        self.unstarted(task)?.status = TaskStatus::Waiting;
-        self.waiting += 1;
+        self.check_unstarted(task)?;
+        self.version += 1;
+        self.nodes.set_status(task.key, TaskStatus::Waiting);
         self.review(task.key);
         Ok(())
     }
 
     pub(super) fn discard(&mut self, task: TaskId) -> Result<(), GraphError> {
-        self.unstarted(task)?;
-        let node = self.nodes.remove(task.key.slot);
+        self.check_unstarted(task)?;
+        self.version += 1;
+        let node = self.nodes.remove(task.key);
         self.names.remove(&task.key);
+        if node.is_awaited {
+            self.awaited.push(task.key);
+        }
         self.abandon(node.work);
         self.release(node.successors, true);
         Ok(())
     }
 
+    /// Has every unfinished task end as cancelled.
+    pub(super) fn cancel(&mut self) {
+        self.version += 1;
+        self.ready = BinaryHeap::new();
+        self.nodes.cancel_listed();
+        self.runners.cancel_all();
+    }
+
     /// Moves a started task on, if it has nothing more to wait for.
+    #[inline]
     fn review(&mut self, key: Key) {
-        let node = &mut self.nodes[key.slot];
-        if node.status != TaskStatus::Waiting || (node.waits_for > 0 && !node.is_doomed) {
+        let node = &self.nodes[key];
+        if (node.waits_for > 0 && !node.is_doomed) || self.nodes.status_of(node) != TaskStatus::Waiting {
             return;
         }
-        self.waiting -= 1;
         if node.is_doomed {
             return self.end(key, TaskStatus::Skipped, None);
         }
-        node.status = TaskStatus::Ready;
+        self.make_ready(key);
+    }
+
+    #[inline]
+    fn make_ready(&mut self, key: Key) {
+        self.nodes.set_status(key, TaskStatus::Ready);
         self.ready.push(Reverse(key));
     }
 
-    /// Takes tasks that are ready. They count as running from now on.
-    pub(super) fn take_ready(&mut self, most: usize, batch: &mut Vec<Starting>) {
-        let count = most.min(self.ready.len());
-        self.running += count;
-        for Reverse(key) in std::iter::from_fn(|| self.ready.pop()).take(count) {
-            let node = &mut self.nodes[key.slot];
-            node.status = TaskStatus::Running;
-            let work = node.work.take().expect("a task is ready once");
-            batch.push(Starting { work, site: node.site, name: self.names.get(&key).cloned() });
-        }
+    /// Whether a task is ready, and may run now.
+    #[inline]
+    pub(super) fn has_task_to_take(&self) -> bool {
+        !self.ready.is_empty()
+            && !self.cancels_ready_tasks()
+            && self.limit.is_none_or(|limit| self.nodes.count(TaskStatus::Running) < limit)
+    }
+
+    fn cancels_ready_tasks(&self) -> bool {
+        self.has_stopped || self.has_no_executor
+    }
+
+    /// Takes a task that is ready. It counts as running from now on.
+    #[inline]
+    pub(super) fn take_ready(&mut self) -> Option<Taken> {
+        let Reverse(key) = self.has_task_to_take().then(|| self.ready.pop())??;
+        self.nodes.set_status(key, TaskStatus::Running);
+        self.shrink_ready();
+        let work = self.nodes[key].work.take().expect("a task that is ready has its work");
+        Some(Taken { key, work, name: self.names.get(&key).cloned() })
+    }
+
+    #[inline]
+    fn shrink_ready(&mut self) {
         if self.ready.is_empty() {
             self.ready.shrink_to(KEPT_READY);
         }
     }
 
-    /// Whether a core must be called, which the caller then does.
-    pub(super) fn should_request_worker(&mut self) -> bool {
-        !self.ready.is_empty() && !self.has_no_executor && !std::mem::replace(&mut self.has_requested_worker, true)
+    /// Takes back a task that its runner has not begun. If that runner `is_cancelled`, so is the task.
+    pub(super) fn give_back(&mut self, Taken { key, work, .. }: Taken, is_cancelled: bool) {
+        self.nodes[key].work = Some(work);
+        if is_cancelled { self.end(key, TaskStatus::Cancelled, None) } else { self.make_ready(key) }
     }
 
+    #[inline]
     pub(super) fn end(&mut self, key: Key, status: TaskStatus, error: Option<TaskError>) {
-        let id = self.id(key);
-        let node = &mut self.nodes[key.slot];
-        let was_started = node.status != TaskStatus::Created;
-        self.running -= usize::from(std::mem::replace(&mut node.status, status) == TaskStatus::Running);
-        node.predecessors = Keys::new();
-        let work = node.work.take();
-        let successors = std::mem::take(&mut node.successors);
-        match (status, error) {
-            (TaskStatus::Done, _) => {}
-            (TaskStatus::Skipped, _) => self.report.skipped.push(id),
-            (_, Some(error)) => self.report.failed.push((id, error)),
-            (_, None) if was_started => self.report.cancelled.push(id),
-            (_, None) => {}
+        if status != TaskStatus::Done {
+            self.add_to_report(key, status, error);
         }
-        if status != TaskStatus::Done && was_started {
-            self.report.names.extend(self.names.get(&key).map(|name| (id, name.clone())));
+        self.nodes.set_status(key, status);
+        let node = &mut self.nodes[key];
+        node.predecessors = Keys::new();
+        let (work, successors, is_held) = (node.work.take(), std::mem::take(&mut node.successors), node.is_held);
+        if node.is_awaited {
+            self.awaited.push(key);
         }
         self.abandon(work);
         self.release(successors, status == TaskStatus::Done);
-        self.free_if_unused(key);
+        if !is_held {
+            self.free(key);
+        }
+    }
+
+    #[cold]
+    fn add_to_report(&mut self, key: Key, status: TaskStatus, error: Option<TaskError>) {
+        let id = self.id(key);
+        if self.nodes[key].status() == TaskStatus::Created {
+            return;
+        }
+        match (status, error) {
+            (TaskStatus::Skipped, _) => self.report.skipped.push(id),
+            (_, Some(error)) => self.report.failed.push((id, error)),
+            (_, None) => self.report.cancelled.push(id),
+        }
+        self.report.names.extend(self.names.get(&key).map(|name| (id, name.clone())));
+        if status == TaskStatus::Failed && self.stops_at_failure && !std::mem::replace(&mut self.has_stopped, true) {
+            self.runners.cancel_all();
+        }
     }
 
     /// Notes that the last handle of a task has gone.
     pub(super) fn let_go(&mut self, key: Key) {
-        if self.node(key).is_some() {
-            self.nodes[key.slot].is_held = false;
-            self.free_if_unused(key);
+        if let Some(node) = self.nodes.get_mut(key) {
+            node.is_held = false;
+            if node.status().is_final() {
+                self.free(key);
+            }
         }
     }
 
-    fn free_if_unused(&mut self, key: Key) {
-        if !self.nodes[key.slot].is_held && self.nodes[key.slot].status.is_final() {
-            self.nodes.remove(key.slot);
-            self.names.remove(&key);
-        }
+    fn free(&mut self, key: Key) {
+        self.nodes.remove(key);
+        self.names.remove(&key);
     }
 
+    #[inline]
     fn abandon(&mut self, work: Option<Arc<dyn Work>>) {
         if let Some(work) = work {
             self.abandoned.push(work);
         }
     }
 
+    #[inline]
     fn release(&mut self, successors: Keys, went_well: bool) {
         if !successors.is_empty() {
             self.releases.push((successors, went_well));
         }
     }
 
-    /// Tells up to `most` successors of their predecessors' ends.
-    pub(super) fn pass_on(&mut self, most: usize) {
-        if let Some(Reverse(key)) = self.has_no_executor.then(|| self.ready.pop()).flatten() {
+    /// Ends one task that has been cancelled, and tells about `most` successors of their predecessors' ends.
+    pub(super) fn pass_on(&mut self, mut most: usize) {
+        let refused =
+            |state: &mut Self| state.cancels_ready_tasks().then(|| state.ready.pop())?.map(|Reverse(key)| key);
+        if let Some(key) = self.nodes.next_cancelled().or_else(|| refused(self)) {
             self.end(key, TaskStatus::Cancelled, None);
+            self.shrink_ready();
         }
-        for _ in 0..most {
-            let Some((successors, went_well)) = self.releases.front_mut() else { break };
-            let next = successors.pop();
+        while most > 0
+            && let Some((successors, went_well)) = self.releases.front_mut()
+        {
             let went_well = *went_well;
+            let next = successors.pop();
             if successors.is_empty() {
                 self.releases.pop();
             }
-            if let Some(key) = next.filter(|&key| self.node(key).is_some()) {
-                let node = &mut self.nodes[key.slot];
+            if let Some(key) = next
+                && let Some(node) = self.nodes.get_mut(key)
+            {
                 node.waits_for -= 1;
                 node.is_doomed |= !went_well;
                 self.review(key);
             }
+            most -= 1;
         }
     }
 
@@ -277,43 +274,43 @@ impl GraphState {
         self.abandoned.pop()
     }
 
-    pub(super) fn has_more_to_pass_on(&self) -> bool {
-        !self.releases.is_empty() || !self.abandoned.is_empty() || (self.has_no_executor && !self.ready.is_empty())
+    /// Takes the waker of one whose task has ended, or of one who waits for the graph if that is at rest.
+    pub(super) fn take_watcher(&mut self) -> Option<StoredWaker> {
+        let task = self.awaited.front_mut().copied();
+        if task.is_none() && !self.is_at_rest() {
+            return None;
+        }
+        let found = self.watchers.first_in((task, 0)..=(task, u64::MAX)).map(|(key, ())| key);
+        if found.is_none() {
+            self.awaited.pop();
+        }
+        Some(self.watchers.remove(found?)?.waker)
     }
 
-    pub(super) fn has_consequences(&self) -> bool {
+    /// Whether a call of `pass_on` or of a `take_` method has something to do that no runner will.
+    #[inline]
+    pub(super) fn has_more_to_do(&self) -> bool {
         self.has_more_to_pass_on()
-            || !self.watchers.is_empty()
-            || (!self.ready.is_empty() && !self.has_requested_worker)
+            || self.runners.has_more_to_cancel()
+            || !self.awaited.is_empty()
+            || (!self.watchers.is_empty() && self.is_at_rest() && self.watchers.first_in(..=(None, u64::MAX)).is_some())
+    }
+
+    #[inline]
+    fn has_more_to_pass_on(&self) -> bool {
+        !self.releases.is_empty()
+            || !self.abandoned.is_empty()
+            || (self.cancels_ready_tasks() && !self.ready.is_empty())
+            || self.nodes.next_cancelled().is_some()
     }
 
     pub(super) fn is_at_rest(&self) -> bool {
-        self.running == 0 && self.ready.is_empty() && !self.has_more_to_pass_on()
+        self.nodes.count(TaskStatus::Running) == 0 && self.ready.is_empty() && !self.has_more_to_pass_on()
     }
 
-    /// Ends every unfinished task that is not running, and gives the runners of those that are.
-    pub(super) fn cancel(&mut self) -> Vec<RemoteFiber> {
-        let is_idle = |node: &Node| !node.status.is_final() && node.status != TaskStatus::Running;
-        let idle: Vec<_> = self.keys().filter(|(_, node)| is_idle(node)).map(|(key, _)| key).collect();
-        self.ready = BinaryHeap::new();
-        self.waiting = 0;
-        for key in idle {
-            self.end(key, TaskStatus::Cancelled, None);
-        }
-        let runners: Vec<_> = self.runners.iter().map(|(slot, runner)| (slot, runner.fiber.clone())).collect();
-        for &(slot, _) in &runners {
-            self.runners[slot].is_cancelled = true;
-        }
-        self.taking.clear();
-        runners.into_iter().map(|(_, fiber)| fiber).collect()
-    }
-
-    /// Takes the report of a graph that is at rest.
+    /// Takes the report of a graph that is at rest. A failure that has stopped it is then forgotten.
     pub(super) fn take_report(&mut self) -> Incomplete {
-        let mut report = std::mem::take(&mut self.report);
-        let stuck = self.keys().filter(|(_, node)| node.status == TaskStatus::Waiting).take(self.waiting);
-        report.stuck = stuck.map(|(key, _)| self.id(key)).collect();
-        report.names.extend(report.stuck.iter().filter_map(|&id| Some((id, self.names.get(&id.key)?.clone()))));
-        report
+        self.has_stopped = false;
+        std::mem::take(&mut self.report)
     }
 }

@@ -3,13 +3,16 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
+use std::panic::Location;
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock, Weak};
 
 use super::TaskError;
-use super::runner::{RunnerState, Shared};
-use super::state::Key;
-use crate::kernel::ext::{self, Handle, SpawnOptions};
+use super::nodes::Key;
+use super::runner::RunnerState;
+use super::shared::Shared;
+use crate::Builder;
+use crate::kernel::ext::{self, Handle, LocalFiber, SpawnOptions};
 use crate::platform::{Lock, unwind};
 
 /// A task's number. It means something for as long as the task is unfinished, or has a handle.
@@ -41,7 +44,7 @@ pub enum TaskStatus {
     Waiting,
     /// The task waits for a core.
     Ready,
-    /// The task's fiber has not finished.
+    /// A core has taken the task, which has not finished.
     Running,
     /// The task has its output.
     Done,
@@ -54,18 +57,56 @@ pub enum TaskStatus {
 }
 
 impl TaskStatus {
+    pub(super) const COUNT: usize = Self::Cancelled as usize + 1;
+
+    #[inline]
     pub(super) fn is_final(self) -> bool {
         matches!(self, Self::Done | Self::Failed | Self::Skipped | Self::Cancelled)
     }
 }
 
-/// A task's id, and its output once it is done. Dropping it stops nothing.
+/// How many of a graph's tasks have each [`TaskStatus`]. Those that have ended stay counted after they are freed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Those that have not been started.
+    pub created: usize,
+    /// Those that have been started, and wait for a predecessor.
+    pub waiting: usize,
+    /// Those that wait for a core.
+    pub ready: usize,
+    /// Those that a core has taken.
+    pub running: usize,
+    /// Those that have given their outputs.
+    pub done: usize,
+    /// Those that gave an error, or panicked.
+    pub failed: usize,
+    /// Those that depend on one that failed or was cancelled.
+    pub skipped: usize,
+    /// Those that were cancelled.
+    pub cancelled: usize,
+}
+
+impl Counts {
+    /// How many have ended, in any way.
+    pub fn ended(&self) -> usize {
+        self.done + self.failed + self.skipped + self.cancelled
+    }
+
+    /// How many have been created, and not discarded.
+    pub fn total(&self) -> usize {
+        self.created + self.waiting + self.ready + self.running + self.ended()
+    }
+}
+
+/// A task's id, and its output once it is done. It can be awaited. Dropping it stops nothing.
 pub struct Task<T>(pub(super) Arc<Cell<T, dyn Send + Sync>>);
 
 /// One allocation for the work and its output. When it goes, the graph may forget the task.
 pub(super) struct Cell<T, W: ?Sized> {
     pub(super) id: TaskId,
     pub(super) graph: Weak<Shared>,
+    pub(super) site: &'static Location<'static>,
     pub(super) output: OnceLock<T>,
     pub(super) work: W,
 }
@@ -83,8 +124,8 @@ impl<T, W: ?Sized> Drop for Cell<T, W> {
 }
 
 pub(super) trait Work: Send + Sync {
-    /// Starts it as a child of the running fiber.
-    fn start(self: Arc<Self>, runner_state: Rc<RunnerState>, spawn_options: SpawnOptions);
+    /// Starts it as a child of the running fiber, and returns that child unless it has finished already.
+    fn start(self: Arc<Self>, runner_state: Rc<RunnerState>, name: Option<String>) -> Option<LocalFiber>;
 
     /// Drops the closure, which a handle would otherwise keep.
     fn abandon(&self);
@@ -95,9 +136,10 @@ where
     T: Send + Sync + 'static,
     F: AsyncFnOnce() -> Result<T, TaskError> + Send + 'static,
 {
-    fn start(self: Arc<Self>, runner_state: Rc<RunnerState>, spawn_options: SpawnOptions) {
+    fn start(self: Arc<Self>, runner_state: Rc<RunnerState>, name: Option<String>) -> Option<LocalFiber> {
+        let options = SpawnOptions::new(name.map_or_else(Builder::new, |name| Builder::new().name(name))).at(self.site);
         let work = self.work.lock().take().expect("a task starts once");
-        Handle::spawn_child_with(spawn_options, async move { work().await }, move |result, _| {
+        Handle::run_child_with(options, async move { work().await }, move |result, _| {
             let outcome = result.map(|result| result.map(|output| _ = self.output.set(output)));
             // With no handle left, this drops the output.
             let key = self.id.key;

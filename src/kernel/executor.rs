@@ -1,6 +1,6 @@
 //! The executor as its host sees it, and its options.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -315,7 +315,6 @@ impl ExecutorBuilder {
             stack_limit: self.stack_limit,
             may_use_threads: self.wants_alarm,
             is_simulated: Cell::new(false),
-            forks: OnceCell::new(),
         };
         let kernel = context::register(|index| {
             Rc::new(Kernel::new(Arc::new(Inbox::new(self.on_wake, index)), host, budget, observers))

@@ -17,9 +17,13 @@
 use std::rc::Rc;
 use std::task::Waker;
 
+use smallvec::SmallVec;
+
 use super::error::JoinError;
+use super::nested;
 use super::sched::context::{self, START_A_FIBER};
-use super::sched::{BoxedBody, Fiber, FiberRef, Kernel, Requests, WeakRef, WithHooks};
+use super::sched::{BoxedBody, Fiber, FiberRef, Kernel, PIECE, Requests, WeakRef, WithCallback, WithHooks};
+use super::send_handle::SendHandle;
 use super::snapshot::{FiberInfo, WakeSources};
 use super::spawn::{SendSpawner, Spawner, Target};
 use super::state::{Flags, Kind, Mark};
@@ -80,9 +84,9 @@ impl Handle {
         }
     }
 
-    /// Whether any fiber is waiting for its turn.
-    pub fn has_runnable_fibers(&self) -> bool {
-        !self.kernel.queue.with_fibers().is_empty()
+    /// The highest priority of the fibers that are waiting for their turns.
+    pub fn runnable_priority(&self) -> Option<Priority> {
+        self.kernel.queue.with_fibers().iter().next()
     }
 
     /// The executor's one value of the type `T`, which it makes on first use.
@@ -177,19 +181,34 @@ impl Handle {
         slot.fill(&self.kernel, fiber);
     }
 
-    /// As `spawn_with`, for a child of the running fiber.
+    /// As `spawn_with`, for a child of the running fiber, which takes its first turn at once if it can. Returns the child unless
+    /// it has finished, and so `on_exit` has been called.
     #[inline]
-    pub fn spawn_child_with<T, F: Future<Output = T> + 'static>(
+    pub fn run_child_with<T, F: Future<Output = T> + 'static>(
         options: SpawnOptions,
         future: F,
         on_exit: impl FnOnce(Result<T, JoinError>, ExitInfo) + 'static,
-    ) {
-        boxing_if_large!(future: F => context::with_running(|kernel, parent| kernel.spawn_with_callback(future, on_exit, options, Some(parent))));
+    ) -> Option<LocalFiber> {
+        let body = boxing_if_large!(future: F => BoxedBody::new(WithCallback::new(future, on_exit)));
+        let (kernel, parent) = context::require_fiber("a child was started", START_A_FIBER);
+        let fiber = nested::spawn_and_try_run(&kernel, parent, options, body)?;
+        Some(LocalFiber { kernel, fiber })
+    }
+
+    /// Makes a handle that no fiber is behind, and the function with which any thread gives it its output.
+    pub fn handle_for_thread<T: Send + 'static>() -> (SendHandle<T>, impl FnOnce(T) + Send) {
+        let (handle, mut sender) = SendHandle::new();
+        (handle, move |output| sender.deliver(Ok(output), None))
     }
 
     /// Installs the queue from which other executors steal forks. Panics if one is installed.
     pub fn install_fork_queue(&self, queue: impl ForkQueue + 'static) {
-        assert!(self.kernel.host.forks.set(Box::new(queue)).is_ok(), "an executor has one queue of forks");
+        assert!(self.kernel.forks.queue.set(Box::new(queue)).is_ok(), "an executor has one queue of forks");
+    }
+
+    /// How much native stack the executor lets nested calls use.
+    pub fn stack_limit(&self) -> usize {
+        self.kernel.host.stack_limit
     }
 
     /// How many fibers the executor has ever started.
@@ -290,6 +309,19 @@ impl LocalFiber {
     /// What could wake the fiber besides `call`. `None` if it is owed a turn, or is ending.
     pub fn wake_sources(&self, call: Call) -> Option<WakeSources> {
         WakeSources::of(self.unfinished()?, call)
+    }
+
+    /// Whether the fiber or a descendant is owed a turn. One with very many descendants is taken to have such a one.
+    pub fn may_be_runnable(&self) -> bool {
+        let mut unvisited = SmallVec::<[FiberRef; 8]>::from_iter(self.unfinished());
+        for visited in 0..PIECE {
+            let Some(fiber) = unvisited.pop() else { return false };
+            if fiber.is(Flags::SCHEDULED) {
+                break;
+            }
+            unvisited.extend(fiber.older_sibling().filter(|_| visited > 0).into_iter().chain(fiber.youngest_child()));
+        }
+        true
     }
 
     /// Whether the fiber has been cancelled, or has finished.

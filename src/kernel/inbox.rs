@@ -5,14 +5,16 @@
 //! executor's swap comes second, and it sees the message; or the sender's write does, which forbids the sleep or ends
 //! it. Only the write that sets `AWAKE` calls the hooks, so they are called once per sleep.
 
+use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Wake;
 
 use super::types::{Priorities, Priority};
-use crate::platform::Queue;
 use crate::platform::atomic::AtomicU8;
 use crate::platform::unwind::{self, Contained};
+use crate::platform::{Lock, Queue};
 use crate::util::WakerSlot;
 
 /// The state is this, or has some of the bits below and those of `Priorities`.
@@ -32,12 +34,21 @@ pub struct Inbox<M> {
     pub driver: WakerSlot,
     /// The executor's place among those of its thread.
     pub executor_index: usize,
+    /// By a fork's serial, what the first of that fork and its handle has made for the two to share, until the other takes it.
+    pub unclaimed: Lock<BTreeMap<u64, Arc<dyn Any + Send + Sync>>>,
 }
 
 impl<M> Inbox<M> {
     pub fn new(on_wake: Option<WakeHook>, executor_index: usize) -> Self {
         let messages = std::array::from_fn(|_| Queue::unbounded());
-        Self { messages, state: AtomicU8::new(ASLEEP), on_wake, driver: WakerSlot::default(), executor_index }
+        Self {
+            messages,
+            state: AtomicU8::new(ASLEEP),
+            on_wake,
+            driver: WakerSlot::default(),
+            executor_index,
+            unclaimed: Lock::default(),
+        }
     }
 
     /// Queues `message` behind the others of its priority. Once the inbox is closed, it drops the message instead.

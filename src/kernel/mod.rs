@@ -20,6 +20,7 @@
 //! | `coop` | charging a reduction |
 //! | `dispatch` | answering a syscall |
 //! | `turn` | polling fibers, and ending them |
+//! | `nested` | a child's first turn, inside its parent's poll |
 //! | `frames` | which slices begin a frame |
 //! | `run_loop` | a slice |
 //! | `join` | `JoinHandle` |
@@ -53,6 +54,7 @@ mod inbox;
 mod job;
 mod join;
 mod meter;
+mod nested;
 mod run_loop;
 mod sched;
 mod send_handle;

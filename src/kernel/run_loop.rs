@@ -35,6 +35,8 @@ pub struct SliceOptions {
     pub frames: Frames,
     /// The fibers and the own work of a lower priority are left for another slice.
     pub lowest: Priority,
+    /// Present for a slice that ends as soon as no work of this priority or a higher one is left.
+    pub ends_without: Option<Priority>,
     /// Whether fibers take turns. If not, only the executor's own work is done.
     pub gives_turns: bool,
     /// Present for a slice that gives a turn to this fiber alone, and does none of the executor's own work.
@@ -48,6 +50,7 @@ impl SliceOptions {
     pub const USUAL: Self = Self {
         frames: Frames::Paced,
         lowest: Priority::Low,
+        ends_without: None,
         gives_turns: true,
         only_fiber: None,
         turns_without_syscall: None,
@@ -160,7 +163,8 @@ impl RunLoop {
             }
             let root_has_finished = root.as_ref().is_some_and(|root| root.handle.is_finished());
             let is_spinning = options.turns_without_syscall.is_some_and(|most| turns_without_syscall >= most);
-            if kernel.budget.is_out_of_time() || root_has_finished || is_spinning {
+            let has_run_dry = options.ends_without.is_some_and(|priority| work.any().down_to(priority).is_empty());
+            if kernel.budget.is_out_of_time() || root_has_finished || is_spinning || has_run_dry {
                 break (Status::OutOfTime, now);
             }
         };

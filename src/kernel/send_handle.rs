@@ -1,16 +1,23 @@
 //! A join handle that can change threads, and the way back for its fiber's outcome. One lock guards all that they share.
+//!
+//! Most forks are joined in place, and share nothing with their handles. So a fork's handle has only a `Ticket`, until it or the
+//! fork needs more.
+//!
+//! 1. FORK: a `Ticket<T>` names a fiber whose body has the output `T`, and gives its outcome to `Sender::of_fork` unless the
+//!    handle has taken that body.
 
 use std::hash::{Hash, Hasher};
 use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Waker, ready};
 use std::{fmt, mem};
 
 use super::coop::Coop;
 use super::dispatch::{Answer, JoinTarget, Syscall, dispatch};
 use super::error::{JoinError, catch_failure};
+use super::nested;
 use super::sched::{ExitInfo, Kernel, RESULT_WAS_TAKEN, RemoteFiber, SpawnOptions, context};
-use super::state::Mark;
+use super::state::{Flags, Mark};
 use super::types::{Call, Priority};
 use crate::platform::{Lock, StoredWaker};
 
@@ -43,25 +50,47 @@ enum Outcome<T> {
 /// If it is polled after its result was taken.
 #[must_use = "join it for its result, or call `detach`"]
 pub struct SendHandle<T> {
-    shared: Arc<Shared<T>>,
+    /// Empty only in the handle of a fork, until that needs it.
+    shared: OnceLock<Arc<Shared<T>>>,
+    ticket: Option<Ticket<T>>,
     coop: Coop,
-    /// The result has been taken, so the drop needs no lock.
+    /// The result has been taken, so nothing that is shared matters any more.
     is_result_taken: bool,
+}
+
+struct Ticket<T> {
+    fork: RemoteFiber,
+    /// `Exchange::of_fork`, for methods that cannot ask for `T: Send`.
+    claim: fn(&RemoteFiber) -> Arc<Shared<T>>,
+}
+
+impl<T: Send + 'static> Exchange<T> {
+    fn new(fiber: Option<RemoteFiber>) -> Shared<T> {
+        Lock::new(Self { fiber, exit_info: None, is_cancelled: false, priority: None, outcome: Outcome::Awaited(None) })
+    }
+
+    fn of_fork(fork: &RemoteFiber) -> Arc<Shared<T>> {
+        fork.claim(|| Self::new(Some(fork.clone())))
+    }
 }
 
 impl<T: Send + 'static> SendHandle<T> {
     /// Makes a handle for a fiber that `Sender::start` will start.
     #[inline]
     pub(super) fn new() -> (Self, Sender<T>) {
-        let exchange = Exchange {
-            fiber: None,
-            exit_info: None,
-            is_cancelled: false,
-            priority: None,
-            outcome: Outcome::Awaited(None),
-        };
-        let shared = Arc::new(Lock::new(exchange));
-        (Self { shared: shared.clone(), coop: Coop::default(), is_result_taken: false }, Sender(Some(shared)))
+        let shared = Arc::new(Exchange::new(None));
+        let handle =
+            Self { shared: shared.clone().into(), ticket: None, coop: Coop::default(), is_result_taken: false };
+        (handle, Sender(Some(shared)))
+    }
+
+    /// # Safety
+    /// Rule FORK holds for `fork`, and this is its one handle.
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    pub(super) unsafe fn of_fork(fork: RemoteFiber) -> Self {
+        let ticket = Some(Ticket { fork, claim: Exchange::of_fork });
+        Self { shared: OnceLock::new(), ticket, coop: Coop::default(), is_result_taken: false }
     }
 
     /// Makes a handle for the fiber that `spawn` starts at once, on this thread.
@@ -69,15 +98,49 @@ impl<T: Send + 'static> SendHandle<T> {
     pub(super) fn start_here(spawn: impl FnOnce(Sender<T>) -> RemoteFiber) -> Self {
         let (handle, sender) = Self::new();
         let fiber = spawn(sender);
-        handle.shared.lock().fiber = Some(fiber);
+        handle.shared().lock().fiber = Some(fiber);
         handle
     }
 }
 
 impl<T> SendHandle<T> {
+    /// What it shares with its fiber. The result must not have been taken, since then a fork may be gone.
+    fn shared(&self) -> &Shared<T> {
+        self.shared.get_or_init(|| {
+            let Ticket { fork, claim } = self.ticket.as_ref().expect("any other handle shares from the start");
+            claim(fork)
+        })
+    }
+
+    /// Runs a fork that has not started to its end, in the caller's turn, if that can be done.
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    fn try_join_in_place(&self) -> Option<T> {
+        let ticket = self.ticket.as_ref()?;
+        let kernel = context::active()?;
+        let joiner = kernel.running().filter(|&joiner| nested::may_nest(&kernel, joiner))?;
+        let fork = ticket.fork.resolve(&kernel).filter(|fork| fork.is(Flags::STEALABLE))?;
+        // SAFETY: both have just been found on this kernel.
+        let body = unsafe { nested::try_run(&kernel, joiner, fork) }?;
+        kernel.note_brief_fork();
+        // SAFETY: rule FORK.
+        Some(unsafe { body.into_output() })
+    }
+
+    /// Tells handles apart.
+    fn key(&self) -> (usize, u64) {
+        match &self.ticket {
+            Some(ticket) => ticket.fork.key(),
+            None => (std::ptr::from_ref(self.shared()).addr(), 0),
+        }
+    }
+
     /// As [`Fiber::cancel`](crate::Fiber::cancel). A fiber that has not started never will.
     pub fn cancel(&self) {
-        let mut exchange = self.shared.lock();
+        if self.is_result_taken {
+            return;
+        }
+        let mut exchange = self.shared().lock();
         exchange.is_cancelled = true;
         let fiber = exchange.fiber.clone();
         drop(exchange);
@@ -88,7 +151,10 @@ impl<T> SendHandle<T> {
 
     /// As [`Fiber::set_priority`](crate::Fiber::set_priority). A fiber that has yet to start gets the priority when it does.
     pub fn set_priority(&self, priority: Priority) {
-        let mut exchange = self.shared.lock();
+        if self.is_result_taken {
+            return;
+        }
+        let mut exchange = self.shared().lock();
         exchange.priority = Some(priority);
         let fiber = exchange.fiber.clone();
         drop(exchange);
@@ -102,21 +168,48 @@ impl<T> SendHandle<T> {
 
     /// As [`Fiber::is_finished`](crate::Fiber::is_finished).
     pub fn is_finished(&self) -> bool {
-        self.shared.is_finished()
+        self.is_result_taken || self.shared().is_finished()
     }
 
     /// Takes the result. It gives `None` before the fiber's end, and after the result was taken.
     pub fn try_join(&mut self) -> Option<Result<T, JoinError>> {
-        let outcome = &mut self.shared.lock().outcome;
-        match mem::replace(outcome, Outcome::Closed) {
+        if self.is_result_taken {
+            return None;
+        }
+        let mut exchange = self.shared().lock();
+        match mem::replace(&mut exchange.outcome, Outcome::Closed) {
             Outcome::Finished(result) => {
+                drop(exchange);
                 self.is_result_taken = true;
                 Some(result)
             }
             unchanged => {
-                *outcome = unchanged;
+                exchange.outcome = unchanged;
                 None
             }
+        }
+    }
+
+    /// Waits for the fiber. `is_charged` says that this poll has paid its reduction already.
+    #[inline(never)]
+    #[track_caller]
+    fn poll_shared(&mut self, waker: &Waker, is_charged: bool) -> Poll<Result<T, JoinError>> {
+        assert!(!self.is_result_taken, "{RESULT_WAS_TAKEN}");
+        self.shared();
+        let shared = &**self.shared.get().expect("it has just been claimed");
+        let answer = if is_charged {
+            shared.finished_or_wait(waker)
+        } else {
+            dispatch(Syscall::Join(shared), &mut self.coop, waker)
+        };
+        answer.then(|| self.try_join().expect(RESULT_WAS_TAKEN))
+    }
+
+    #[inline(never)]
+    fn close(&self) {
+        let outcome = mem::replace(&mut self.shared().lock().outcome, Outcome::Closed);
+        if let Outcome::Finished(result) = outcome {
+            drop_unread(self.shared(), result);
         }
     }
 }
@@ -154,28 +247,33 @@ impl<T> JoinTarget for Shared<T> {
 impl<T> Future for SendHandle<T> {
     type Output = Result<T, JoinError>;
 
+    #[inline]
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { shared, coop, .. } = &mut *self;
-        dispatch(Syscall::Join(&**shared), coop, cx.waker()).then(|| self.try_join().expect(RESULT_WAS_TAKEN))
+        let may_run_here = self.coop.is_new() && self.shared.get().is_none();
+        if may_run_here {
+            ready!(self.coop.poll_charge_wait(Call::Join, cx.waker(), || true));
+            if let Some(output) = self.try_join_in_place() {
+                self.is_result_taken = true;
+                return Poll::Ready(Ok(output));
+            }
+        }
+        self.poll_shared(cx.waker(), may_run_here)
     }
 }
 
 impl<T> Drop for SendHandle<T> {
+    #[inline]
     fn drop(&mut self) {
-        if self.is_result_taken {
-            return;
-        }
-        let outcome = mem::replace(&mut self.shared.lock().outcome, Outcome::Closed);
-        if let Outcome::Finished(result) = outcome {
-            drop_unread(&self.shared, result);
+        if !self.is_result_taken {
+            self.close();
         }
     }
 }
 
 impl<T> PartialEq for SendHandle<T> {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.shared, &other.shared)
+        self.key() == other.key()
     }
 }
 
@@ -183,7 +281,7 @@ impl<T> Eq for SendHandle<T> {}
 
 impl<T> Hash for SendHandle<T> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        Arc::as_ptr(&self.shared).hash(state);
+        self.key().hash(state);
     }
 }
 
@@ -218,8 +316,15 @@ impl<T: 'static> Sender<T> {
     }
 }
 
+impl<T: Send + 'static> Sender<T> {
+    /// The end that a fork has, which it asks for once.
+    pub(super) fn of_fork(fork: &RemoteFiber) -> Self {
+        Self(Some(Exchange::of_fork(fork)))
+    }
+}
+
 impl<T> Sender<T> {
-    fn deliver(&mut self, result: Result<T, JoinError>, exit_info: Option<ExitInfo>) {
+    pub(super) fn deliver(&mut self, result: Result<T, JoinError>, exit_info: Option<ExitInfo>) {
         let Some(shared) = self.0.take() else { return };
         let mut exchange = shared.lock();
         if result.is_err() || mem::needs_drop::<T>() {

@@ -205,6 +205,11 @@ pub trait Placer: Send + Sync + 'static {
     /// Runs `job` on any of the executors, between turns. If they are gone, it drops the job instead.
     fn offer(&self, priority: Priority, job: RemoteJob);
 
+    /// How many executors it chooses among.
+    fn width(&self) -> usize {
+        1
+    }
+
     /// Makes a spawner whose fibers this places.
     fn into_spawner(self) -> SendSpawner
     where
@@ -226,6 +231,13 @@ impl Placer for SendSpawner {
         match &self.0 {
             Target::One(executor) => executor.post(priority, job),
             Target::Several(placer) => placer.offer(priority, job),
+        }
+    }
+
+    fn width(&self) -> usize {
+        match &self.0 {
+            Target::One(_) => 1,
+            Target::Several(placer) => placer.width(),
         }
     }
 }

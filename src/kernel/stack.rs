@@ -181,6 +181,7 @@ impl Calls {
     }
 
     /// Exchanges everything but `borrower`, since the stack that `run_borrowed` has used counts for a nested executor too.
+    #[inline(always)]
     fn swap(&self, other: &Self) {
         self.driver.swap(&other.driver);
         self.segments.swap(&other.segments);
@@ -200,14 +201,22 @@ per_thread! {
 pub struct OuterCalls(Calls);
 
 impl OuterCalls {
+    #[inline]
     pub fn set_aside(stack_limit: usize) -> Self {
         let outer = Calls::none(stack_limit);
         CALLS.with(|calls| calls.swap(&outer));
         Self(outer)
     }
+
+    /// Whether the caller is on the stack of a `stackful` job, which may be small.
+    #[inline(always)]
+    pub fn is_on_own_stack() -> bool {
+        CALLS.with(|calls| calls.is_on_own_stack.get())
+    }
 }
 
 impl Drop for OuterCalls {
+    #[inline]
     fn drop(&mut self) {
         CALLS.with(|calls| calls.swap(&self.0));
     }

@@ -146,6 +146,8 @@ pub enum Kind {
     WithCallback,
     /// A fork that has a callback, and that stays out of the run queue while other executors may take its work.
     Stealable,
+    /// Has a callback, and stays out of the run queue because its parent is about to give it a nested turn.
+    Nested,
 }
 
 /// A change to a fiber's priority, or to whether it is cancelled or on hold.
@@ -254,6 +256,7 @@ impl FiberState {
             Kind::WithJoinHandle => Flags::JOIN_INTEREST | Flags::SCHEDULED,
             Kind::WithCallback => Flags::HAS_CALLBACK | Flags::SCHEDULED,
             Kind::Stealable => Flags::HAS_CALLBACK | Flags::STEALABLE,
+            Kind::Nested => Flags::HAS_CALLBACK,
         };
         flags |= parent & (Flags::PRIORITY | Flags::GROUP);
         if let Some(priority) = priority {
@@ -265,7 +268,7 @@ impl FiberState {
             flags = flags.inheriting_from(parent);
         }
         self.set(flags);
-        if matches!(kind, Kind::Stealable) { OnWake::Nothing } else { OnWake::Enqueue(flags) }
+        if matches!(kind, Kind::Stealable | Kind::Nested) { OnWake::Nothing } else { OnWake::Enqueue(flags) }
     }
 
     /// Makes a new root the parent of the group that has `index`. Its body is never polled.
@@ -293,6 +296,7 @@ impl FiberState {
     }
 
     /// Gives the fiber a turn unless it has one, even if it is on hold.
+    #[inline]
     pub fn schedule(&self) -> OnWake {
         let flags = self.get();
         self.set(flags | Flags::SCHEDULED);
@@ -366,6 +370,7 @@ impl FiberState {
     }
 
     /// Notes that a fork's work is its own executor's again.
+    #[inline]
     pub fn end_stealing(&self) {
         self.remove(Flags::STEALABLE);
     }

@@ -35,7 +35,7 @@ pub(crate) use target::park_for;
 pub(crate) use target::run_on_helper_thread;
 pub(crate) use target::{Alarm, DEFAULT_STACK_LIMIT, MutexGuard, Queue, atomic};
 #[cfg(not(target_family = "wasm"))]
-pub(crate) use target::{JoinHandle, mpsc, receive_within, spawn_thread, spin_until};
+pub(crate) use target::{JoinHandle, has_ended, mpsc, now, receive_within, spawn_thread, spin_until};
 pub(crate) use unwind::StoredWaker;
 
 /// A mutex that ignores poison: no lock in this crate guards an update that a panic can leave half done.

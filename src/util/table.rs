@@ -5,18 +5,21 @@ use slab::Slab;
 const PAGE: usize = 1024;
 
 /// A place in a [`Table`]. It is reused once its entry is removed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Slot(u32);
 
 impl Slot {
+    #[inline]
     fn new(page: usize, offset: usize) -> Self {
         Self(u32::try_from(page * PAGE + offset).expect("a table holds at most four billion entries"))
     }
 
+    #[inline]
     fn page(self) -> usize {
         self.0 as usize / PAGE
     }
 
+    #[inline]
     fn offset(self) -> usize {
         self.0 as usize % PAGE
     }
@@ -84,6 +87,15 @@ impl<T> Table<T> {
 
     pub(crate) fn get(&self, slot: Slot) -> Option<&T> {
         self.pages.get(slot.page())?.get(slot.offset())
+    }
+
+    pub(crate) fn get_mut(&mut self, slot: Slot) -> Option<&mut T> {
+        self.pages.get_mut(slot.page())?.get_mut(slot.offset())
+    }
+
+    /// Drops a bounded part of a table that will not be used again. Returns false if there was none.
+    pub(crate) fn drop_last_page(&mut self) -> bool {
+        self.pages.pop().is_some()
     }
 }
 

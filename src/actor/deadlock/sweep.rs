@@ -36,7 +36,7 @@ pub(in crate::actor) fn list(executor: &Handle, actor: AnyPid) {
 
 impl Sweeps {
     async fn sweep(self: Rc<Self>) {
-        let is_idle = Handle::active().is_some_and(|executor| !executor.has_runnable_fibers());
+        let is_idle = Handle::active().is_some_and(|executor| executor.runnable_priority().is_none());
         let mut listed = self.listed.take();
         let mut published = Vec::new();
         while let Some(actor) = listed.pop() {

@@ -56,6 +56,12 @@ pub struct WeakRef {
     arena: u64,
 }
 
+impl WeakRef {
+    pub fn serial(self) -> u64 {
+        self.serial
+    }
+}
+
 // SAFETY: rule WEAK.
 unsafe impl Send for WeakRef {}
 // SAFETY: rule WEAK.

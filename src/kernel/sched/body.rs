@@ -10,12 +10,15 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::Range;
 use std::pin::Pin;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
+use super::arena::FiberRef;
 use super::control::Requests;
 use super::fiber::Fiber;
+use super::forks::Fork;
 use super::lifecycle::ExitInfo;
 use crate::kernel::error::JoinError;
 use crate::util::Pooled;
@@ -49,6 +52,11 @@ pub trait Body: Coroutine {
 
     /// Passes the outcome of the finished fiber to its callback.
     fn deliver(self: Pin<&mut Self>, _result: Result<(), JoinError>, _exit_info: ExitInfo) {}
+
+    /// Moves a fork's work to where other executors can take it, unless it is there already or has started.
+    fn share(self: Pin<&mut Self>, _fiber: FiberRef) -> Option<Arc<dyn Fork>> {
+        None
+    }
 
     /// Tells a stealable fork's work of `requests`. Returns the fiber that has the work, if another executor has taken it.
     fn forward(self: Pin<&mut Self>, _requests: Requests) -> Option<Fiber> {
@@ -214,6 +222,7 @@ struct Methods {
     resume: unsafe fn(Erased, &mut Context<'_>) -> Poll<()>,
     clear: unsafe fn(Erased),
     needs_drop: unsafe fn(Erased) -> bool,
+    share: unsafe fn(Erased, FiberRef) -> Option<Arc<dyn Fork>>,
     forward: unsafe fn(Erased, Requests) -> Option<Fiber>,
     /// Moves the output to the second argument, which points to room for a `B::Output`, unless it panics.
     into_output: unsafe fn(Erased, NonNull<()>),
@@ -229,6 +238,7 @@ impl<B: Body> Block<B> {
             resume: |block, cx| Self::body(block).resume(cx),
             clear: |block| Self::body(block).clear(),
             needs_drop: |block| block.cast::<Self>().as_ref().body.needs_drop(),
+            share: |block, fiber| Self::body(block).share(fiber),
             forward: |block, requests| Self::body(block).forward(requests),
             into_output: |block, place| {
                 place.cast().write(Self::body(block).output());
@@ -278,6 +288,11 @@ impl BoxedBody {
             (this.methods().into_output)(this.0, NonNull::from(&mut output).cast());
             output.assume_init()
         }
+    }
+
+    pub fn share(&mut self, fiber: FiberRef) -> Option<Arc<dyn Fork>> {
+        // SAFETY: rule TYPED.
+        unsafe { (self.methods().share)(self.0, fiber) }
     }
 
     pub fn forward(&mut self, requests: Requests) -> Option<Fiber> {

@@ -40,7 +40,7 @@ impl Requests {
     pub const UNPARK: Self = Self::GIVE_PERMIT.union(Self::RELEASE);
 
     /// The request that makes another fiber as cancelled or as paused as one with `flags`.
-    fn mirroring(flags: Flags) -> Self {
+    pub fn mirroring(flags: Flags) -> Self {
         if flags.contains(Flags::CANCELLED) {
             Self::CANCEL
         } else if flags.intersects(Flags::ANY_PAUSE) {

@@ -318,17 +318,23 @@ impl Kernel {
         }
     }
 
-    /// Frees the record of a finished fiber that has a callback, and then calls that.
+    /// Describes `fiber` to its callback. A failure that nobody reads will fail `parent`.
     #[inline(always)]
-    fn call_back(&self, fiber: FiberRef, parent: Option<FiberRef>) {
-        let result = if fiber.is(Flags::CANCELLED) { Err(fiber.take_error()) } else { Ok(()) };
-        let exit_info = ExitInfo {
+    pub fn exit_info(&self, fiber: FiberRef, parent: Option<FiberRef>) -> ExitInfo {
+        ExitInfo {
             handle: fiber.peek_extra(|extra| extra.handle.clone()),
             id: self.id_of(fiber),
             site: fiber.site.get(),
             priority: fiber.priority(),
-            parent: parent.filter(|_| result.is_err()).map(|parent| RemoteFiber::new(self, parent)),
-        };
+            parent: parent.map(|parent| RemoteFiber::new(self, parent)),
+        }
+    }
+
+    /// Frees the record of a finished fiber that has a callback, and then calls that.
+    #[inline(always)]
+    fn call_back(&self, fiber: FiberRef, parent: Option<FiberRef>) {
+        let result = if fiber.is(Flags::CANCELLED) { Err(fiber.take_error()) } else { Ok(()) };
+        let exit_info = self.exit_info(fiber, parent.filter(|_| result.is_err()));
         let body = fiber.body.take().expect("only the root of `block_on` has no body");
         self.release(fiber);
         unwind::call_out(|| body.deliver(result, exit_info));

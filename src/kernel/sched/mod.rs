@@ -13,10 +13,12 @@ mod body;
 pub mod context;
 mod control;
 mod fiber;
+mod forks;
 mod group;
 mod idle;
 mod late_timers;
 mod lifecycle;
+mod nesting;
 mod observer;
 mod record;
 mod remote;
@@ -37,12 +39,14 @@ pub use body::{Body, BoxedBody, Coroutine, Hooks, Stage, WithCallback, WithHooks
 use context::Outer;
 pub use control::Requests;
 pub use fiber::{Fiber, current, debug_fiber, parent, print_failure, reductions, time_left};
+pub use forks::{Fork, ForkQueue, Forks};
 pub use group::GroupState;
 use group::Groups;
 use idle::IdleJobs;
 pub use late_timers::LateTimer;
 use late_timers::LateTimers;
 pub use lifecycle::{CustomOptions, ExitInfo, RESULT_WAS_TAKEN, RawJoinHandle, RawNewFiber, SpawnOptions};
+pub use nesting::Nesting;
 pub use observer::{Event, Observation, Observer, Observers};
 use remote::Message;
 pub use remote::{FiberWaker, RemoteFiber, RemoteHandle, RemoteJob};
@@ -79,6 +83,8 @@ pub struct Kernel {
     propagation_count: Cell<usize>,
     groups: Rc<Groups>,
     pub shared_jobs: OnceCell<Arc<SharedJobs>>,
+    pub forks: Forks,
+    pub nesting: Nesting,
     idle_jobs: IdleJobs,
     late_timers: LateTimers,
     /// What the layers above keep for each executor, a value of each type.
@@ -140,8 +146,6 @@ pub struct Host {
     pub may_use_threads: bool,
     /// Whether the host takes one step at a time and must not depend on real time.
     pub is_simulated: Cell<bool>,
-    /// Present if other executors can take this one's forks.
-    pub forks: OnceCell<Box<dyn ForkQueue>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -176,26 +180,6 @@ impl Host {
     }
 }
 
-/// Where an executor puts its forks for others to see.
-pub trait ForkQueue {
-    fn offer(&self, fork: Arc<dyn Fork>);
-
-    /// Removes the latest offer if it has been taken, as it probably has.
-    fn pop_if_taken(&self);
-}
-
-/// The work of a fork that has not started, which any executor may take.
-pub trait Fork: Send + Sync {
-    /// Whether nobody seems to have taken the work. The answer may be stale; `start` decides.
-    fn is_on_offer(&self) -> bool;
-
-    /// Whether the fork's fiber on `executor` can run, or `None` once it has finished.
-    fn is_runnable(&self, executor: &Handle) -> Option<bool>;
-
-    /// Starts the work on `executor`, between its turns. Returns false if it is no longer on offer.
-    fn start(self: Arc<Self>, executor: &Handle) -> bool;
-}
-
 impl Kernel {
     pub fn new(inbox: Arc<Inbox<Message>>, host: Host, budget: Budget, observers: Observers) -> Self {
         let records = Arena::new();
@@ -213,6 +197,8 @@ impl Kernel {
             propagation_count: Cell::new(0),
             groups: Rc::default(),
             shared_jobs: OnceCell::new(),
+            forks: Forks::default(),
+            nesting: Nesting::default(),
             idle_jobs: IdleJobs::default(),
             late_timers: LateTimers::default(),
             locals: RefCell::default(),

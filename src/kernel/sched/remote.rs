@@ -148,8 +148,9 @@ impl FiberShared {
         if self.pending.load(Relaxed) != 0 && !self.is_finished() {
             self.serve_pending(&kernel);
         }
-        // The spare waker has no fiber of its own, and the fiber that borrows it may have nested another executor.
-        let borrower = || kernel.running_with_waker(Arc::as_ptr(self).cast());
+        // A spare waker has no fiber of its own, and the fiber that borrows it may have nested another executor or turn.
+        let address = Arc::as_ptr(self).cast();
+        let borrower = || kernel.running_with_waker(address).or_else(|| kernel.nesting.outer_with_waker(address));
         if let Some(fiber) = self.resolve(&kernel).or_else(borrower) {
             kernel.apply_requests(fiber, requests);
         }
@@ -316,8 +317,28 @@ impl RemoteFiber {
         Self { executor: RemoteHandle::new(kernel), fiber: kernel.records.downgrade(fiber), priority: fiber.priority() }
     }
 
+    pub(in crate::kernel) fn of_finished(kernel: &Kernel, fiber: WeakRef) -> Self {
+        Self { executor: RemoteHandle::new(kernel), fiber, priority: Priority::Normal }
+    }
+
     pub fn lives_on(&self, executor: &Handle) -> bool {
         Arc::ptr_eq(&executor.kernel.inbox, &self.executor.0)
+    }
+
+    /// Tells it from every other fiber of an executor that some handle still names.
+    pub(in crate::kernel) fn key(&self) -> (usize, u64) {
+        (Arc::as_ptr(&self.executor.0).addr(), self.fiber.serial())
+    }
+
+    /// Gives the one `T` that this fork and its handle share. Each calls this at most once, and the first has it made.
+    pub(in crate::kernel) fn claim<T: Send + Sync + 'static>(&self, make: impl FnOnce() -> T) -> Arc<T> {
+        let mut unclaimed = self.executor.0.unclaimed.lock();
+        if let Some(made) = unclaimed.remove(&self.fiber.serial()) {
+            return made.downcast().expect("a fork and its handle have one type of output");
+        }
+        let made = Arc::new(make());
+        unclaimed.insert(self.fiber.serial(), made.clone());
+        made
     }
 
     /// The fiber, if it is one of `kernel`'s and has not finished.

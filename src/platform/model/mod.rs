@@ -17,7 +17,7 @@ pub(crate) use loom::thread::JoinHandle;
 /// Loom's threads have small stacks.
 pub(crate) const DEFAULT_STACK_LIMIT: usize = 16 << 10;
 
-pub(super) fn now() -> Instant {
+pub(crate) fn now() -> Instant {
     static FROZEN: LazyLock<Instant> = LazyLock::new(Instant::now);
     *FROZEN
 }
@@ -54,11 +54,20 @@ pub(crate) fn spin_until(_span: Duration, _condition: impl Fn() -> bool) -> bool
     false
 }
 
-pub(crate) fn spawn_thread(name: String, code: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
+pub(crate) fn spawn_thread(
+    name: String,
+    _stack_size: usize,
+    code: impl FnOnce() + Send + 'static,
+) -> std::io::Result<JoinHandle<()>> {
     loom::thread::Builder::new().name(name).stack_size(1 << 15).spawn(code)
 }
 
 #[cfg(feature = "unblock")]
 pub(crate) fn run_on_helper_thread(code: impl FnOnce() + Send + 'static) {
-    spawn_thread("helper".into(), code).expect("loom starts every thread");
+    spawn_thread("helper".into(), 0, code).expect("loom starts every thread");
+}
+
+/// Loom cannot tell, and a join in a model takes no time.
+pub(crate) fn has_ended(_thread: &JoinHandle<()>) -> bool {
+    true
 }

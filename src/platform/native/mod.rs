@@ -15,7 +15,7 @@ pub(crate) use concurrent_queue::ConcurrentQueue as Queue;
 /// A quarter of the 2 MiB that a spawned thread gets.
 pub(crate) const DEFAULT_STACK_LIMIT: usize = 512 << 10;
 
-pub(super) fn now() -> Instant {
+pub(crate) fn now() -> Instant {
     Instant::now()
 }
 
@@ -44,12 +44,20 @@ pub(crate) fn spin_until(span: Duration, condition: impl Fn() -> bool) -> bool {
     true
 }
 
-pub(crate) fn spawn_thread(name: String, code: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
-    std::thread::Builder::new().name(name).spawn(code)
+pub(crate) fn spawn_thread(
+    name: String,
+    stack_size: usize,
+    code: impl FnOnce() + Send + 'static,
+) -> std::io::Result<JoinHandle<()>> {
+    std::thread::Builder::new().name(name).stack_size(stack_size).spawn(code)
 }
 
 /// Runs `code`, which must not unwind, on a pool of threads that grows as it must and shrinks when it is idle.
 #[cfg(feature = "unblock")]
 pub(crate) fn run_on_helper_thread(code: impl FnOnce() + Send + 'static) {
     blocking::unblock(code).detach();
+}
+
+pub(crate) fn has_ended(thread: &JoinHandle<()>) -> bool {
+    thread.is_finished()
 }

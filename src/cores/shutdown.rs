@@ -1,0 +1,145 @@
+//! Stopping the cores within a limit.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::Cores;
+use super::placement::BehindEarlierWork;
+use super::pool::Core;
+use crate::inspect::FiberInfo;
+use crate::kernel::ext::{Handle, Placer};
+use crate::platform::{has_ended, mpsc, receive_within};
+use crate::{Instant, Priority};
+
+/// How often a shutdown asks the cores whether they are done.
+const POLL: Duration = Duration::from_millis(1);
+/// How long past the limit the cores have to say what is unfinished, and then as long again to drop it.
+const GRACE: Duration = Duration::from_millis(100);
+/// How many fibers the text of `Unfinished` names.
+const MOST_NAMED: usize = 10;
+
+impl Cores {
+    /// Blocks until every fiber has finished, or `limit` has passed, and then drops the cores. Stop actors first: one
+    /// that only waits for mail has not finished.
+    ///
+    /// It returns at most 0.2 seconds after the limit. A thread that is still in a long step or in destructors by then is
+    /// left to end by itself.
+    ///
+    /// # Errors
+    /// With what was unfinished when the time ran out, and has been cancelled.
+    ///
+    /// # Panics
+    /// On the thread of one of these cores, or under the [simulator](crate::sim), since it would wait for itself.
+    #[track_caller]
+    pub fn shutdown(mut self, limit: Duration) -> Result<(), Unfinished> {
+        self.assert_can_be_waited_for();
+        let outcome = self.wait_until_done(limit);
+        self.tell_to_stop();
+        let told = Instant::now();
+        while self.threads.iter().any(|thread| !has_ended(thread)) && told.elapsed() < GRACE {
+            std::thread::sleep(POLL / 10);
+        }
+        self.threads.retain(has_ended);
+        outcome
+    }
+
+    /// As [`shutdown`](Self::shutdown), for a caller that must not block: a fiber of another executor, or a tokio task.
+    ///
+    /// The shutdown begins at once, on a thread of its own, and goes on if the future is dropped.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// let cores = fiberize::cores::Cores::new()?;
+    /// fiberize::Builder::new().name("idler").spawn_via(&cores.spawner(), fiberize::park).detach();
+    /// let unfinished = fiberize::block_on(cores.shutdown_async(Duration::from_millis(10))).unwrap_err();
+    /// println!("{unfinished}");
+    /// # std::io::Result::Ok(())
+    /// ```
+    ///
+    /// # Errors
+    /// As `shutdown`.
+    ///
+    /// # Panics
+    /// As `shutdown`, and if no thread can be started.
+    #[track_caller]
+    pub fn shutdown_async(self, limit: Duration) -> impl Future<Output = Result<(), Unfinished>> + Send + use<> {
+        self.assert_can_be_waited_for();
+        let (handle, finish) = Handle::handle_for_thread();
+        std::thread::spawn(move || finish(self.shutdown(limit)));
+        async { handle.await.expect("a shutdown runs no user code on its own thread") }
+    }
+
+    #[track_caller]
+    fn assert_can_be_waited_for(&self) {
+        assert!(!self.is_simulated(), "`Cores::shutdown` would block the simulator; await the fibers' handles instead");
+        assert!(
+            self.own_index().is_none(),
+            "`Cores::shutdown` would wait for its own caller; call it from another thread"
+        );
+    }
+
+    fn wait_until_done(&self, limit: Duration) -> Result<(), Unfinished> {
+        let began = Instant::now();
+        let left = || limit.saturating_sub(began.elapsed());
+        // A fiber may start another on a core that has been asked already, so the answer must be the same twice.
+        let mut earlier = None;
+        while !left().is_zero() {
+            let counts = self.ask_each(left(), |core| (core.spawned(), core.is_done()));
+            if !counts.iter().all(|count| count.is_some_and(|(_, is_done)| is_done)) {
+                std::thread::sleep(POLL.min(left()));
+            } else if earlier.replace(counts.clone()) == Some(counts) {
+                return Ok(());
+            }
+        }
+        let mut unfinished = Unfinished { fibers: Vec::new(), blocked_cores: Vec::new() };
+        for (index, fibers) in self.ask_each(GRACE, |core| core.snapshot().0).into_iter().enumerate() {
+            match fibers {
+                Some(fibers) => unfinished.fibers.extend(fibers),
+                None => unfinished.blocked_cores.push(index),
+            }
+        }
+        if unfinished.fibers.is_empty() && unfinished.blocked_cores.is_empty() { Ok(()) } else { Err(unfinished) }
+    }
+
+    /// Asks all the cores at once. One that has not answered within `patience` gives `None`.
+    fn ask_each<T: Send + 'static>(&self, patience: Duration, question: fn(&Handle) -> T) -> Vec<Option<T>> {
+        let began = Instant::now();
+        let ask = |core: &Core| {
+            let (answer, answers) = mpsc::channel();
+            let job = Box::new(move |executor: &Handle| _ = answer.send(question(executor)));
+            BehindEarlierWork(core.handle().clone()).offer(Priority::High, job);
+            answers
+        };
+        let asked: Vec<_> = self.pool.cores.iter().map(ask).collect();
+        asked.iter().map(|answers| receive_within(answers, patience.saturating_sub(began.elapsed()))).collect()
+    }
+}
+
+/// What was left when the time given to [`Cores::shutdown`] ran out.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Unfinished {
+    /// The fibers of the cores that answered.
+    pub fibers: Vec<FiberInfo>,
+    /// The index of each core that did not, as it was held up in a long step.
+    pub blocked_cores: Vec<usize>,
+}
+
+impl fmt::Display for Unfinished {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the time for the shutdown ran out, and what was unfinished has been cancelled")?;
+        for index in &self.blocked_cores {
+            write!(f, "\n  core {index}, which is in a long step")?;
+        }
+        for fiber in self.fibers.iter().take(MOST_NAMED) {
+            let name = fiber.name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default();
+            write!(f, "\n  {}{name}, spawned at {}", fiber.id, fiber.spawn_site)?;
+        }
+        match self.fibers.len().saturating_sub(MOST_NAMED) {
+            0 => Ok(()),
+            more => write!(f, "\n  and {more} more"),
+        }
+    }
+}
+
+impl std::error::Error for Unfinished {}
