@@ -112,6 +112,7 @@ pub mod __private {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/actors.md")]
 #[doc = include_str!("../docs/coming-from.md")]
+#[doc = include_str!("../docs/cores.md")]
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/hosts.md")]
 #[doc = include_str!("../docs/inspect.md")]

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8 as Hint, AtomicUsize as Gauge};
+use std::sync::atomic::{AtomicBool as Wish, AtomicU8 as Hint};
 use std::sync::{Arc, OnceLock};
 
 use parking::Unparker;
@@ -16,6 +16,9 @@ use crate::kernel::ext::{Fork, ForkQueue, Handle, RemoteHandle, RemoteJob};
 use crate::platform::atomic::{AtomicBool, AtomicUsize};
 use crate::platform::{Lock, unwind};
 use crate::util::{Fifo, shrink_if_sparse};
+
+/// A thief offers forks in its turn, so a few offers from each core soon feed any number.
+const MOST_WANTED_FORKS: usize = 4;
 
 pub(super) struct WorkerPool {
     pub(super) cores: Box<[Core]>,
@@ -33,7 +36,9 @@ pub(super) struct Core {
     queues: Lock<Queues>,
     /// Has a bit for each priority of which the queues seem to hold work.
     offered: Hint,
-    fork_count: Gauge,
+    /// How many forks it keeps on offer if it can, and whether it has fewer.
+    wanted_forks: usize,
+    wants_forks: Arc<Wish>,
     is_asleep: AtomicBool,
 }
 
@@ -56,6 +61,10 @@ fn bit(priority: Priority) -> u8 {
 }
 
 impl Queues {
+    fn fork_count(&self) -> usize {
+        self.forks.iter().map(VecDeque::len).sum()
+    }
+
     fn has(&self, priority: Priority) -> bool {
         !self.forks[priority as usize].is_empty() || !self.placed[priority as usize].is_empty()
     }
@@ -78,7 +87,7 @@ impl Core {
         let mut queues = self.queues.lock();
         let outcome = change(&mut queues);
         self.offered.store(Priority::all().filter(|&priority| queues.has(priority)).map(bit).sum(), Relaxed);
-        self.fork_count.store(queues.forks.iter().map(VecDeque::len).sum(), Relaxed);
+        self.wants_forks.store(queues.fork_count() < self.wanted_forks, Relaxed);
         for forks in &mut queues.forks {
             shrink_if_sparse(forks);
         }
@@ -109,7 +118,7 @@ impl Core {
     }
 
     pub(super) fn fork_count(&self) -> usize {
-        self.fork_count.load(Relaxed)
+        self.queues.lock().fork_count()
     }
 
     /// Refuses work from now on, and drops what is waiting.
@@ -128,14 +137,16 @@ impl Core {
 }
 
 impl WorkerPool {
-    pub(super) fn new(unparkers: impl Iterator<Item = Unparker>) -> Self {
+    pub(super) fn new(unparkers: impl ExactSizeIterator<Item = Unparker>) -> Self {
+        let wanted_forks = MOST_WANTED_FORKS.min(unparkers.len().saturating_sub(1));
         let core = |unparker| Core {
             handle: OnceLock::new(),
             unparker,
             load: Load::new(),
             queues: Lock::default(),
             offered: 0.into(),
-            fork_count: 0.into(),
+            wanted_forks,
+            wants_forks: Arc::new((wanted_forks > 0).into()),
             is_asleep: false.into(),
         };
         Self { cores: unparkers.map(core).collect(), sleepers: 0.into(), is_stopping: false.into() }
@@ -228,10 +239,8 @@ impl ForkQueue for OwnForks {
         let _taken = self.0.cores[self.1].with_queues(pop);
     }
 
-    fn wants_more(&self) -> bool {
-        // A thief offers forks in its turn, so a few offers from each core soon feed any number.
-        const ENOUGH: usize = 4;
-        self.0.cores[self.1].fork_count() < ENOUGH.min(self.width() - 1)
+    fn wants_more(&self) -> Arc<Wish> {
+        self.0.cores[self.1].wants_forks.clone()
     }
 
     fn width(&self) -> usize {

@@ -84,8 +84,10 @@ impl Cores {
         // A fiber may start another on a core that has been asked already, so the answer must be the same twice.
         let mut earlier = None;
         while !left().is_zero() {
+            // Work that is on offer may be stolen by a core that has answered already.
+            let has_offers = self.pool.best_offer().is_some();
             let counts = self.ask_each(left(), |core| (core.spawned(), core.is_done()));
-            if !counts.iter().all(|count| count.is_some_and(|(_, is_done)| is_done)) {
+            if has_offers || !counts.iter().all(|count| count.is_some_and(|(_, is_done)| is_done)) {
                 std::thread::sleep(POLL.min(left()));
             } else if earlier.replace(counts.clone()) == Some(counts) {
                 return Ok(());

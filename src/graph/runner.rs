@@ -8,6 +8,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::future::poll_fn;
+use std::hint::black_box;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Poll;
@@ -22,7 +23,7 @@ use crate::kernel::ext::{Coop, Handle, LocalFiber, SpawnOptions};
 use crate::platform::StoredWaker;
 use crate::{Builder, JoinError, yield_now};
 
-const MOST_AT_ONCE: usize = 64;
+const MOST_AT_ONCE: usize = 16;
 /// A runner takes more at once while a round takes less than this.
 const BRIEF: Duration = Duration::from_micros(20);
 /// How many successors are told of an end under one hold of the lock.
@@ -110,6 +111,8 @@ impl Shared {
         let mut patience = PATIENCE;
         while let count @ 1.. = self.exchange(&runner, most) {
             let began = Handle::read_clock();
+            // Their cache misses overlap here, where the lock of each would make them wait for one another.
+            black_box(runner.batch.borrow().iter().map(|task| Arc::strong_count(&task.work)).max());
             // The rest of a batch must not outrun a failure, which may stop the graph.
             while !runner.batch.borrow().is_empty() && !runner.has_failure.get() {
                 if !Coop::try_spend() {

@@ -203,7 +203,7 @@ impl Handle {
 
     /// Installs the queue from which other executors steal forks. Panics if one is installed.
     pub fn install_fork_queue(&self, queue: impl ForkQueue + 'static) {
-        assert!(self.kernel.forks.queue.set(Box::new(queue)).is_ok(), "an executor has one queue of forks");
+        self.kernel.forks.install(Box::new(queue));
     }
 
     /// How much native stack the executor lets nested calls use.

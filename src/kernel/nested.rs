@@ -9,20 +9,24 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use super::coop;
-use super::error::{JoinError, catch_failure};
+use super::error::catch_failure;
 use super::sched::{BoxedBody, Coroutine, FiberRef, Kernel, SpawnOptions, WeakRef};
-use super::stack::OuterCalls;
+use super::stack::PollScope;
 use super::state::{Flags, Kind, OnSuspend};
 
-/// Whether the running fiber, which is `parent`, may nest a turn now. Observers and the simulator see only whole turns.
+/// The running fiber, if it may nest a turn now. Observers and the simulator see only whole turns.
 #[inline(always)]
-pub fn may_nest(kernel: &Kernel, parent: FiberRef) -> bool {
-    !parent.is(Flags::ENDING | Flags::ON_HOLD | Flags::NEEDS_FAIRNESS | Flags::IS_JOINING)
+pub fn nesting_fiber(kernel: &Kernel) -> Option<FiberRef> {
+    let parent = kernel.running()?;
+    let may_nest = !parent.is(Flags::ENDING | Flags::ON_HOLD | Flags::NEEDS_FAIRNESS | Flags::IS_JOINING)
+        && parent.state.get().has_priority(kernel.queue.serving())
         && !kernel.observers.exist()
         && !kernel.is_propagating()
         && !kernel.host.is_simulated.get()
-        && !OuterCalls::is_on_own_stack()
-        && kernel.nesting.has_room()
+        && PollScope::can_hide_all_calls()
+        // SAFETY: user code runs with a running fiber only inside that one's turn.
+        && unsafe { kernel.can_nest_in(parent) };
+    may_nest.then_some(parent)
 }
 
 /// Starts a child of the running fiber, which is `parent`, with a `body` that has a callback. Returns the child, unless it has
@@ -34,10 +38,7 @@ pub fn spawn_and_try_run(
     mut options: SpawnOptions,
     body: BoxedBody,
 ) -> Option<WeakRef> {
-    let nests = options.custom.is_none()
-        && kernel.running() == Some(parent)
-        && may_nest(kernel, parent)
-        && parent.state.get().has_priority(kernel.queue.serving());
+    let nests = options.custom.is_none() && nesting_fiber(kernel) == Some(parent);
     let child =
         kernel.spawn(if nests { Kind::Nested } else { Kind::WithCallback }, Some(body), &mut options, Some(parent));
     let weak = kernel.records.downgrade(child);
@@ -63,22 +64,23 @@ pub unsafe fn try_run(kernel: &Kernel, parent: FiberRef, child: FiberRef) -> Opt
     let mut body = child.body.take()?;
     _ = child.state.schedule();
     // SAFETY: the caller vouches for both. The child is scheduled and in no queue, so nothing else can finish it.
-    let spare = unsafe { kernel.begin_nested_turn(parent, child) };
-    let calls = OuterCalls::set_aside(kernel.host.stack_limit);
-    let polled = catch_failure(|| Pin::new(&mut body).resume(&mut Context::from_waker(&spare.waker)));
-    drop(calls);
-    kernel.end_nested_turn();
-    if spare.is_cloned() {
-        // SAFETY: the child is unfinished and had no waker, and this is a spare of its kernel.
-        unsafe { spare.give_to(child) };
-    } else {
-        kernel.nesting.keep(spare);
-    }
+    let turn = unsafe { kernel.begin_nested_turn(parent, child) };
+    let scope = PollScope::begin(std::ptr::null());
+    let polled = match catch_failure(|| Pin::new(&mut body).resume(&mut Context::from_waker(turn.waker()))) {
+        Ok(polled) => polled,
+        Err(panic) => {
+            kernel.fail(child, panic);
+            Poll::Ready(())
+        }
+    };
+    drop(scope);
+    // SAFETY: the child had no waker, and gets one only at the end of a turn.
+    unsafe { kernel.end_nested_turn(turn, child) };
     if parent.is(Flags::ENDING | Flags::ON_HOLD) {
         kernel.budget.cut_turn();
     }
     // The parent's next step follows at once, so there must be time for it.
-    if matches!(polled, Ok(Poll::Ready(())))
+    if polled.is_ready()
         && (!kernel.budget.is_at_limit() || coop::has_time_to_resume(kernel))
         && !child.is(Flags::CANCELLED | Flags::HAS_EXTRA | Flags::STEALABLE)
         && !child.has_children()
@@ -94,12 +96,8 @@ pub unsafe fn try_run(kernel: &Kernel, parent: FiberRef, child: FiberRef) -> Opt
 
 /// Ends the nested turn of a child that needs another.
 #[cold]
-fn leave_to_the_queue(kernel: &Kernel, child: FiberRef, polled: Result<Poll<()>, JoinError>) {
-    let has_ended = !matches!(polled, Ok(Poll::Pending));
-    if let Err(panic) = polled {
-        kernel.fail(child, panic);
-    }
-    if has_ended {
+fn leave_to_the_queue(kernel: &Kernel, child: FiberRef, polled: Poll<()>) {
+    if polled.is_ready() {
         kernel.wait_for_children(child);
         child.state.wake_while_running();
     }

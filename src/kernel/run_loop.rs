@@ -35,7 +35,8 @@ pub struct SliceOptions {
     pub frames: Frames,
     /// The fibers and the own work of a lower priority are left for another slice.
     pub lowest: Priority,
-    /// Present for a slice that ends as soon as no work of this priority or a higher one is left.
+    /// Present for a slice that ends as soon as no work of this priority or a higher one is left, since its driver has more.
+    /// So the priority counts as busy throughout.
     pub ends_without: Option<Priority>,
     /// Whether fibers take turns. If not, only the executor's own work is done.
     pub gives_turns: bool,
@@ -157,7 +158,8 @@ impl RunLoop {
 
             let now = kernel.now();
             work = self.look_for_work(now);
-            kernel.queue.charge(kernel.budget.end_batch(now), work.any());
+            let busy = work.any().union(options.ends_without.into_iter().collect());
+            kernel.queue.charge(kernel.budget.end_batch(now), busy);
             if let Some(status) = self.try_to_sleep(work, options, now) {
                 break (status, now);
             }

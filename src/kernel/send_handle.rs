@@ -7,6 +7,7 @@
 //!    handle has taken that body.
 
 use std::hash::{Hash, Hasher};
+use std::hint::cold_path;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker, ready};
@@ -113,12 +114,12 @@ impl<T> SendHandle<T> {
     }
 
     /// Runs a fork that has not started to its end, in the caller's turn, if that can be done.
-    #[inline(always)]
+    #[inline(never)]
     #[allow(unsafe_code)]
     fn try_join_in_place(&self) -> Option<T> {
         let ticket = self.ticket.as_ref()?;
         let kernel = context::active()?;
-        let joiner = kernel.running().filter(|&joiner| nested::may_nest(&kernel, joiner))?;
+        let joiner = nested::nesting_fiber(&kernel)?;
         let fork = ticket.fork.resolve(&kernel).filter(|fork| fork.is(Flags::STEALABLE))?;
         // SAFETY: both have just been found on this kernel.
         let body = unsafe { nested::try_run(&kernel, joiner, fork) }?;
@@ -193,7 +194,7 @@ impl<T> SendHandle<T> {
     /// Waits for the fiber. `is_charged` says that this poll has paid its reduction already.
     #[inline(never)]
     #[track_caller]
-    fn poll_shared(&mut self, waker: &Waker, is_charged: bool) -> Poll<Result<T, JoinError>> {
+    fn poll_shared(&mut self, waker: &Waker, is_charged: bool, polled: &mut Poll<Result<T, JoinError>>) {
         assert!(!self.is_result_taken, "{RESULT_WAS_TAKEN}");
         self.shared();
         let shared = &**self.shared.get().expect("it has just been claimed");
@@ -202,7 +203,7 @@ impl<T> SendHandle<T> {
         } else {
             dispatch(Syscall::Join(shared), &mut self.coop, waker)
         };
-        answer.then(|| self.try_join().expect(RESULT_WAS_TAKEN))
+        *polled = answer.then(|| self.try_join().expect(RESULT_WAS_TAKEN));
     }
 
     #[inline(never)]
@@ -247,7 +248,7 @@ impl<T> JoinTarget for Shared<T> {
 impl<T> Future for SendHandle<T> {
     type Output = Result<T, JoinError>;
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let may_run_here = self.coop.is_new() && self.shared.get().is_none();
@@ -258,7 +259,14 @@ impl<T> Future for SendHandle<T> {
                 return Poll::Ready(Ok(output));
             }
         }
-        self.poll_shared(cx.waker(), may_run_here)
+        cold_path();
+        // The result goes through a place of its own, so that the usual one can stay in registers.
+        let mut polled = Poll::Pending;
+        self.poll_shared(cx.waker(), may_run_here, &mut polled);
+        match polled {
+            Poll::Ready(Ok(output)) => Poll::Ready(Ok(output)),
+            other => other,
+        }
     }
 }
 

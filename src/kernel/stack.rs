@@ -181,7 +181,6 @@ impl Calls {
     }
 
     /// Exchanges everything but `borrower`, since the stack that `run_borrowed` has used counts for a nested executor too.
-    #[inline(always)]
     fn swap(&self, other: &Self) {
         self.driver.swap(&other.driver);
         self.segments.swap(&other.segments);
@@ -201,22 +200,14 @@ per_thread! {
 pub struct OuterCalls(Calls);
 
 impl OuterCalls {
-    #[inline]
     pub fn set_aside(stack_limit: usize) -> Self {
         let outer = Calls::none(stack_limit);
         CALLS.with(|calls| calls.swap(&outer));
         Self(outer)
     }
-
-    /// Whether the caller is on the stack of a `stackful` job, which may be small.
-    #[inline(always)]
-    pub fn is_on_own_stack() -> bool {
-        CALLS.with(|calls| calls.is_on_own_stack.get())
-    }
 }
 
 impl Drop for OuterCalls {
-    #[inline]
     fn drop(&mut self) {
         CALLS.with(|calls| calls.swap(&self.0));
     }
@@ -274,6 +265,13 @@ pub struct PollScope {
 }
 
 impl PollScope {
+    /// Whether a scope that began now would show another fiber's code nothing of the calls in progress. It would not hide a
+    /// watch, or that this is the stack of a `stackful` job.
+    #[inline(always)]
+    pub fn can_hide_all_calls() -> bool {
+        CALLS.with(|calls| !calls.is_on_own_stack.get() && calls.watch.get().size == 0)
+    }
+
     #[inline]
     pub fn begin(owner: *const ()) -> Self {
         CALLS.with(|calls| Self {

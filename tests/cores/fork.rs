@@ -1,7 +1,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 
-use fiberize::cores::{Cores, fork};
+use fiberize::cores::{Cores, both, fork};
 use fiberize::inspect::State;
 use fiberize::{Builder, JoinError, Priority, SendHandle, block_on, current, park, run, yield_now};
 
@@ -212,4 +212,91 @@ fn a_busy_core_leaves_long_forks_for_others_to_take() {
         futures_util::future::join_all(handles).await.remove(0).unwrap()
     });
     assert!(most_started <= 3 && started.get() == 8, "{most_started} had started");
+}
+
+/// Joins a fork in place, after which the turn's forks are private.
+async fn make_forks_private() {
+    fork(async || ()).await.await.unwrap();
+}
+
+#[test]
+fn private_forks_are_offered_when_their_turn_is_over() {
+    two().block_on(async || {
+        make_forks_private().await;
+        let (done, all_done) = mpsc::channel();
+        for done in vec![done; 20] {
+            fork(async move || done.send(())).await.detach();
+        }
+        yield_now().await;
+        // The core may have started one of them itself, which then waits behind this step.
+        assert_eq!(all_done.iter().take(16).count(), 16);
+    });
+}
+
+#[test]
+fn the_handle_of_a_private_fork_works_from_another_thread() {
+    for cancels in [false, true] {
+        let outcome = Cores::with_threads(1).unwrap().block_on(async move || {
+            make_forks_private().await;
+            let handle = fork(async move || if cancels { hold(()).await } else { yield_now().await }).await;
+            let used_elsewhere = move || {
+                assert!(!handle.is_finished());
+                if cancels {
+                    handle.cancel();
+                }
+                handle
+            };
+            std::thread::spawn(used_elsewhere).join().unwrap().await
+        });
+        assert_eq!(outcome.is_err(), cancels);
+    }
+}
+
+#[test]
+fn a_fork_that_is_joined_in_place_is_a_fiber_of_its_own() {
+    Cores::with_threads(1).unwrap().block_on(async || {
+        let me = current();
+        let child = fork(async || (current(), fiberize::parent())).await.await.unwrap();
+        assert!(child.0 != me && child.0.is_finished() && child.1 == Some(me));
+
+        let grandchildren = Tally::default();
+        let count = grandchildren.clone();
+        fork(async || {
+            fiberize::spawn(async move {
+                after(yield_now(), ()).await;
+                count.add()
+            })
+            .await
+            .detach()
+        })
+        .await
+        .await
+        .unwrap();
+        assert_eq!(grandchildren.get(), 1);
+
+        // The parent has lent its waker to the channel before the child uses that.
+        let (send, receive) = futures_channel::oneshot::channel();
+        let waits_for_ever = async || hold(send.send(7)).await;
+        let mut child = fork(waits_for_ever).await.cancel_on_drop();
+        assert_eq!(futures_lite::future::or(receive, async { unreachable!("{:?}", (&mut child).await) }).await, Ok(7));
+    });
+}
+
+#[test]
+fn a_chain_of_forks_deeper_than_the_stack_is_joined() {
+    async fn chain(length: u32) -> u32 {
+        if length == 0 { 0 } else { fork(move || chain(length - 1)).await.await.unwrap() + 1 }
+    }
+    let cores =
+        Cores::builder().threads(1).executor(|_, options| options.reductions_per_turn(u32::MAX)).build().unwrap();
+    assert_eq!(cores.block_on(|| chain(20_000)), 20_000);
+}
+
+#[test]
+fn both_passes_on_a_panic_and_cancels_the_other_half() {
+    let (cores, drops) = (two(), Tally::default());
+    let guard = drops.guard();
+    let first_fails = cores.spawn(|| both(async || -> () { panic!("first") }, async || hold(guard).await));
+    assert_eq!((panic_in(block_on(first_fails)), drops.get()), ("first".to_owned(), 1));
+    assert_eq!(panic_in(block_on(cores.spawn(|| both(async || (), async || -> () { panic!("second") })))), "second");
 }

@@ -4,12 +4,15 @@
 mod support;
 
 mod fork;
+mod loops;
+mod random;
+mod spread;
 mod threads;
 
 use fiberize::cores::Cores;
 
 fn with_each_count(test: impl Fn(Cores)) {
-    [1, 2, 16].into_iter().for_each(|count| test(Cores::with_threads(count).unwrap()));
+    [1, 2, 8, 16].into_iter().for_each(|count| test(Cores::with_threads(count).unwrap()));
 }
 
 fn thread_name() -> String {

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod control;
 #[cfg(not(target_family = "wasm"))]
 mod native;
 mod one_thread;

@@ -243,3 +243,17 @@ fn handles_are_equal_only_to_themselves_and_ids_name_their_executor() {
     let sent = [(); 2].map(|()| one.send_spawner().spawn(async || {}));
     assert_eq!(sent.iter().chain(&sent).collect::<std::collections::HashSet<_>>().len(), 2);
 }
+
+#[test]
+fn a_body_that_has_returned_keeps_its_output_when_the_executor_is_dropped_before_it_is_handed_over() {
+    let mut rig = Rig::new();
+    let clock = rig.clock.clone();
+    let mut handle = rig.executor.send_spawner().spawn(async move || {
+        clock.advance(ms(10));
+        7
+    });
+    rig.executor.run_for(ms(2));
+    assert!(!handle.is_finished());
+    drop(rig);
+    assert_eq!(handle.try_join().unwrap().unwrap(), 7);
+}

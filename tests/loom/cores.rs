@@ -2,7 +2,7 @@ use std::future::pending;
 
 use fiberize::cores::{Cores, fork};
 use fiberize::graph::Graph;
-use fiberize::{Executor, JoinError};
+use fiberize::{Executor, JoinError, SendHandle};
 use loom::sync::mpsc::channel;
 
 use crate::{Count, Data, model, model_with, spawn};
@@ -38,6 +38,53 @@ fn a_steal_races_a_cancel_and_the_join_waits_for_the_one_drop() {
             assert!(matches!(child.await, Err(JoinError::Cancelled)) && drops.get() == 1);
         });
         loom::future::block_on(parent).unwrap();
+    });
+}
+
+/// Makes a fork that is private, unless the other core has taken the one before it, and that is then promoted.
+async fn promoted<T: Send + 'static>(body: impl AsyncFnOnce() -> T + Send + 'static) -> SendHandle<T> {
+    fork(async || ()).await.await.unwrap();
+    fork(body).await
+}
+
+#[test]
+fn a_promotion_races_a_steal_and_the_join_and_the_work_is_done_once() {
+    model_with(1, || {
+        let cores = Cores::with_threads(2).unwrap();
+        let parent = cores.core(0).unwrap().spawn(async || {
+            let (runs, data) = (Count::default(), Data::default());
+            let (count, written) = (runs.clone(), data.clone());
+            promoted(async move || (count.add(), written.write(1))).await.await.unwrap();
+            assert_eq!((runs.get(), data.read()), (1, 1));
+        });
+        loom::future::block_on(parent).unwrap();
+    });
+}
+
+#[test]
+fn a_private_fork_races_a_cancel_and_a_join_from_another_thread() {
+    model_with(2, || {
+        let (cores, drops, (give, take)) = (Cores::with_threads(1).unwrap(), Count::default(), channel());
+        let guard = drops.guard();
+        let parent = cores.spawn(async move || give.send(promoted(async || guard).await).unwrap());
+        let handle = take.recv().unwrap();
+        handle.cancel();
+        drop(loom::future::block_on(handle));
+        assert_eq!(drops.get(), 1);
+        loom::future::block_on(parent).unwrap();
+    });
+}
+
+#[test]
+fn a_tasks_end_races_a_wait_for_it() {
+    model(|| {
+        let mut executor = Executor::new();
+        let graph = Graph::new(executor.send_spawner());
+        let task = graph.create(async || Ok(7));
+        graph.start(task.id()).unwrap();
+        let waiter = spawn(move || *loom::future::block_on(task.into_future()).unwrap());
+        executor.block_on(graph.finished()).unwrap();
+        assert_eq!(waiter.join().unwrap(), 7);
     });
 }
 

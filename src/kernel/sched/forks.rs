@@ -8,6 +8,8 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::arena::{FiberRef, WeakRef};
 use super::{Handle, Kernel, PIECE};
@@ -21,8 +23,8 @@ pub trait ForkQueue {
     /// Removes the latest offer if it has been taken, as it probably has.
     fn pop_if_taken(&self, priority: Priority);
 
-    /// Whether there are fewer offers than executors that could take them.
-    fn wants_more(&self) -> bool;
+    /// A hint that the queue keeps true while it has fewer offers than other executors could take.
+    fn wants_more(&self) -> Arc<AtomicBool>;
 
     /// How many executors there are, with this one.
     fn width(&self) -> usize;
@@ -44,10 +46,20 @@ pub trait Fork: Send + Sync {
 pub struct Forks {
     /// Present if other executors can take this one's forks.
     pub queue: OnceCell<Box<dyn ForkQueue>>,
+    /// The queue's hint, which each fork reads.
+    wants_more: OnceCell<Arc<AtomicBool>>,
     /// Oldest first. Some may have started or finished since they were listed.
     private: RefCell<VecDeque<WeakRef>>,
     /// Whether a new fork is private. Setting it defers the job that clears it and empties the list.
     are_private: Cell<bool>,
+}
+
+impl Forks {
+    /// Panics if there is a queue already.
+    pub fn install(&self, queue: Box<dyn ForkQueue>) {
+        self.wants_more.get_or_init(|| queue.wants_more());
+        assert!(self.queue.set(queue).is_ok(), "an executor has one queue of forks");
+    }
 }
 
 impl Kernel {
@@ -71,7 +83,8 @@ impl Kernel {
             Some(newest) if newest == weak.serial() => _ = self.forks.private.borrow_mut().pop_back(),
             // A recursion joins its newest fork first. This is a loop's, whose later ones may be just as long.
             Some(newest) if newest > weak.serial() => _ = self.offer_private_forks(),
-            _ => {}
+            Some(_) => {}
+            None => return,
         }
         self.offer_wanted_forks();
     }
@@ -99,7 +112,7 @@ impl Kernel {
     /// Whether another executor could use one more of this one's forks.
     #[inline(always)]
     pub fn wants_forks(&self) -> bool {
-        self.forks.queue.get().is_some_and(|queue| queue.wants_more())
+        self.forks.wants_more.get().is_some_and(|hint| hint.load(Relaxed))
     }
 
     #[inline(always)]

@@ -382,7 +382,12 @@ impl Kernel {
     pub fn cancel_all(&self) {
         self.root_flags.set(Flags::above_roots(true));
         for fiber in self.records.unfinished() {
-            self.cancel(fiber);
+            // A body that has returned, and only lacked the time to hand over its output, keeps that.
+            let is_as_good_as_finished =
+                fiber.is(Flags::BODY_ENDED) && !fiber.is(Flags::GROUP_ROOT) && !fiber.awaits_others();
+            if !is_as_good_as_finished {
+                self.cancel(fiber);
+            }
         }
     }
 

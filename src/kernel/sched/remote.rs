@@ -4,6 +4,7 @@
 //! it is merged into the fiber's pending requests, and only the first posts a message: so however often a fiber is
 //! woken, it holds one place in the inbox.
 
+use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -148,9 +149,8 @@ impl FiberShared {
         if self.pending.load(Relaxed) != 0 && !self.is_finished() {
             self.serve_pending(&kernel);
         }
-        // A spare waker has no fiber of its own, and the fiber that borrows it may have nested another executor or turn.
-        let address = Arc::as_ptr(self).cast();
-        let borrower = || kernel.running_with_waker(address).or_else(|| kernel.nesting.outer_with_waker(address));
+        // The spare waker has no fiber of its own, and the fiber that borrows it may have nested another executor.
+        let borrower = || kernel.running_with_waker(Arc::as_ptr(self).cast());
         if let Some(fiber) = self.resolve(&kernel).or_else(borrower) {
             kernel.apply_requests(fiber, requests);
         }
@@ -213,6 +213,17 @@ impl FiberWaker {
     #[inline]
     pub fn is_cloned(&self) -> bool {
         Arc::strong_count(&self.shared) > 2
+    }
+
+    /// As `is_cloned`, for the one whose waker has `address`.
+    ///
+    /// # Safety
+    /// That one exists.
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    pub unsafe fn is_cloned_at(address: *const ()) -> bool {
+        // SAFETY: the address of a waker that is made of an `Arc` is that of `Arc::into_raw`, and this `Arc` is not dropped.
+        Arc::strong_count(&ManuallyDrop::new(unsafe { Arc::from_raw(address.cast::<FiberShared>()) })) > 2
     }
 
     /// Makes a spare waker the fiber's own.
