@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use fiberize::actor::Builder;
-use fiberize::cores::{Cores, fork};
+use fiberize::cores::{self, Cores, fork};
 use fiberize::graph::{Graph, Task};
 use fiberize::{block_on, run};
 
@@ -13,11 +13,16 @@ use super::{Workload, timed};
 pub const FIB_32: u64 = 2_178_309;
 /// Below it, `fib` is a plain function.
 pub const CUT_OFF: u64 = 12;
+pub const FIB_27: u64 = 196_418;
+pub const ITEMS: u64 = 1_000_000;
 pub const TRIPS: u64 = 5000;
 pub const SIDE: usize = 512;
 
 pub const WORKLOADS: &[Workload] = &[
     Workload { name: "fork-join, µs", operations: 1000, run: fork_join },
+    Workload { name: "fork", operations: FIB_27 - 1, run: fork_at_every_call },
+    Workload { name: "parallel map", operations: ITEMS, run: map },
+    Workload { name: "parallel sort", operations: ITEMS, run: sort },
     Workload { name: "ask across cores", operations: TRIPS, run: ask_across },
     Workload { name: "wavefront", operations: (SIDE * SIDE) as u64, run: wavefront },
 ];
@@ -31,15 +36,41 @@ fn two_cores() -> Cores {
     Cores::with_threads(2).unwrap()
 }
 
-fn fork_join() -> Duration {
-    async fn fib(n: u64) -> u64 {
-        if n <= CUT_OFF {
-            return plain_fib(n);
-        }
-        let other = fork(move || fib(n - 2)).await;
-        run(fib(n - 1)).await + other.await.unwrap()
+/// Forks at each call above `LARGEST_PLAIN`.
+async fn fib<const LARGEST_PLAIN: u64>(n: u64) -> u64 {
+    if n <= LARGEST_PLAIN {
+        return plain_fib(n);
     }
-    two_cores().block_on(|| timed(async { assert_eq!(fib(black_box(32)).await, FIB_32) }))
+    let other = fork(move || fib::<LARGEST_PLAIN>(n - 2)).await;
+    run(fib::<LARGEST_PLAIN>(n - 1)).await + other.await.unwrap()
+}
+
+fn fork_join() -> Duration {
+    two_cores().block_on(|| timed(async { assert_eq!(fib::<CUT_OFF>(black_box(32)).await, FIB_32) }))
+}
+
+fn fork_at_every_call() -> Duration {
+    two_cores().block_on(|| timed(async { assert_eq!(fib::<2>(black_box(27)).await, FIB_27) }))
+}
+
+/// Takes some tens of nanoseconds.
+pub fn transform(item: u64) -> u64 {
+    plain_fib(4 + item % 4)
+}
+
+pub fn random_items() -> Vec<u64> {
+    let mut random = fastrand::Rng::with_seed(1);
+    (0..ITEMS).map(|_| random.u64(..)).collect()
+}
+
+fn map() -> Duration {
+    let items = Vec::from_iter(0..ITEMS);
+    two_cores().block_on(|| timed(async { drop(black_box(cores::map(items, transform).await)) }))
+}
+
+fn sort() -> Duration {
+    let items = random_items();
+    two_cores().block_on(|| timed(async { drop(black_box(cores::sort(items).await)) }))
 }
 
 fn ask_across() -> Duration {

@@ -57,14 +57,21 @@ pub struct Incomplete {
     /// Those that [`Graph::cancel_all`](super::Graph::cancel_all) or [a failure](super::Graph::stop_at_first_failure) ended, or whose
     /// executor was dropped.
     pub cancelled: Vec<TaskId>,
-    pub(super) names: BTreeMap<TaskId, String>,
-    pub(super) stuck_names: BTreeMap<TaskId, String>,
+    /// Boxed, so that a `Result` of this stays small.
+    pub(super) names: Box<Names>,
+}
+
+/// The two are gathered at different times, and merging them would be one long step.
+#[derive(Debug, Default)]
+pub(super) struct Names {
+    pub(super) ended: BTreeMap<TaskId, String>,
+    pub(super) stuck: BTreeMap<TaskId, String>,
 }
 
 impl Incomplete {
     /// The name of one of these tasks, if it has one.
     pub fn name(&self, task: TaskId) -> Option<&str> {
-        self.names.get(&task).or_else(|| self.stuck_names.get(&task)).map(String::as_str)
+        self.names.ended.get(&task).or_else(|| self.names.stuck.get(&task)).map(String::as_str)
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -107,7 +107,7 @@ fn drop_a_piece(state: &mut GraphState) -> bool {
     }
     state.report.failed.pop().map(unwind::discard).is_some()
         || state.names.pop_first().is_some()
-        || state.report.names.pop_first().is_some()
+        || state.report.names.ended.pop_first().is_some()
         || state.nodes.drop_some()
 }
 

@@ -208,7 +208,7 @@ impl GraphState {
             (_, Some(error)) => self.report.failed.push((id, error)),
             (_, None) => self.report.cancelled.push(id),
         }
-        self.report.names.extend(self.names.get(&key).map(|name| (id, name.clone())));
+        self.report.names.ended.extend(self.names.get(&key).map(|name| (id, name.clone())));
         if status == TaskStatus::Failed && self.stops_at_failure && !std::mem::replace(&mut self.has_stopped, true) {
             self.runners.cancel_all();
         }

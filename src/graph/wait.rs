@@ -75,12 +75,12 @@ impl Stuck {
             let Some(key) = self.next.filter(|_| self.found.stuck.len() < state.nodes.count(TaskStatus::Waiting))
             else {
                 let mut report = state.take_report();
-                (report.stuck, report.stuck_names) = (take(&mut self.found.stuck), take(&mut self.found.stuck_names));
+                (report.stuck, report.names.stuck) = (take(&mut self.found.stuck), take(&mut self.found.names.stuck));
                 return Some(report);
             };
             if state.nodes[key].status() == TaskStatus::Waiting {
                 self.found.stuck.push(state.id(key));
-                self.found.stuck_names.extend(state.names.get(&key).map(|name| (state.id(key), name.clone())));
+                self.found.names.stuck.extend(state.names.get(&key).map(|name| (state.id(key), name.clone())));
             }
             self.next = state.nodes.listed_after(key);
         }

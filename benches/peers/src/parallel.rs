@@ -5,35 +5,60 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::AcqRel};
 use std::time::{Duration, Instant};
 
+use rayon::prelude::*;
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use crate::executors::{Peer, Tokio};
-use crate::workloads::parallel::{CUT_OFF, FIB_32, SIDE, TRIPS, WORKLOADS, plain_fib};
+use crate::workloads::parallel::{
+    CUT_OFF, FIB_27, FIB_32, ITEMS, SIDE, TRIPS, WORKLOADS, plain_fib, random_items, transform,
+};
 use crate::workloads::timed;
 use crate::{Case, contest};
 
 pub fn cases() -> Vec<Case> {
     let contests = [
         contest(WORKLOADS, "fork-join, µs", &[("rayon", fork_join)]),
+        contest(WORKLOADS, "fork", &[("rayon", fork_at_every_call)]),
+        contest(WORKLOADS, "parallel map", &[("rayon", map)]),
+        contest(WORKLOADS, "parallel sort", &[("rayon", sort)]),
         contest(WORKLOADS, "ask across cores", &[("two tokio runtimes", ask_across)]),
         contest(WORKLOADS, "wavefront", &[("tokio with counters", wavefront)]),
     ];
     contests.into_iter().flatten().collect()
 }
 
-fn fork_join() -> Duration {
-    fn fib(n: u64) -> u64 {
-        if n <= CUT_OFF {
-            return plain_fib(n);
-        }
-        let (one, other) = rayon::join(|| fib(n - 1), || fib(n - 2));
-        one + other
-    }
+fn time_on_rayon(work: impl FnOnce() + Send) -> Duration {
     rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap().install(|| {
         let began = Instant::now();
-        assert_eq!(fib(black_box(32)), FIB_32);
+        work();
         began.elapsed()
     })
+}
+
+fn fib<const LARGEST_PLAIN: u64>(n: u64) -> u64 {
+    if n <= LARGEST_PLAIN {
+        return plain_fib(n);
+    }
+    let (one, other) = rayon::join(|| fib::<LARGEST_PLAIN>(n - 1), || fib::<LARGEST_PLAIN>(n - 2));
+    one + other
+}
+
+fn fork_join() -> Duration {
+    time_on_rayon(|| assert_eq!(fib::<CUT_OFF>(black_box(32)), FIB_32))
+}
+
+fn fork_at_every_call() -> Duration {
+    time_on_rayon(|| assert_eq!(fib::<2>(black_box(27)), FIB_27))
+}
+
+fn map() -> Duration {
+    let items = Vec::from_iter(0..ITEMS);
+    time_on_rayon(|| drop(black_box(items.into_par_iter().map(transform).collect::<Vec<_>>())))
+}
+
+fn sort() -> Duration {
+    let mut items = random_items();
+    time_on_rayon(move || black_box(&mut items).par_sort())
 }
 
 fn ask_across() -> Duration {
