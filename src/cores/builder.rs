@@ -14,6 +14,8 @@ use crate::{Executor, ExecutorBuilder, SendSpawner};
 const SIMULATED_CORES: usize = 2;
 /// What a core's stack has by default besides its executor's `stack_limit`. With the default limit, that makes 2 MiB.
 const STACK_BESIDES_LIMIT: usize = 1536 << 10;
+/// Deep calls use some of the stack whatever the `stack_limit` is.
+const SMALLEST_STACK: usize = 256 << 10;
 
 type Options = Arc<dyn Fn(usize, ExecutorBuilder) -> ExecutorBuilder + Send + Sync>;
 type Around = Arc<dyn Fn(usize, &mut dyn FnMut()) + Send + Sync>;
@@ -79,15 +81,17 @@ impl CoresBuilder {
         Self { setup: Setup { options: Arc::new(adjust), ..self.setup }, ..self }
     }
 
-    /// How many bytes of stack each thread has. The default is its executor's `stack_limit` and 1.5 MiB more.
+    /// How many bytes of stack each thread has. The default is its executor's `stack_limit` plus 1.5 MiB.
     pub fn stack_size(self, bytes: usize) -> Self {
         Self { stack_size: Some(bytes), ..self }
     }
 
     /// Wraps the life of each core. `hook` is called on the core's thread, with its index and a function that it must call
-    /// once, and that returns when the core has stopped.
+    /// once, and that returns when the core has stopped. If [`executor`](Self::executor) needs a larger stack, that function
+    /// returns at once, and `hook` is called again on the new thread.
     ///
-    /// Cores that enter a tokio runtime can use its sockets and timers, which that runtime's own threads then drive:
+    /// Cores that enter a tokio runtime can use its sockets and timers, which that runtime's own threads then drive. Use
+    /// `enter`: inside `block_on`, the cores would need the feature `tokio` to lift that task's budget.
     ///
     /// ```
     /// let runtime = tokio::runtime::Runtime::new()?;
@@ -119,12 +123,16 @@ impl CoresBuilder {
     /// Starts the threads, and waits until each has its executor.
     ///
     /// # Errors
-    /// For zero threads, a name with a NUL in it, a `stack_size` under twice the `stack_limit`, or a
+    /// For zero threads, a name with a NUL in it, a `stack_size` under 256 KiB or twice the `stack_limit`, or a
     /// thread that cannot be started, pinned or given its options.
     /// Those that had started are then stopped.
     pub fn build(self) -> io::Result<Cores> {
         if self.threads == Some(0) {
             return Err(io::Error::new(ErrorKind::InvalidInput, "zero threads could run nothing; give at least 1"));
+        }
+        if let Some(size) = self.stack_size.filter(|&size| size < SMALLEST_STACK) {
+            let text = format!("a `stack_size` of {size} bytes would overflow; give at least {SMALLEST_STACK}");
+            return Err(io::Error::new(ErrorKind::InvalidInput, text));
         }
         if self.name.contains('\0') {
             return Err(io::Error::new(ErrorKind::InvalidInput, "a thread's name cannot contain NUL"));
@@ -201,7 +209,9 @@ impl Setup {
         };
         unwind::ignore(|| (self.around)(index, &mut run));
         if !has_run {
-            let error = io::Error::other("the hook of `around_thread` ended without running its core");
+            let error = io::Error::other(format!(
+                "the hook of `around_thread` panicked or returned without running core {index}"
+            ));
             _ = report.send(Err(NotStarted::Failed(error)));
         }
     }

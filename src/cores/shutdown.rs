@@ -39,7 +39,8 @@ impl Cores {
         while self.threads.iter().any(|thread| !has_ended(thread)) && told.elapsed() < GRACE {
             std::thread::sleep(POLL / 10);
         }
-        self.threads.retain(has_ended);
+        // Even one that has ended may be in the destructors of its thread-locals, so none is joined.
+        self.threads.clear();
         outcome
     }
 
@@ -71,10 +72,13 @@ impl Cores {
 
     #[track_caller]
     fn assert_can_be_waited_for(&self) {
-        assert!(!self.is_simulated(), "`Cores::shutdown` would block the simulator; await the fibers' handles instead");
+        assert!(
+            !self.is_simulated(),
+            "a shutdown of `Cores` would block the simulator; await the fibers' handles instead"
+        );
         assert!(
             self.own_index().is_none(),
-            "`Cores::shutdown` would wait for its own caller; call it from another thread"
+            "a shutdown of `Cores` would wait for its own caller; call it from another thread"
         );
     }
 

@@ -30,6 +30,8 @@ const BRIEF: Duration = Duration::from_micros(20);
 const RELEASES: usize = 4 * MOST_AT_ONCE;
 /// How often a runner that is behind a computing task asks again for other cores.
 const REMINDER: Duration = Duration::from_millis(1);
+/// A task that computes may take so many turns without running out of time, to start a child or to hear of its end.
+const QUIET_ROUNDS: u32 = 4;
 /// After so many turns of a computing task, another is started beside it, which the first may be spinning for. It then doubles.
 const PATIENCE: u64 = 1 << 16;
 
@@ -140,8 +142,10 @@ impl Shared {
     /// Gives `task` turns for as long as it runs out of time in each. One that waits, or yields by itself, lets others start.
     async fn wait_while_it_computes(self: &Arc<Self>, runner: &RunnerState, task: &LocalFiber, patience: &mut u64) {
         let mut reported = None;
+        let mut quiet_rounds = 0;
         for _ in 0..*patience {
-            if !task.may_be_runnable() || Handle::simulator().is_some() {
+            quiet_rounds = if task.take_was_preempted() { 0 } else { quiet_rounds + 1 };
+            if quiet_rounds > QUIET_ROUNDS || !task.may_be_runnable() || Handle::simulator().is_some() {
                 return;
             }
             let now = Handle::read_clock();
@@ -149,11 +153,7 @@ impl Shared {
                 self.report(runner);
                 reported = Some(now);
             }
-            let refusals = Coop::counts().refusals;
             yield_now().await;
-            if Coop::counts().refusals == refusals {
-                return;
-            }
         }
         *patience *= 2;
     }
@@ -170,8 +170,9 @@ impl Shared {
         runner.report_to(&mut state);
         state.pass_on(RELEASES);
         let number = runner.number.get();
-        // Tasks that wait in a batch would use up a limit.
-        let most = if state.runners.is_cancelled(number) { 0 } else { state.limit.map_or(most, |_| 1) };
+        // No other core can take a task from a batch, and it would use up a limit there.
+        let share = if state.limit.is_some() { 1 } else { state.nodes.count(TaskStatus::Ready).div_ceil(self.width) };
+        let most = if state.runners.is_cancelled(number) { 0 } else { most.min(share) };
         runner.batch.borrow_mut().extend(std::iter::from_fn(|| state.take_ready()).take(most));
         let count = runner.batch.borrow().len();
         if count == 0 {

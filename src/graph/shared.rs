@@ -17,7 +17,7 @@ pub(super) struct Shared {
     pub(super) state: Lock<GraphState>,
     on: SendSpawner,
     /// How many executors `on` has.
-    width: usize,
+    pub(super) width: usize,
 }
 
 impl Shared {

@@ -25,7 +25,7 @@ pub(super) struct GraphState {
     /// The earliest created goes first, which keeps the tasks in progress close together in memory.
     ready: BinaryHeap<Reverse<Key>>,
     /// Successors that have yet to hear of a task's end, and whether it went well.
-    releases: Fifo<(Keys, bool)>,
+    releases: Fifo<(<Keys as IntoIterator>::IntoIter, bool)>,
     /// Work that will never run, to be dropped outside the lock.
     abandoned: Fifo<Arc<dyn Work>>,
     pub(super) runners: Runners,
@@ -239,7 +239,7 @@ impl GraphState {
     #[inline]
     fn release(&mut self, successors: Keys, went_well: bool) {
         if !successors.is_empty() {
-            self.releases.push((successors, went_well));
+            self.releases.push((successors.into_iter(), went_well));
         }
     }
 
@@ -255,8 +255,8 @@ impl GraphState {
             && let Some((successors, went_well)) = self.releases.front_mut()
         {
             let went_well = *went_well;
-            let next = successors.pop();
-            if successors.is_empty() {
+            let next = successors.next();
+            if successors.len() == 0 {
                 self.releases.pop();
             }
             if let Some(key) = next

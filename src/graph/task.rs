@@ -139,13 +139,17 @@ where
     fn start(self: Arc<Self>, runner_state: Rc<RunnerState>, name: Option<String>) -> Option<LocalFiber> {
         let options = SpawnOptions::new(name.map_or_else(Builder::new, |name| Builder::new().name(name))).at(self.site);
         let work = self.work.lock().take().expect("a task starts once");
-        Handle::run_child_with(options, async move { work().await }, move |result, _| {
-            let outcome = result.map(|result| result.map(|output| _ = self.output.set(output)));
-            // With no handle left, this drops the output.
-            let key = self.id.key;
-            let dropped = ext::catch_failure(move || drop(self));
-            runner_state.task_ended(key, dropped.and(outcome));
-        })
+        Handle::run_child_with(
+            options,
+            || async move { work().await },
+            move |result, _| {
+                let outcome = result.map(|result| result.map(|output| _ = self.output.set(output)));
+                // With no handle left, this drops the output.
+                let key = self.id.key;
+                let dropped = ext::catch_failure(move || drop(self));
+                runner_state.task_ended(key, dropped.and(outcome));
+            },
+        )
     }
 
     fn abandon(&self) {
@@ -203,6 +207,12 @@ impl<T> Deref for Output<T> {
 }
 
 impl<T: fmt::Debug> fmt::Debug for Output<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        T::fmt(self, f)
+    }
+}
+
+impl<T: fmt::Display> fmt::Display for Output<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         T::fmt(self, f)
     }

@@ -92,7 +92,7 @@ impl Graph {
     /// Resolves once no started task is running or able to run. A task must not await it. Dropping it loses nothing.
     ///
     /// # Errors
-    /// With what has gone wrong since the last report. If the graph is dropped with a failure that none has given out,
+    /// With what has gone wrong since the last report, so of several callers only one is told. If the graph is dropped with a failure that none has given out,
     /// that goes to `on_failure`.
     pub async fn finished(&self) -> Result<(), Incomplete> {
         let mut watcher = Watcher { graph: Arc::downgrade(&self.0), task: None, number: None };
@@ -108,7 +108,8 @@ impl Graph {
     }
 }
 
-/// Awaiting a task waits until it has ended, on any thread and under any executor. It does not start the task.
+/// Awaiting a task waits until it has ended, on any thread and under any executor. It does not start the task. If another
+/// task awaits it, that one counts as running meanwhile, and is never reported as stuck.
 ///
 /// ```
 /// let mut executor = fiberize::Executor::new();

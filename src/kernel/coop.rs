@@ -168,7 +168,7 @@ impl Coop {
         // Ending a step may have opened the fast path to a fiber that must stay off it.
         with_watched(&kernel, |_| ());
         if !may_go_on {
-            kernel.budget.note_refusal();
+            note_refusal(&kernel);
         }
         may_go_on
     }
@@ -266,8 +266,15 @@ fn decide_on_resuming(call: Call, earlier: Option<Denial>, waker: &Waker) -> Opt
     Some(refuse(&kernel, call, repeats + 1))
 }
 
-fn refuse(kernel: &Kernel, call: Call, repeats: u16) -> Denial {
+fn note_refusal(kernel: &Kernel) {
     kernel.budget.note_refusal();
+    if let Some(fiber) = kernel.running().filter(|fiber| fiber.parent().is_some()) {
+        fiber.mark_with_ancestors(Mark::WasPreempted);
+    }
+}
+
+fn refuse(kernel: &Kernel, call: Call, repeats: u16) -> Denial {
+    note_refusal(kernel);
     Denial { call, repeats, progress: kernel.budget.progress() as u32 }
 }
 

@@ -186,10 +186,15 @@ impl Handle {
     #[inline]
     pub fn run_child_with<T, F: Future<Output = T> + 'static>(
         options: SpawnOptions,
-        future: F,
+        make: impl FnOnce() -> F,
         on_exit: impl FnOnce(Result<T, JoinError>, ExitInfo) + 'static,
     ) -> Option<LocalFiber> {
-        let body = boxing_if_large!(future: F => BoxedBody::new(WithCallback::new(future, on_exit)));
+        // The copies that a debug build makes of a large future must have left the stack before its turn.
+        let make_body = || {
+            let future = make();
+            boxing_if_large!(future: F => BoxedBody::new(WithCallback::new(future, on_exit)))
+        };
+        let body = make_body();
         let (kernel, parent) = context::require_fiber("a child was started", START_A_FIBER);
         let fiber = nested::spawn_and_try_run(&kernel, parent, options, body)?;
         Some(LocalFiber { kernel, fiber })
@@ -309,6 +314,15 @@ impl LocalFiber {
     /// What could wake the fiber besides `call`. `None` if it is owed a turn, or is ending.
     pub fn wake_sources(&self, call: Call) -> Option<WakeSources> {
         WakeSources::of(self.unfinished()?, call)
+    }
+
+    /// Whether the fiber, which is no root, or a descendant has run out of time in a turn since this was last called.
+    pub fn take_was_preempted(&self) -> bool {
+        self.unfinished().is_some_and(|fiber| {
+            let was_preempted = fiber.is(Flags::WAS_PREEMPTED);
+            fiber.state.mark(Mark::WasPreempted, false);
+            was_preempted
+        })
     }
 
     /// Whether the fiber or a descendant is owed a turn. One with very many descendants is taken to have such a one.

@@ -78,6 +78,12 @@ pub struct StackLimit {
 }
 
 impl StackLimit {
+    /// The limit for nested turns, of which the outermost began at `base`, on an executor that has this `stack_limit`.
+    #[inline(always)]
+    pub fn to_nest_turns(base: StackAddr, stack_limit: usize) -> Self {
+        Self { base, size: stack_limit.min(DEFAULT_STACK_LIMIT) / 4 }
+    }
+
     /// The limit for the first poll of a child that can become a segment, under a driver at `base`.
     #[inline(always)]
     pub fn to_call(base: StackAddr) -> Self {
@@ -266,10 +272,12 @@ pub struct PollScope {
 
 impl PollScope {
     /// Whether a scope that began now would show another fiber's code nothing of the calls in progress. It would not hide a
-    /// watch, or that this is the stack of a `stackful` job.
+    /// watch, the stack that `run_borrowed` has used, or that this is the stack of a `stackful` job.
     #[inline(always)]
     pub fn can_hide_all_calls() -> bool {
-        CALLS.with(|calls| !calls.is_on_own_stack.get() && calls.watch.get().size == 0)
+        CALLS.with(|calls| {
+            !calls.is_on_own_stack.get() && calls.watch.get().size == 0 && calls.borrower.get() == StackAddr::NOWHERE
+        })
     }
 
     #[inline]

@@ -71,6 +71,8 @@ bitflags::bitflags! {
         const GROUP_ROOT = 1 << 38;
         /// A frame has woken the fiber, which has had no turn since. That outlasts a hold and a change of priority.
         const OWED_FRAME_TURN = 1 << 39;
+        /// The fiber or a descendant has run out of time in a turn, since `take_was_preempted` last asked.
+        const WAS_PREEMPTED = 1 << 40;
         /// Holds the number of the fiber's group, which is zero for none.
         const GROUP = u64::MAX << Flags::FIRST_GROUP_BIT;
     }
@@ -78,7 +80,7 @@ bitflags::bitflags! {
 
 impl Flags {
     const FIRST_WAIT: u32 = 22;
-    const FIRST_GROUP_BIT: u32 = 40;
+    const FIRST_GROUP_BIT: u32 = 41;
     pub const MOST_GROUPS: usize = (u64::MAX >> Self::FIRST_GROUP_BIT) as usize;
     /// What a wake clears.
     const UNTIL_WOKEN: Self = Self::WAITS.union(Self::IS_JOINING);
@@ -174,6 +176,7 @@ pub enum Mark {
     HandedOver,
     HasCallback,
     OwedFrameTurn,
+    WasPreempted,
     Actor,
 }
 
@@ -370,7 +373,6 @@ impl FiberState {
     }
 
     /// Notes that a fork's work is its own executor's again.
-    #[inline]
     pub fn end_stealing(&self) {
         self.remove(Flags::STEALABLE);
     }
@@ -440,6 +442,7 @@ impl FiberState {
             Mark::HandedOver => Flags::HANDED_OVER,
             Mark::HasCallback => Flags::HAS_CALLBACK,
             Mark::OwedFrameTurn => Flags::OWED_FRAME_TURN,
+            Mark::WasPreempted => Flags::WAS_PREEMPTED,
             Mark::Actor => Flags::ACTOR,
         };
         if on { self.insert(flag) } else { self.remove(flag) }

@@ -287,8 +287,9 @@ fn a_chain_of_forks_deeper_than_the_stack_is_joined() {
     async fn chain(length: u32) -> u32 {
         if length == 0 { 0 } else { fork(move || chain(length - 1)).await.await.unwrap() + 1 }
     }
+    let small = Cores::builder().threads(1).stack_size(256 << 10);
     let cores =
-        Cores::builder().threads(1).executor(|_, options| options.reductions_per_turn(u32::MAX)).build().unwrap();
+        small.executor(|_, options| options.stack_limit(128 << 10).reductions_per_turn(u32::MAX)).build().unwrap();
     assert_eq!(cores.block_on(|| chain(20_000)), 20_000);
 }
 

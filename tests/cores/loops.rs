@@ -18,7 +18,7 @@ fn every_loop_gives_the_serial_result_over_every_kind_of_items() {
         assert_eq!(joined, (size > 0).then(|| texts.concat()));
         let sum = Arc::new(AtomicUsize::new(0));
         let shared = sum.clone();
-        cores::for_each(-1..size as i64, move |number| _ = shared.fetch_add((number + 1) as usize, SeqCst)).await;
+        cores::for_each(-1..=size as i64 - 1, move |number| _ = shared.fetch_add((number + 1) as usize, SeqCst)).await;
         assert_eq!(sum.load(SeqCst), size * (size + 1) / 2);
         assert_eq!(cores::map(vec![(); size], |()| ()).await.len(), size);
     }
@@ -116,5 +116,24 @@ fn a_loop_keeps_the_deadline_and_so_does_dropping_what_a_cancel_leaves() {
         if drops.get() == 1000 {
             break;
         }
+    }
+}
+
+#[test]
+fn a_loop_that_fails_returns_only_when_no_core_has_its_items() {
+    let cores = Cores::with_threads(2).unwrap();
+    for _ in 0..50 {
+        cores.block_on(async || {
+            let mut items: Arc<[u8]> = [0, 1].into();
+            let both_running = Barrier::new(2);
+            let first_fails = move |&item: &u8| {
+                both_running.wait();
+                (0..item).for_each(|_| std::thread::yield_now());
+                if item == 0 { Err(()) } else { Ok(()) }
+            };
+            assert!(
+                cores::try_for_each(items.clone(), first_fails).await.is_err() && Arc::get_mut(&mut items).is_some()
+            );
+        });
     }
 }

@@ -107,6 +107,7 @@ fn the_stack_follows_the_stack_limit_and_one_that_is_too_small_is_refused() {
     for index in 0..2 {
         assert_eq!(block_on(cores.core(index).unwrap().spawn(|| descend(10_000))).unwrap(), 10_000);
     }
+    assert_mentions(&Cores::builder().stack_size(8).build().unwrap_err().to_string(), &["8 bytes"]);
     assert_mentions(&deep().stack_size(2 << 20).build().unwrap_err().to_string(), &["stack_size", "stack_limit"]);
 }
 

@@ -49,8 +49,7 @@ fn tasks_that_compute_run_one_at_a_time_and_those_that_wait_up_to_the_limit() {
     let (rig, graph) = new(None);
     assert_eq!(most_in_flight(rig, graph, compute), 1);
     let (rig, graph) = new(None);
-    // The next may start in the turn between a child's end and its parent's.
-    assert!(most_in_flight(rig, graph, async |clock| spawn(run(compute(clock))).await.await.unwrap()) <= 2);
+    assert_eq!(most_in_flight(rig, graph, async |clock| spawn(run(compute(clock))).await.await.unwrap()), 1);
     for (limit, expected) in [(None, 20), (Some(3), 3)] {
         let (rig, graph) = new(limit);
         assert_eq!(most_in_flight(rig, graph, async |_| sleep(ms(10)).await), expected);
@@ -197,4 +196,30 @@ fn the_order_holds_when_many_tasks_are_put_between_the_same_two() {
     for pair in chain.windows(2) {
         assert!(matches!(graph.blocked_by(pair[1], pair[0]), Err(GraphError::Cycle(_))));
     }
+}
+
+#[test]
+fn a_task_that_yields_or_waits_for_many_children_holds_up_none_beside_a_fiber_that_computes() {
+    let mut rig = Rig::new();
+    let graph = graph_on(&rig);
+    let _busy = rig.spawn(async {
+        loop {
+            checkpoint().await;
+        }
+    });
+    started(&graph, async || {
+        loop {
+            fiberize::yield_now().await;
+        }
+    });
+    started(&graph, async || {
+        for _ in 0..200 {
+            spawn(hold(())).await.detach();
+        }
+    });
+    let last = started(&graph, async || 7);
+    for _ in 0..5 {
+        rig.executor.run_for(ms(2));
+    }
+    assert_eq!(last.output(), Some(&7));
 }

@@ -199,3 +199,16 @@ fn an_output_whose_drop_panics_fails_its_task_which_a_dropped_graph_reports_at_o
     drop(graph);
     assert_mentions(&rig.failures.take(), &["bomb"]);
 }
+
+#[test]
+fn two_tasks_that_block_run_side_by_side_after_tiny_ones() {
+    let cores = Cores::with_threads(2).unwrap();
+    let graph = Graph::new(cores.spawner());
+    let first = graph.create(async || Ok(()));
+    let last = (0..200).fold(first.clone(), |before, _| graph.after(before, async |_| Ok(())).unwrap());
+    for both_running in vec![std::sync::Arc::new(std::sync::Barrier::new(2)); 2] {
+        graph.after(last.clone(), async move |_| Ok(both_running.wait().is_leader())).unwrap();
+    }
+    graph.start(first.id()).unwrap();
+    fiberize::block_on(graph.finished()).unwrap();
+}

@@ -1,12 +1,15 @@
 //! What a parallel loop can run over.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use super::buffer::Part;
 
 /// What a parallel loop runs over: a `Vec`, whose items are moved; an `Arc<[T]>`, whose items are lent; or a range of
 /// integers. It is sealed.
+#[diagnostic::on_unimplemented(
+    note = "a parallel loop runs over a `Vec`, an `Arc<[T]>` or a range, since it cannot borrow"
+)]
 pub trait Items: Send + 'static {
     /// What the loop's function is given.
     type Item<'a>;
@@ -64,7 +67,7 @@ impl<T: Send + 'static> Source for Part<T> {
 #[expect(missing_debug_implementations, reason = "users cannot name it")]
 pub struct Lent<T> {
     items: Arc<[T]>,
-    indices: Range<usize>,
+    indices: Counted<Range<usize>>,
 }
 
 impl<T: Send + Sync + 'static> Items for Arc<[T]> {
@@ -72,7 +75,7 @@ impl<T: Send + Sync + 'static> Items for Arc<[T]> {
     type Source = Lent<T>;
 
     fn into_source(self, _: Key) -> Lent<T> {
-        Lent { indices: 0..self.len(), items: self }
+        Lent { indices: Counted::new(0..self.len()), items: self }
     }
 }
 
@@ -81,12 +84,12 @@ impl<T: Send + Sync + 'static> Source for Lent<T> {
 
     #[inline]
     fn len(&self) -> usize {
-        Source::len(&self.indices)
+        self.indices.len()
     }
 
     #[inline]
     fn next(&mut self) -> Option<&T> {
-        self.items.get(Iterator::next(&mut self.indices)?)
+        self.items.get(self.indices.next()?)
     }
 
     fn split_off(&mut self, kept: usize) -> Self {
@@ -94,42 +97,63 @@ impl<T: Send + Sync + 'static> Source for Lent<T> {
     }
 }
 
-// One implementation for all, so that the compiler can infer the type of a range such as `0..10`.
+// These are not written for each type of integer, so that the compiler can infer that of a range such as `0..10`.
 impl<N: Send + 'static> Items for Range<N>
 where
     Self: Iterator<Item = N> + Clone,
 {
     type Item<'a> = N;
-    type Source = Self;
+    type Source = Counted<Self>;
 
-    fn into_source(self, _: Key) -> Self {
-        assert!(self.size_hint().1.is_some(), "a parallel loop's range has more than `usize::MAX` items");
-        self
+    fn into_source(self, _: Key) -> Counted<Self> {
+        Counted::new(self)
     }
 }
 
-impl<N: Send + 'static> Source for Range<N>
+impl<N: Send + 'static> Items for RangeInclusive<N>
 where
     Self: Iterator<Item = N> + Clone,
 {
     type Item<'a> = N;
+    type Source = Counted<Self>;
+
+    fn into_source(self, _: Key) -> Counted<Self> {
+        Counted::new(self)
+    }
+}
+
+/// The first items of a range.
+#[derive(Debug)]
+pub struct Counted<R> {
+    range: R,
+    count: usize,
+}
+
+impl<R: Iterator> Counted<R> {
+    fn new(range: R) -> Self {
+        Self { count: range.size_hint().1.expect("a parallel loop's range has more than `usize::MAX` items"), range }
+    }
+}
+
+impl<R: Iterator + Clone + Send + 'static> Source for Counted<R> {
+    type Item<'a> = R::Item;
 
     #[inline]
     fn len(&self) -> usize {
-        self.size_hint().0
+        self.count
     }
 
     #[inline]
-    fn next(&mut self) -> Option<N> {
-        Iterator::next(self)
+    fn next(&mut self) -> Option<R::Item> {
+        self.count = self.count.checked_sub(1)?;
+        self.range.next()
     }
 
     fn split_off(&mut self, kept: usize) -> Self {
-        let mut rest = self.clone();
+        let mut range = self.range.clone();
         if let Some(last_kept) = kept.checked_sub(1) {
-            rest.nth(last_kept);
+            range.nth(last_kept);
         }
-        self.end = rest.clone().start;
-        rest
+        Self { range, count: std::mem::replace(&mut self.count, kept) - kept }
     }
 }

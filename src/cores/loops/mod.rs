@@ -23,7 +23,8 @@ use items::{Key, Source};
 pub use sort::{sort, sort_by, sort_by_key};
 use split::{Share, run_loop};
 
-/// Calls `transform` with each item, on as many cores as are free, and gives the results in the items' order.
+/// Calls `transform` with each item, on as many cores as are free, and gives the results in the items' order. For work that
+/// awaits, [`fork`](super::fork) each item instead.
 ///
 /// It needs no size of chunk: a core splits what it has left whenever another could use work. Each call is a step, so every
 /// core keeps its deadline and runs its other fibers. Outside [`Cores`](super), and so on wasm, the caller does it all.
@@ -42,7 +43,8 @@ use split::{Share, run_loop};
 /// ```
 ///
 /// # Panics
-/// With the panic of `transform`, which stops the loop too.
+/// With the panic of `transform`, which stops the loop too. The memory for all the results is reserved first, as by
+/// `Vec::with_capacity`.
 #[track_caller]
 pub fn map<I: Items, U: Send + 'static>(
     items: I,
@@ -51,7 +53,7 @@ pub fn map<I: Items, U: Send + 'static>(
     infallible(try_map(items, move |item| Ok(transform(item))))
 }
 
-/// As [`map`], and it stops at an error.
+/// As [`map`], and it stops at an error. It returns once the calls that were under way on other cores have ended.
 ///
 /// ```
 /// let texts = vec!["1", "two", "3"];
@@ -82,6 +84,14 @@ pub fn for_each<I: Items>(items: I, visit: impl Fn(I::Item<'_>) + Send + Sync + 
 }
 
 /// As [`for_each`], and it stops at an error.
+///
+/// ```
+/// let check = |text: &str| {
+///     text.parse::<u8>()?;
+///     Ok::<_, std::num::ParseIntError>(())
+/// };
+/// assert!(fiberize::block_on(fiberize::cores::try_for_each(vec!["1", "2"], check)).is_ok());
+/// ```
 ///
 /// # Errors
 /// As [`try_map`].

@@ -16,7 +16,9 @@ use crate::{checkpoint, compute};
 /// A run that is shorter than this is not worth another core.
 const SHORTEST_SPLIT: usize = 4096;
 
-/// Sorts on as many cores as are free. It is stable, and keeps deadlines and is cancelled as [`map`](super::map) is.
+/// Sorts on as many cores as are free. It is stable, and each comparison is a step.
+///
+/// A cancel stops it on every core, and drops the items as [`compute::sort`] does: each core's share in one step.
 ///
 /// ```
 /// let cores = fiberize::cores::Cores::new()?;

@@ -52,30 +52,36 @@ impl Drop for StopOnDrop<'_> {
 }
 
 async fn run_share<S: Share>(mut share: S, must_stop: Arc<AtomicBool>, site: &'static Location<'static>) -> Outcome<S> {
-    let on_failure = StopOnDrop(&must_stop);
+    let on_unwind = StopOnDrop(&must_stop);
     let mut forks = Vec::new();
-    while share.len() > 0 && !must_stop.load(Relaxed) {
+    let mut outcome = Ok(());
+    while outcome.is_ok() && share.len() > 0 && !must_stop.load(Relaxed) {
         Coop::proceed(Call::Checkpoint).await;
         while share.len() > 1 && Handle::wants_forks() {
             let (later, must_stop) = (share.split(), must_stop.clone());
             forks.push(Handle::fork(site, move || run_boxed(later, must_stop, site)).cancel_on_drop());
         }
-        take_steps(&mut share)?;
+        outcome = take_steps(&mut share);
     }
+    // Every fork is joined even after an error, so that none still calls the user's function once the loop has returned.
     let mut is_whole = share.len() == 0;
-    while let Some(fork) = forks.pop() {
+    loop {
+        if outcome.is_err() {
+            must_stop.store(true, Relaxed);
+        }
+        let Some(fork) = forks.pop() else { break };
         match fork.await {
-            Ok(Ok(Some(later))) if is_whole => {
+            Ok(Ok(Some(later))) if is_whole && outcome.is_ok() => {
                 Coop::proceed(Call::Checkpoint).await;
-                share.append(later)?;
+                outcome = share.append(later);
             }
             Ok(Ok(_)) => is_whole = false,
-            Ok(Err(error)) => return Err(error),
+            Ok(Err(error)) => outcome = outcome.and(Err(error)),
             Err(error) => pass_on(error).await,
         }
     }
-    std::mem::forget(on_failure);
-    Ok(is_whole.then_some(share))
+    std::mem::forget(on_unwind);
+    outcome.map(|()| is_whole.then_some(share))
 }
 
 /// Takes a step that has been paid for, and more until the clock is due to be read.

@@ -54,7 +54,8 @@ impl Kernel {
         // SAFETY: a fiber is polled with a `FiberWaker`, which its turn keeps.
         let may_miss_a_wake =
             !parent.is(Flags::HAS_WAKER) && unsafe { FiberWaker::is_cloned_at(self.running_waker.get()) };
-        !may_miss_a_wake && (base == StackAddr::NOWHERE || !StackLimit::to_call(base).is_used_deeply())
+        !may_miss_a_wake
+            && (base == StackAddr::NOWHERE || StackLimit::to_nest_turns(base, self.host.stack_limit).is_left())
     }
 
     /// Makes `child` the running fiber in place of `parent`.

@@ -195,8 +195,14 @@ impl FiberRef {
     /// Tells snapshots that this fiber, and so each of its nearer ancestors, has given something to code outside its subtree.
     #[inline]
     pub fn note_hand_over(self) {
+        self.mark_with_ancestors(Mark::HandedOver);
+    }
+
+    /// Marks the fiber and a bounded number of its ancestors.
+    #[inline]
+    pub fn mark_with_ancestors(self, mark: Mark) {
         for fiber in std::iter::successors(Some(self), |fiber| fiber.parent()).take(super::PIECE) {
-            fiber.state.mark(Mark::HandedOver, true);
+            fiber.state.mark(mark, true);
         }
     }
 }
