@@ -206,7 +206,8 @@ fn two_tasks_that_block_run_side_by_side_after_tiny_ones() {
     let graph = Graph::new(cores.spawner());
     let first = graph.create(async || Ok(()));
     let last = (0..200).fold(first.clone(), |before, _| graph.after(before, async |_| Ok(())).unwrap());
-    for both_running in vec![std::sync::Arc::new(std::sync::Barrier::new(2)); 2] {
+    let barrier = std::sync::Arc::new(std::sync::Barrier::new(2));
+    for both_running in [barrier.clone(), barrier] {
         graph.after(last.clone(), async move |_| Ok(both_running.wait().is_leader())).unwrap();
     }
     graph.start(first.id()).unwrap();
