@@ -84,27 +84,34 @@ impl Cores {
 
     fn wait_until_done(&self, limit: Duration) -> Result<(), Unfinished> {
         let began = Instant::now();
-        let left = || limit.saturating_sub(began.elapsed());
+        let last_answer = limit.saturating_add(GRACE);
         // A fiber may start another on a core that has been asked already, so the answer must be the same twice.
         let mut earlier = None;
-        while !left().is_zero() {
-            // Work that is on offer may be stolen by a core that has answered already.
+        loop {
+            // Work that is on offer may likewise be stolen by a core that has answered.
             let has_offers = self.pool.best_offer().is_some();
-            let counts = self.ask_each(left(), |core| (core.spawned(), core.is_done()));
-            if has_offers || !counts.iter().all(|count| count.is_some_and(|(_, is_done)| is_done)) {
-                std::thread::sleep(POLL.min(left()));
-            } else if earlier.replace(counts.clone()) == Some(counts) {
+            let is_late = began.elapsed() >= limit;
+            let question = if is_late { Answer::with_fibers } else { Answer::brief };
+            let answers =
+                self.ask_each(if is_late { last_answer } else { limit }.saturating_sub(began.elapsed()), question);
+            let counts: Option<Vec<_>> = answers
+                .iter()
+                .map(|answer| answer.as_ref().filter(|answer| answer.is_done).map(|answer| answer.spawned))
+                .collect();
+            let counts = counts.filter(|_| !has_offers);
+            if counts.is_some() && counts == earlier {
                 return Ok(());
             }
-        }
-        let mut unfinished = Unfinished { fibers: Vec::new(), blocked_cores: Vec::new() };
-        for (index, fibers) in self.ask_each(GRACE, |core| core.snapshot().0).into_iter().enumerate() {
-            match fibers {
-                Some(fibers) => unfinished.fibers.extend(fibers),
-                None => unfinished.blocked_cores.push(index),
+            let unfinished = Unfinished::of(answers);
+            let has_culprits = !unfinished.fibers.is_empty() || !unfinished.blocked_cores.is_empty();
+            if is_late && (has_culprits || began.elapsed() >= last_answer) {
+                return Err(unfinished);
             }
+            if counts.is_none() {
+                std::thread::sleep(POLL);
+            }
+            earlier = counts;
         }
-        if unfinished.fibers.is_empty() && unfinished.blocked_cores.is_empty() { Ok(()) } else { Err(unfinished) }
     }
 
     /// Asks all the cores at once. One that has not answered within `patience` gives `None`.
@@ -121,6 +128,24 @@ impl Cores {
     }
 }
 
+/// What a core says of itself during a shutdown.
+struct Answer {
+    /// How many fibers it has ever started.
+    spawned: u64,
+    is_done: bool,
+    fibers: Vec<FiberInfo>,
+}
+
+impl Answer {
+    fn brief(core: &Handle) -> Self {
+        Self { spawned: core.spawned(), is_done: core.is_done(), fibers: Vec::new() }
+    }
+
+    fn with_fibers(core: &Handle) -> Self {
+        Self { fibers: core.snapshot().0, ..Self::brief(core) }
+    }
+}
+
 /// What was left when the time given to [`Cores::shutdown`] ran out.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -129,6 +154,13 @@ pub struct Unfinished {
     pub fibers: Vec<FiberInfo>,
     /// The index of each core that did not, as it was held up in a long step.
     pub blocked_cores: Vec<usize>,
+}
+
+impl Unfinished {
+    fn of(answers: Vec<Option<Answer>>) -> Self {
+        let blocked_cores = (0..answers.len()).filter(|&index| answers[index].is_none()).collect();
+        Self { fibers: answers.into_iter().flatten().flat_map(|answer| answer.fibers).collect(), blocked_cores }
+    }
 }
 
 impl fmt::Display for Unfinished {
