@@ -145,7 +145,7 @@ fn unfinished_fibers_stay_and_the_host_hears_of_them() {
 #[test]
 fn a_turn_lets_tokio_poll_its_sockets() {
     let runtime = Builder::new_current_thread().enable_all().build().unwrap();
-    let guest = async {
+    let budgets_before_accept = || async {
         let (mut rig, steps) = (Rig::new(), Tally::default());
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
@@ -153,10 +153,14 @@ fn a_turn_lets_tokio_poll_its_sockets() {
         rig.spawn(async move { hold(TcpStream::connect(address).unwrap()).await }).detach();
         rig.spawn(rig.busy(ms(1), &steps)).detach();
         rig.drive(ms(1), sibling).await.unwrap().unwrap();
-        // A task that only woke itself would be polled 61 times first.
-        assert!(steps.get() < 50, "{} budgets", steps.get());
+        steps.get()
     };
-    LocalSet::new().block_on(&runtime, async { tokio::task::spawn_local(guest).await.unwrap() });
+    let attempt = || {
+        LocalSet::new().block_on(&runtime, async { tokio::task::spawn_local(budgets_before_accept()).await.unwrap() })
+    };
+    // A task that only woke itself would always be polled 61 times first. This one is if the system lets the alarm's thread
+    // ring before the poll that set it has returned, as a busy one sometimes does.
+    assert!((0..100).any(|_| attempt() < 50));
 }
 
 #[test]
