@@ -8,11 +8,11 @@ impl Graph {
     /// task back. So call it before starting tasks to see them all.
     pub fn to_dot(&self) -> String {
         let (state, mut dot) = (self.0.state.lock(), String::from("digraph {\n"));
-        let mut tasks: Vec<_> = state.nodes.iter().collect();
-        tasks.sort_by_key(|&(key, _)| key);
-        for (key, node) in tasks {
+        let mut tasks: Vec<_> = state.nodes.keys().collect();
+        tasks.sort();
+        for key in tasks {
             let name = state.names.get(&key).map_or_else(|| state.id(key).to_string(), |name| as_label(name));
-            let status = state.nodes.status_of(node);
+            let status = state.nodes.status(key).expect("it has just been listed");
             let colour = match status {
                 TaskStatus::Done => "darkgreen",
                 TaskStatus::Failed => "red",
@@ -20,12 +20,9 @@ impl Graph {
                 _ => "black",
             };
             _ = writeln!(dot, "  {} [label=\"{name}\\n{:?}\", color={colour}];", key.serial, status);
-            for successor in node
-                .successors
-                .iter()
-                .filter(|&&key| state.nodes.get(key).is_some() && !status.is_final())
-                .collect::<BTreeSet<_>>()
-            {
+            let successors = (0..).map_while(|index| state.nodes.node(key).successor(index));
+            let holds_back = |&successor: &_| state.nodes.get(successor).is_some() && !status.is_final();
+            for successor in successors.filter(holds_back).collect::<BTreeSet<_>>() {
                 _ = writeln!(dot, "  {} -> {};", key.serial, successor.serial);
             }
         }

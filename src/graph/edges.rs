@@ -8,48 +8,58 @@ use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
 use std::collections::{BinaryHeap, HashMap};
 
-use super::nodes::{Key, Keys, Node, Nodes, RANK_GAP};
+use super::nodes::{Nodes, RANK_GAP};
+use super::page::Key;
 
 /// A repeat of one of a task's latest edges is not stored. Others are, and count and are released twice.
 const RECENT_EDGES: usize = 8;
+/// A list of edges is pruned as it grows past this.
+const LONG: usize = 2 * RECENT_EDGES;
 
 impl Nodes {
-    /// Makes `task` wait for `predecessor`, both of which are unfinished. An error is the cycle: `task`, then `predecessor`,
-    /// and on through what each waits for.
+    /// Makes an unstarted task wait for `predecessor`, unless a runner has just finished that. An error is the cycle: `task`,
+    /// then `predecessor`, and on through what each waits for.
     #[inline]
     pub(super) fn add_edge(&mut self, task: Key, predecessor: Key) -> Result<(), Vec<Key>> {
-        let node = &self[task];
-        if node.predecessors.iter().rev().take(RECENT_EDGES).any(|&key| key == predecessor) {
+        let plan = &self[task];
+        if plan.predecessors.iter().rev().take(RECENT_EDGES).any(|&key| key == predecessor) {
             return Ok(());
         }
-        if self[predecessor].rank >= node.rank {
+        if self[predecessor].rank >= plan.rank {
             self.reorder(task, predecessor)?;
         }
-        self[task].waits_for += 1;
-        self.list(task, predecessor, |node| &mut node.predecessors);
-        self.list(predecessor, task, |node| &mut node.successors);
+        // The edge is counted first, since a runner may release it as soon as it is listed.
+        let node = self.node(task);
+        node.add_wait();
+        if !self.node(predecessor).add_successor(task, |list| self.prune(list, task)) {
+            node.release();
+            return Ok(());
+        }
+        if self[task].predecessors.len() >= LONG {
+            self.prune_predecessors(task, predecessor);
+        }
+        self[task].predecessors.push(predecessor);
         Ok(())
     }
 
-    /// Adds to one of a task's lists.
-    #[inline(always)]
-    fn list(&mut self, owner: Key, entry: Key, of: fn(&mut Node) -> &mut Keys) {
-        if of(&mut self[owner]).len() >= 2 * RECENT_EDGES {
-            self.prune(owner, entry, of);
-        }
-        of(&mut self[owner]).push(entry);
+    #[inline(never)]
+    fn prune_predecessors(&mut self, task: Key, seed: Key) {
+        // It is watched so that its end is under the lock, and frees the list.
+        self.node(task).watch();
+        let mut list = std::mem::take(&mut self[task].predecessors).into_vec();
+        self.prune(&mut list, seed);
+        self[task].predecessors = list.into();
     }
 
     /// Looks at two entries of a long list, and removes those whose tasks are gone. So those stay at about half of it, at most.
-    #[inline(never)]
-    fn prune(&mut self, owner: Key, seed: Key, of: fn(&mut Node) -> &mut Keys) {
-        let mut random = fastrand::Rng::with_seed(seed.serial.into());
-        for _ in 0..2 {
-            let keys = of(&mut self[owner]);
-            let index = random.usize(..keys.len());
-            let key = keys[index];
-            if self.get(key).is_none() {
-                of(&mut self[owner]).swap_remove(index);
+    fn prune(&self, list: &mut Vec<Key>, seed: Key) {
+        if list.len() >= LONG {
+            let mut random = fastrand::Rng::with_seed(seed.serial.into());
+            for _ in 0..2 {
+                let index = random.usize(..list.len());
+                if self.get(list[index]).is_none() {
+                    list.swap_remove(index);
+                }
             }
         }
     }
@@ -59,7 +69,7 @@ impl Nodes {
         if task == predecessor {
             return Err(vec![task]);
         }
-        if self[task].successors.is_empty() {
+        if self.node(task).successor(0).is_none() {
             self[task].rank = self[predecessor].rank + RANK_GAP;
         } else if self[predecessor].predecessors.is_empty() {
             self[predecessor].rank = self[task].rank - RANK_GAP;
@@ -73,8 +83,9 @@ impl Nodes {
 
     /// Gives the new ranks of the side that is quicker to search.
     fn search(&self, task: Key, predecessor: Key) -> Result<Vec<(Key, i64)>, Vec<Key>> {
-        let mut up = Search::new(self, task, predecessor, 1, |node| &node.successors);
-        let mut down = Search::new(self, predecessor, task, -1, |node| &node.predecessors);
+        let mut up = Search::new(self, task, predecessor, 1, |nodes, key, index| nodes.node(key).successor(index));
+        let mut down =
+            Search::new(self, predecessor, task, -1, |nodes, key, index| nodes[key].predecessors.get(index).copied());
         let mut cycle = loop {
             match up.step() {
                 Step::Going => {}
@@ -97,14 +108,17 @@ struct Search<'a> {
     nodes: &'a Nodes,
     other_end: Key,
     sign: i64,
-    neighbours: fn(&Node) -> &[Key],
+    neighbour: Neighbour,
     came_from: HashMap<Key, Option<Key>>,
     /// What has been reached, and is not known to have to move.
     frontier: BinaryHeap<Reverse<(i64, Key)>>,
     moving: Vec<Key>,
-    /// The neighbours of the last of `moving` that have not been tried.
-    untried: &'a [Key],
+    /// How many neighbours of the last of `moving` have been tried.
+    tried: usize,
 }
+
+/// Gives one of a task's neighbours on one side, by its index.
+type Neighbour = fn(&Nodes, Key, usize) -> Option<Key>;
 
 enum Step {
     Going,
@@ -116,18 +130,17 @@ enum Step {
 }
 
 impl<'a> Search<'a> {
-    fn new(nodes: &'a Nodes, start: Key, other_end: Key, sign: i64, neighbours: fn(&Node) -> &[Key]) -> Self {
+    fn new(nodes: &'a Nodes, start: Key, other_end: Key, sign: i64, neighbour: Neighbour) -> Self {
         let came_from = HashMap::from([(start, None)]);
-        let untried = neighbours(&nodes[start]);
         Self {
             nodes,
             other_end,
             sign,
-            neighbours,
+            neighbour,
             came_from,
             frontier: BinaryHeap::new(),
             moving: vec![start],
-            untried,
+            tried: 0,
         }
     }
 
@@ -137,10 +150,13 @@ impl<'a> Search<'a> {
 
     /// Tries one edge, or takes one task off the frontier.
     fn step(&mut self) -> Step {
-        if let Some(&next) = self.untried.split_off_first() {
-            let is_unfinished = self.nodes.get(next).is_some_and(|node| !self.nodes.status_of(node).is_final());
-            if is_unfinished && let Entry::Vacant(entry) = self.came_from.entry(next) {
-                entry.insert(self.moving.last().copied());
+        let last = self.moving[self.moving.len() - 1];
+        if let Some(next) = (self.neighbour)(self.nodes, last, self.tried) {
+            self.tried += 1;
+            if self.nodes.is_live(next)
+                && let Entry::Vacant(entry) = self.came_from.entry(next)
+            {
+                entry.insert(Some(last));
                 self.frontier.push(Reverse((self.rank(next), next)));
             }
             return if next == self.other_end { Step::Cycle } else { Step::Going };
@@ -153,7 +169,7 @@ impl<'a> Search<'a> {
             return Step::Done { gap: gap.min(RANK_GAP) };
         }
         self.moving.push(next);
-        self.untried = (self.neighbours)(&self.nodes[next]);
+        self.tried = 0;
         Step::Going
     }
 

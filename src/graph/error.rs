@@ -16,6 +16,8 @@ pub enum GraphError {
     AlreadyStarted(TaskId),
     /// The edge would close a cycle: each of these tasks would wait for the next, and the last for the first.
     Cycle(Vec<TaskId>),
+    /// The task waits for 2²⁵ − 1 others, which is the most that it can.
+    TooManyEdges(TaskId),
 }
 
 impl GraphError {
@@ -28,6 +30,9 @@ impl GraphError {
                 )
             }
             Self::AlreadyStarted(task) => format!("{} has already been started", name(*task)),
+            Self::TooManyEdges(task) => {
+                format!("{} waits for 33 million tasks, which is the limit; have others gather them", name(*task))
+            }
             Self::Cycle(tasks) => {
                 let names: Vec<_> = tasks.iter().chain(tasks.first()).map(|&task| name(task)).collect();
                 format!("the edge would close a cycle: {}", names.join(" waits for "))

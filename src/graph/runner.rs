@@ -1,90 +1,42 @@
 //! Getting ready tasks onto cores.
 //!
 //! While a task is ready and some core has no runner, one *request* is out for a core. The core that answers starts a *runner*:
-//! a fiber that takes tasks, runs each as its child in a nested turn, and reports their ends. It takes one at a time, and more
-//! only while they prove to be tiny, so that cores neither hoard long tasks nor queue at the lock for short ones. It goes on
-//! past a task that waits, but not past one that computes.
+//! a fiber that takes tasks, runs each as its child in a nested turn, and reports their ends. It goes on past a task that
+//! waits, but not past one that computes.
+//!
+//! It works in *rounds*, each from one hold of the lock to the next. A round is one task, and more only while they prove to be
+//! tiny, so that cores neither hoard long tasks nor queue at the lock for short ones. In a longer round, a task that is done
+//! leads straight on to a successor that it has freed.
 
-use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
-use std::future::poll_fn;
-use std::hint::black_box;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::Poll;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::nodes::Key;
+use super::TaskStatus;
+use super::cell::Cell;
+use super::round::Round;
+use super::runners::Runner;
 use super::shared::Shared;
-use super::state::{GraphState, Taken};
-use super::{TaskError, TaskStatus};
+use super::task::Start;
 use crate::kernel::Call;
 use crate::kernel::ext::{Coop, Handle, LocalFiber, SpawnOptions};
-use crate::platform::StoredWaker;
-use crate::{Builder, JoinError, yield_now};
+use crate::{Builder, yield_now};
 
-const MOST_AT_ONCE: usize = 16;
-/// A runner takes more at once while a round takes less than this.
+/// How many ready tasks a runner takes at once. No other core can get at them.
+const LARGEST_BATCH: usize = 16;
+/// How many tasks it starts in a round, with the successors.
+const LONGEST_ROUND: usize = 256;
+/// Rounds get longer while they take less than this.
 const BRIEF: Duration = Duration::from_micros(20);
 /// How many successors are told of an end under one hold of the lock.
-const RELEASES: usize = 4 * MOST_AT_ONCE;
+const RELEASES: usize = 4 * LARGEST_BATCH;
 /// How often a runner that is behind a computing task asks again for other cores.
 const REMINDER: Duration = Duration::from_millis(1);
 /// A task that computes may take so many turns without running out of time, to start a child or to hear of its end.
 const QUIET_ROUNDS: u32 = 4;
 /// After so many turns of a computing task, another is started beside it, which the first may be spinning for. It then doubles.
 const PATIENCE: u64 = 1 << 16;
-
-/// What a runner shares with its tasks' fibers.
-#[derive(Default)]
-pub(super) struct RunnerState {
-    number: Cell<u64>,
-    /// The tasks that it has taken, and not begun.
-    batch: RefCell<VecDeque<Taken>>,
-    running: Cell<usize>,
-    ended: RefCell<Vec<(Key, TaskStatus, Option<TaskError>)>>,
-    /// Whether one of those has failed.
-    has_failure: Cell<bool>,
-    waker: Cell<Option<StoredWaker>>,
-}
-
-impl RunnerState {
-    #[inline]
-    pub(super) fn task_ended(&self, key: Key, outcome: Result<Result<(), TaskError>, JoinError>) {
-        let (status, error) = match outcome {
-            Ok(Ok(())) => (TaskStatus::Done, None),
-            Ok(Err(error)) => (TaskStatus::Failed, Some(error)),
-            Err(JoinError::Cancelled) => (TaskStatus::Cancelled, None),
-            Err(panic) => (TaskStatus::Failed, Some(panic.into())),
-        };
-        self.running.update(|count| count - 1);
-        self.has_failure.update(|had| had || error.is_some());
-        self.ended.borrow_mut().push((key, status, error));
-        if let Some(waker) = self.waker.take() {
-            waker.wake();
-        }
-    }
-
-    /// Reports the tasks that have ended, and gives back those that have not begun.
-    fn report_to(&self, state: &mut GraphState) {
-        self.has_failure.set(false);
-        for (key, status, error) in self.ended.borrow_mut().drain(..) {
-            state.end(key, status, error);
-        }
-        let is_cancelled = state.runners.is_cancelled(self.number.get());
-        for task in self.batch.borrow_mut().drain(..) {
-            state.give_back(task, is_cancelled);
-        }
-    }
-
-    async fn next_end(&self) {
-        poll_fn(|cx| {
-            self.waker.set(Some(StoredWaker::new(cx.waker())));
-            if self.ended.borrow().is_empty() { Poll::Pending } else { Poll::Ready(()) }
-        })
-        .await;
-    }
-}
 
 impl Shared {
     /// Answers a request on the core `at`.
@@ -94,53 +46,66 @@ impl Shared {
         if state.runners.is_taking_on(at) {
             return;
         }
-        let runner = Rc::<RunnerState>::default();
-        let (graph, ended, here) = (self.clone(), runner.clone(), at.remote());
+        let (runner, round) = (state.runners.next(), Rc::new(Round::new(self.clone())));
+        let run = self.clone().run(runner.clone(), round.clone());
+        let (graph, number, here) = (self.clone(), runner.number, at.remote());
         let on_exit = move |_, exit_info| {
             let mut state = graph.state.lock();
-            ended.report_to(&mut state);
-            state.runners.remove(ended.number.get());
+            round.close(&mut state);
+            state.runners.remove(number);
             state.last_runner = Some((here, exit_info));
             graph.carry_on(state);
         };
-        let fiber =
-            at.spawn_with(SpawnOptions::new(Builder::new().name("graph")), self.clone().run(runner.clone()), on_exit);
-        runner.number.set(state.runners.add(fiber.remote().expect("it has had no turn yet")));
+        let fiber = at.spawn_with(SpawnOptions::new(Builder::new().name("graph")), run, on_exit);
+        state.runners.add(runner, fiber.remote().expect("it has had no turn yet"));
     }
 
-    async fn run(self: Arc<Self>, runner: Rc<RunnerState>) {
-        let mut most = 1;
+    async fn run(self: Arc<Self>, runner: Runner, round: Rc<Round>) {
+        let mut length = 1;
         let mut patience = PATIENCE;
-        while let count @ 1.. = self.exchange(&runner, most) {
+        while self.begin_round(&runner, &round, &mut length) {
             let began = Handle::read_clock();
-            // Their cache misses overlap here, where the lock of each would make them wait for one another.
-            black_box(runner.batch.borrow().iter().map(|task| Arc::strong_count(&task.work)).max());
-            // The rest of a batch must not outrun a failure, which may stop the graph.
-            while !runner.batch.borrow().is_empty() && !runner.has_failure.get() {
+            let mut started = 0;
+            // The rest of a round must not outrun a failure, which may stop the graph.
+            while started < length && !round.has_failure.get() {
                 if !Coop::try_spend() {
                     // Tasks have turned long, so other cores should have the rest.
-                    if runner.batch.borrow().len() < count && Handle::read_clock() - began >= BRIEF {
+                    if started > 0 && Handle::read_clock() - began >= BRIEF {
                         break;
                     }
                     Coop::proceed(Call::Spawn).await;
                 }
-                let Some(Taken { work, name, .. }) = runner.batch.borrow_mut().pop_front() else { break };
-                runner.running.update(|count| count + 1);
-                if let Some(task) = work.start(runner.clone(), name) {
-                    self.wait_while_it_computes(&runner, &task, &mut patience).await;
+                if runner.is_cancelled.load(Relaxed) {
+                    break;
+                }
+                if round.has_unreleased.get() {
+                    let mut state = self.state.lock();
+                    round.tell(&mut state);
+                    state.pass_on(RELEASES);
+                    self.carry_on(state);
+                }
+                let Some((page, key, name)) = round.pop() else { break };
+                started += 1;
+                round.running.update(|count| count + 1);
+                round.may_go_on.set(started < length);
+                let task = Cell::start(page, key, Start { round: round.clone(), name });
+                round.may_go_on.set(false);
+                if let Some(task) = task {
+                    self.wait_while_it_computes(&round, &task, &mut patience).await;
                 }
             }
-            most = if Handle::read_clock() - began < BRIEF { (2 * count).min(MOST_AT_ONCE) } else { count.div_ceil(4) };
+            let is_brief = Handle::read_clock() - began < BRIEF;
+            length = if is_brief { (2 * started).clamp(length, LONGEST_ROUND) } else { (started / 4).max(1) };
         }
         // Another runner takes the tasks that become ready from now on.
-        while runner.running.get() > 0 {
-            runner.next_end().await;
-            self.report(&runner);
+        while round.running.get() > 0 {
+            round.next_end().await;
+            self.report(&round);
         }
     }
 
     /// Gives `task` turns for as long as it runs out of time in each. One that waits, or yields by itself, lets others start.
-    async fn wait_while_it_computes(self: &Arc<Self>, runner: &RunnerState, task: &LocalFiber, patience: &mut u64) {
+    async fn wait_while_it_computes(self: &Arc<Self>, round: &Round, task: &LocalFiber, patience: &mut u64) {
         let mut reported = None;
         let mut quiet_rounds = 0;
         for _ in 0..*patience {
@@ -149,8 +114,8 @@ impl Shared {
                 return;
             }
             let now = Handle::read_clock();
-            if reported.is_none_or(|reported| now - reported >= REMINDER) || !runner.ended.borrow().is_empty() {
-                self.report(runner);
+            if reported.is_none_or(|reported| now - reported >= REMINDER) || round.has_ended_tasks() {
+                self.report(round);
                 reported = Some(now);
             }
             yield_now().await;
@@ -158,27 +123,30 @@ impl Shared {
         *patience *= 2;
     }
 
-    fn report(self: &Arc<Self>, runner: &RunnerState) {
+    fn report(self: &Arc<Self>, round: &Round) {
         let mut state = self.state.lock();
-        runner.report_to(&mut state);
+        round.close(&mut state);
         self.carry_on(state);
     }
 
-    /// Reports, and takes up to `most` more tasks. Returns how many; after none, the runner takes no more.
-    fn exchange(self: &Arc<Self>, runner: &RunnerState, most: usize) -> usize {
+    /// Ends a round, and takes tasks for another of at most `length`. Returns false if there are none, and then the runner takes
+    /// no more.
+    fn begin_round(self: &Arc<Self>, runner: &Runner, round: &Round, length: &mut usize) -> bool {
         let mut state = self.state.lock();
-        runner.report_to(&mut state);
+        round.close(&mut state);
         state.pass_on(RELEASES);
-        let number = runner.number.get();
-        // No other core can take a task from a batch, and it would use up a limit there.
-        let share = if state.limit.is_some() { 1 } else { state.nodes.count(TaskStatus::Ready).div_ceil(self.width) };
-        let most = if state.runners.is_cancelled(number) { 0 } else { most.min(share) };
-        runner.batch.borrow_mut().extend(std::iter::from_fn(|| state.take_ready()).take(most));
-        let count = runner.batch.borrow().len();
-        if count == 0 {
-            state.runners.stop_taking(number);
+        // A task that a runner has in hand would use up a limit.
+        if state.limit.is_some() {
+            *length = 1;
+        }
+        let share = state.count(TaskStatus::Ready).div_ceil(self.width).min(LARGEST_BATCH).min(*length);
+        let count = if runner.is_cancelled.load(Relaxed) { 0 } else { share };
+        round.batch.borrow_mut().extend(std::iter::from_fn(|| state.take_ready()).take(count));
+        let has_tasks = !round.batch.borrow().is_empty();
+        if !has_tasks {
+            state.runners.stop_taking(runner.number);
         }
         self.carry_on(state);
-        count
+        has_tasks
     }
 }

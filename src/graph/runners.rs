@@ -2,8 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::kernel::ext::{Handle, RemoteFiber};
+
+#[derive(Clone)]
+pub(super) struct Runner {
+    pub(super) number: u64,
+    /// Set under the graph's lock, and read before each task: the cancel of the runner's fiber may come much later.
+    pub(super) is_cancelled: Arc<AtomicBool>,
+}
 
 #[derive(Default)]
 pub(super) struct Runners {
@@ -13,7 +23,7 @@ pub(super) struct Runners {
     /// Every runner before its end has been cancelled, and those within it have yet to be told.
     untold: Range<u64>,
     /// Those that will take more tasks soon, so that their cores need no other. There is at most one on each core.
-    taking: Vec<u64>,
+    taking: Vec<Runner>,
     /// Those that were taking when they were cancelled. They are told first.
     urgent: Vec<u64>,
     /// Whether a request for a runner is on its way to a core.
@@ -21,13 +31,16 @@ pub(super) struct Runners {
 }
 
 impl Runners {
-    /// Lists a runner, which is taking, and gives its number.
-    pub(super) fn add(&mut self, fiber: RemoteFiber) -> u64 {
-        let number = self.next_number;
+    /// The runner to add next.
+    pub(super) fn next(&self) -> Runner {
+        Runner { number: self.next_number, is_cancelled: Arc::default() }
+    }
+
+    /// Lists a runner, which is taking.
+    pub(super) fn add(&mut self, runner: Runner, fiber: RemoteFiber) {
         self.next_number += 1;
-        self.fibers.insert(number, fiber);
-        self.taking.push(number);
-        number
+        self.fibers.insert(runner.number, fiber);
+        self.taking.push(runner);
     }
 
     pub(super) fn remove(&mut self, number: u64) {
@@ -36,7 +49,7 @@ impl Runners {
     }
 
     pub(super) fn stop_taking(&mut self, number: u64) {
-        self.taking.retain(|&other| other != number);
+        self.taking.retain(|runner| runner.number != number);
     }
 
     pub(super) fn taking_count(&self) -> usize {
@@ -44,16 +57,15 @@ impl Runners {
     }
 
     pub(super) fn is_taking_on(&self, core: &Handle) -> bool {
-        self.taking.iter().any(|number| self.fibers[number].lives_on(core))
-    }
-
-    pub(super) fn is_cancelled(&self, number: u64) -> bool {
-        number < self.untold.end
+        self.taking.iter().any(|runner| self.fibers[&runner.number].lives_on(core))
     }
 
     pub(super) fn cancel_all(&mut self) {
         self.untold.end = self.next_number;
-        self.urgent.append(&mut self.taking);
+        for runner in self.taking.drain(..) {
+            runner.is_cancelled.store(true, Relaxed);
+            self.urgent.push(runner.number);
+        }
     }
 
     #[inline]

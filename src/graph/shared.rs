@@ -1,6 +1,8 @@
 //! What a graph's handles and runners share, and drawing the consequences of a change outside its lock.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::runners::Runners;
 use super::state::GraphState;
@@ -21,8 +23,13 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(state: GraphState, on: SendSpawner) -> Self {
-        Self { state: Lock::new(state), width: on.width(), on }
+    pub(super) fn new(on: SendSpawner) -> Arc<Self> {
+        static GRAPHS_MADE: AtomicU32 = AtomicU32::new(0);
+        Arc::new_cyclic(|this| {
+            let mut state = GraphState::default();
+            (state.nodes.graph, state.nodes.graph_number) = (this.clone(), GRAPHS_MADE.fetch_add(1, Relaxed));
+            Self { state: Lock::new(state), width: on.width(), on }
+        })
     }
 
     /// Draws the consequences of a change: the first of them at once, and the rest a piece at a time.
@@ -66,7 +73,7 @@ impl Shared {
             self.on.offer(Priority::Normal, Box::new(move |at| request.answer(at)));
         }
         if let Some(work) = abandoned {
-            unwind::ignore(|| work.abandon());
+            unwind::discard(work);
         }
         if let Some(watcher) = watcher {
             watcher.wake();
@@ -98,7 +105,7 @@ fn drop_a_piece(state: &mut GraphState) -> bool {
     if state.has_more_to_do() {
         state.pass_on(RELEASES);
         if let Some(work) = state.take_abandoned() {
-            unwind::ignore(|| work.abandon());
+            unwind::discard(work);
         }
         if let Some(watcher) = state.take_watcher() {
             watcher.wake();

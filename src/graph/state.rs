@@ -1,14 +1,15 @@
-//! Every transition of a graph's tasks. It runs no user code, and one lock guards all of it.
+//! Every transition of a graph's tasks that is made under its lock. It runs no user code.
 //!
 //! A change does a bounded amount at once, and leaves its consequences to `pass_on`.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
-use std::sync::Arc;
+use std::panic::Location;
 
-use super::nodes::{Key, Keys, Nodes};
+use super::cell::{Reader, Work};
+use super::nodes::Nodes;
+use super::page::{Key, Keys, Word};
 use super::runners::Runners;
-use super::task::Work;
 use super::{GraphError, Incomplete, TaskError, TaskId, TaskStatus};
 use crate::kernel::ext::{ExitInfo, RemoteHandle};
 use crate::platform::StoredWaker;
@@ -19,15 +20,16 @@ const KEPT_READY: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct GraphState {
-    pub(super) number: u32,
     pub(super) nodes: Nodes,
+    /// By status: how many tasks have it, or for one that is final, have ever had it. Runners add their own changes later.
+    counts: [usize; TaskStatus::ALL.len()],
     pub(super) names: BTreeMap<Key, String>,
     /// The earliest created goes first, which keeps the tasks in progress close together in memory.
     ready: BinaryHeap<Reverse<Key>>,
     /// Successors that have yet to hear of a task's end, and whether it went well.
     releases: Fifo<(<Keys as IntoIterator>::IntoIter, bool)>,
     /// Work that will never run, to be dropped outside the lock.
-    abandoned: Fifo<Arc<dyn Work>>,
+    abandoned: Fifo<Box<dyn Send>>,
     pub(super) runners: Runners,
     /// Where, and as whom, the graph can report a failure.
     pub(super) last_runner: Option<(RemoteHandle, ExitInfo)>,
@@ -51,22 +53,30 @@ pub(super) struct GraphState {
 /// A task that a runner has taken.
 pub(super) struct Taken {
     pub(super) key: Key,
-    pub(super) work: Arc<dyn Work>,
     pub(super) name: Option<String>,
 }
 
 impl GraphState {
     #[inline]
     pub(super) fn id(&self, key: Key) -> TaskId {
-        TaskId { graph: self.number, key }
+        TaskId { graph: self.nodes.graph_number, key }
     }
 
     #[inline]
     pub(super) fn status(&self, task: TaskId) -> Result<TaskStatus, GraphError> {
-        match self.nodes.get(task.key).filter(|_| task.graph == self.number) {
-            Some(node) => Ok(self.nodes.status_of(node)),
-            None => Err(GraphError::Unknown(task)),
-        }
+        let status = if task.graph == self.nodes.graph_number { self.nodes.status(task.key) } else { None };
+        status.ok_or(GraphError::Unknown(task))
+    }
+
+    #[inline]
+    pub(super) fn count(&self, status: TaskStatus) -> usize {
+        self.counts[status as usize]
+    }
+
+    #[inline]
+    pub(super) fn recount(&mut self, tasks: usize, from: TaskStatus, to: TaskStatus) {
+        self.counts[from as usize] -= tasks;
+        self.counts[to as usize] += tasks;
     }
 
     #[inline]
@@ -75,11 +85,10 @@ impl GraphState {
     }
 
     #[inline]
-    pub(super) fn create<W: Work + 'static>(&mut self, work: impl FnOnce(TaskId) -> Arc<W>) -> Arc<W> {
-        let key = self.nodes.insert();
-        let work = work(self.id(key));
-        self.nodes[key].work = Some(work.clone());
-        work
+    pub(super) fn create<W: Work>(&mut self, work: W, site: &'static Location<'static>) -> Reader<W::Output> {
+        let (key, page) = self.nodes.insert();
+        self.counts[TaskStatus::Created as usize] += 1;
+        Reader::fill(page, key, work, site)
     }
 
     #[inline]
@@ -90,6 +99,9 @@ impl GraphState {
             self.nodes[task.key].is_doomed |= before != TaskStatus::Done;
             return Ok(());
         }
+        if self.nodes.node(task.key).word().waits_for() == Word::MOST_EDGES {
+            return Err(GraphError::TooManyEdges(task));
+        }
         let added = self.nodes.add_edge(task.key, predecessor.key);
         added.map_err(|cycle| GraphError::Cycle(cycle.into_iter().map(|key| self.id(key)).collect()))
     }
@@ -98,21 +110,30 @@ impl GraphState {
     pub(super) fn start(&mut self, task: TaskId) -> Result<(), GraphError> {
         self.check_unstarted(task)?;
         self.version += 1;
-        self.nodes.set_status(task.key, TaskStatus::Waiting);
-        self.review(task.key);
+        let (node, is_doomed) = (self.nodes.node(task.key), self.nodes[task.key].is_doomed);
+        if is_doomed {
+            node.watch();
+        }
+        let status = node.start();
+        self.recount(1, TaskStatus::Created, status);
+        if is_doomed {
+            self.end(task.key, TaskStatus::Skipped, None);
+        } else if status == TaskStatus::Ready {
+            self.ready.push(Reverse(task.key));
+        }
         Ok(())
     }
 
     pub(super) fn discard(&mut self, task: TaskId) -> Result<(), GraphError> {
         self.check_unstarted(task)?;
         self.version += 1;
-        let node = self.nodes.remove(task.key);
+        self.counts[TaskStatus::Created as usize] -= 1;
+        self.nodes.unlist(task.key);
+        self.nodes[task.key].is_discarded = true;
         self.names.remove(&task.key);
-        if node.is_awaited {
-            self.awaited.push(task.key);
-        }
-        self.abandon(node.work);
-        self.release(node.successors, true);
+        let (word, successors) = self.nodes.node(task.key).end(TaskStatus::Cancelled);
+        self.release(successors, true);
+        self.clean_up(task.key, word);
         Ok(())
     }
 
@@ -120,27 +141,8 @@ impl GraphState {
     pub(super) fn cancel(&mut self) {
         self.version += 1;
         self.ready = BinaryHeap::new();
-        self.nodes.cancel_listed();
+        self.nodes.cancel_all();
         self.runners.cancel_all();
-    }
-
-    /// Moves a started task on, if it has nothing more to wait for.
-    #[inline]
-    fn review(&mut self, key: Key) {
-        let node = &self.nodes[key];
-        if (node.waits_for > 0 && !node.is_doomed) || self.nodes.status_of(node) != TaskStatus::Waiting {
-            return;
-        }
-        if node.is_doomed {
-            return self.end(key, TaskStatus::Skipped, None);
-        }
-        self.make_ready(key);
-    }
-
-    #[inline]
-    fn make_ready(&mut self, key: Key) {
-        self.nodes.set_status(key, TaskStatus::Ready);
-        self.ready.push(Reverse(key));
     }
 
     /// Whether a task is ready, and may run now.
@@ -148,7 +150,7 @@ impl GraphState {
     pub(super) fn has_task_to_take(&self) -> bool {
         !self.ready.is_empty()
             && !self.cancels_ready_tasks()
-            && self.limit.is_none_or(|limit| self.nodes.count(TaskStatus::Running) < limit)
+            && self.limit.is_none_or(|limit| self.count(TaskStatus::Running) < limit)
     }
 
     fn cancels_ready_tasks(&self) -> bool {
@@ -159,10 +161,10 @@ impl GraphState {
     #[inline]
     pub(super) fn take_ready(&mut self) -> Option<Taken> {
         let Reverse(key) = self.has_task_to_take().then(|| self.ready.pop())??;
-        self.nodes.set_status(key, TaskStatus::Running);
+        self.nodes.node(key).set_status(TaskStatus::Running);
+        self.recount(1, TaskStatus::Ready, TaskStatus::Running);
         self.shrink_ready();
-        let work = self.nodes[key].work.take().expect("a task that is ready has its work");
-        Some(Taken { key, work, name: self.names.get(&key).cloned() })
+        Some(Taken { key, name: self.names.get(&key).cloned() })
     }
 
     #[inline]
@@ -172,27 +174,40 @@ impl GraphState {
         }
     }
 
-    /// Takes back a task that its runner has not begun. If that runner `is_cancelled`, so is the task.
-    pub(super) fn give_back(&mut self, Taken { key, work, .. }: Taken, is_cancelled: bool) {
-        self.nodes[key].work = Some(work);
-        if is_cancelled { self.end(key, TaskStatus::Cancelled, None) } else { self.make_ready(key) }
+    /// Takes back a task that its runner has not begun.
+    pub(super) fn give_back(&mut self, key: Key) {
+        if self.nodes.is_cancelled(key) {
+            return self.end(key, TaskStatus::Cancelled, None);
+        }
+        self.nodes.node(key).set_status(TaskStatus::Ready);
+        self.recount(1, TaskStatus::Running, TaskStatus::Ready);
+        self.ready.push(Reverse(key));
     }
 
+    /// Ends a task that no runner can take or end meanwhile.
     #[inline]
     pub(super) fn end(&mut self, key: Key, status: TaskStatus, error: Option<TaskError>) {
-        if status != TaskStatus::Done {
+        let (word, successors) = self.nodes.node(key).end(status);
+        self.recount(1, word.status(), status);
+        if status != TaskStatus::Done && word.status() != TaskStatus::Created {
             self.add_to_report(key, status, error);
         }
-        self.nodes.set_status(key, status);
-        let node = &mut self.nodes[key];
-        node.predecessors = Keys::new();
-        let (work, successors, is_held) = (node.work.take(), std::mem::take(&mut node.successors), node.is_held);
-        if node.is_awaited {
+        self.release(successors, status == TaskStatus::Done);
+        self.clean_up(key, word);
+    }
+
+    /// Lets go of all that a task which has ended no longer needs.
+    #[inline]
+    fn clean_up(&mut self, key: Key, word: Word) {
+        let plan = &mut self.nodes[key];
+        plan.predecessors = Keys::new();
+        if plan.is_awaited {
             self.awaited.push(key);
         }
-        self.abandon(work);
-        self.release(successors, status == TaskStatus::Done);
-        if !is_held {
+        if let Some(work) = self.nodes.node(key).cell().abandon() {
+            self.abandoned.push(work);
+        }
+        if !word.is_held() {
             self.free(key);
         }
     }
@@ -200,9 +215,6 @@ impl GraphState {
     #[cold]
     fn add_to_report(&mut self, key: Key, status: TaskStatus, error: Option<TaskError>) {
         let id = self.id(key);
-        if self.nodes[key].status() == TaskStatus::Created {
-            return;
-        }
         match (status, error) {
             (TaskStatus::Skipped, _) => self.report.skipped.push(id),
             (_, Some(error)) => self.report.failed.push((id, error)),
@@ -216,28 +228,19 @@ impl GraphState {
 
     /// Notes that the last handle of a task has gone.
     pub(super) fn let_go(&mut self, key: Key) {
-        if let Some(node) = self.nodes.get_mut(key) {
-            node.is_held = false;
-            if node.status().is_final() {
-                self.free(key);
-            }
+        if self.nodes.node(key).let_go().status().is_final() {
+            self.free(key);
         }
     }
 
-    fn free(&mut self, key: Key) {
+    pub(super) fn free(&mut self, key: Key) {
         self.nodes.remove(key);
         self.names.remove(&key);
     }
 
+    /// Has `successors` hear of a predecessor's end.
     #[inline]
-    fn abandon(&mut self, work: Option<Arc<dyn Work>>) {
-        if let Some(work) = work {
-            self.abandoned.push(work);
-        }
-    }
-
-    #[inline]
-    fn release(&mut self, successors: Keys, went_well: bool) {
+    pub(super) fn release(&mut self, successors: Keys, went_well: bool) {
         if !successors.is_empty() {
             self.releases.push((successors.into_iter(), went_well));
         }
@@ -245,9 +248,14 @@ impl GraphState {
 
     /// Ends one task that has been cancelled, and tells about `most` successors of their predecessors' ends.
     pub(super) fn pass_on(&mut self, mut most: usize) {
-        let refused =
-            |state: &mut Self| state.cancels_ready_tasks().then(|| state.ready.pop())?.map(|Reverse(key)| key);
-        if let Some(key) = self.nodes.next_cancelled().or_else(|| refused(self)) {
+        if let Some(key) = self.nodes.take_cancelled() {
+            // One that has begun is its runner's to end.
+            if !self.nodes.node(key).watch().status().has_begun() {
+                self.end(key, TaskStatus::Cancelled, None);
+            }
+        } else if self.cancels_ready_tasks()
+            && let Some(Reverse(key)) = self.ready.pop()
+        {
             self.end(key, TaskStatus::Cancelled, None);
             self.shrink_ready();
         }
@@ -259,18 +267,32 @@ impl GraphState {
             if successors.len() == 0 {
                 self.releases.pop();
             }
-            if let Some(key) = next
-                && let Some(node) = self.nodes.get_mut(key)
-            {
-                node.waits_for -= 1;
-                node.is_doomed |= !went_well;
-                self.review(key);
+            match next.filter(|&key| self.nodes.is_live(key)) {
+                Some(key) if went_well => self.release_edge(key),
+                Some(key) => self.doom(key),
+                None => {}
             }
             most -= 1;
         }
     }
 
-    pub(super) fn take_abandoned(&mut self) -> Option<Arc<dyn Work>> {
+    #[inline]
+    fn release_edge(&mut self, key: Key) {
+        if self.nodes.node(key).release() {
+            self.recount(1, TaskStatus::Waiting, TaskStatus::Ready);
+            self.ready.push(Reverse(key));
+        }
+    }
+
+    /// Has a task be skipped. The edge that says so is not released, so no runner can take the task.
+    fn doom(&mut self, key: Key) {
+        self.nodes[key].is_doomed = true;
+        if self.nodes.node(key).word().status() == TaskStatus::Waiting {
+            self.end(key, TaskStatus::Skipped, None);
+        }
+    }
+
+    pub(super) fn take_abandoned(&mut self) -> Option<Box<dyn Send>> {
         self.abandoned.pop()
     }
 
@@ -301,11 +323,11 @@ impl GraphState {
         !self.releases.is_empty()
             || !self.abandoned.is_empty()
             || (self.cancels_ready_tasks() && !self.ready.is_empty())
-            || self.nodes.next_cancelled().is_some()
+            || self.nodes.has_cancelled()
     }
 
     pub(super) fn is_at_rest(&self) -> bool {
-        self.nodes.count(TaskStatus::Running) == 0 && self.ready.is_empty() && !self.has_more_to_pass_on()
+        self.count(TaskStatus::Running) == 0 && self.ready.is_empty() && !self.has_more_to_pass_on()
     }
 
     /// Takes the report of a graph that is at rest. A failure that has stopped it is then forgotten.

@@ -5,15 +5,14 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::panic::Location;
 use std::rc::Rc;
-use std::sync::{Arc, OnceLock, Weak};
 
 use super::TaskError;
-use super::nodes::Key;
-use super::runner::RunnerState;
-use super::shared::Shared;
+use super::cell::{Reader, Work, Writer};
+use super::page::{Key, Page};
+use super::round::Round;
 use crate::Builder;
 use crate::kernel::ext::{self, Handle, LocalFiber, SpawnOptions};
-use crate::platform::{Lock, unwind};
+use crate::platform::unwind;
 
 /// A task's number. It means something for as long as the task is unfinished, or has a handle.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,7 +56,16 @@ pub enum TaskStatus {
 }
 
 impl TaskStatus {
-    pub(super) const COUNT: usize = Self::Cancelled as usize + 1;
+    /// In the order of their discriminants.
+    pub(super) const ALL: [Self; 8] = {
+        use TaskStatus::*;
+        [Created, Waiting, Ready, Running, Done, Failed, Skipped, Cancelled]
+    };
+
+    #[inline]
+    pub(super) fn has_begun(self) -> bool {
+        self == Self::Running || self.is_final()
+    }
 
     #[inline]
     pub(super) fn is_final(self) -> bool {
@@ -100,72 +108,61 @@ impl Counts {
 }
 
 /// A task's id, and its output once it is done. It can be awaited. Dropping it stops nothing.
-pub struct Task<T>(pub(super) Arc<Cell<T, dyn Send + Sync>>);
+pub struct Task<T>(pub(super) Reader<T>);
 
-/// One allocation for the work and its output. When it goes, the graph may forget the task.
-pub(super) struct Cell<T, W: ?Sized> {
-    pub(super) id: TaskId,
-    pub(super) graph: Weak<Shared>,
-    pub(super) site: &'static Location<'static>,
-    pub(super) output: OnceLock<T>,
-    pub(super) work: W,
-}
-
-impl<T, W: ?Sized> Drop for Cell<T, W> {
-    fn drop(&mut self) {
+impl Page {
+    /// Notes that the last handle of a task has gone, so that the graph may forget it, and then drops its output.
+    pub(super) fn let_go<T>(&self, key: Key, output: Option<T>) {
         if let Some(graph) = self.graph.upgrade() {
-            graph.state.lock().let_go(self.id.key);
+            graph.state.lock().let_go(key);
         }
         // One unwinding may drop several handles, and a second panic would abort the process.
         if std::thread::panicking() {
-            unwind::discard(self.output.take());
+            unwind::discard(output);
         }
     }
 }
 
-pub(super) trait Work: Send + Sync {
-    /// Starts it as a child of the running fiber, and returns that child unless it has finished already.
-    fn start(self: Arc<Self>, runner_state: Rc<RunnerState>, name: Option<String>) -> Option<LocalFiber>;
-
-    /// Drops the closure, which a handle would otherwise keep.
-    fn abandon(&self);
+/// What a runner gives to a task that it starts.
+pub(super) struct Start {
+    pub(super) round: Rc<Round>,
+    pub(super) name: Option<String>,
 }
 
-impl<T, F> Work for Cell<T, Lock<Option<F>>>
+impl<F, T> Work for F
 where
     T: Send + Sync + 'static,
     F: AsyncFnOnce() -> Result<T, TaskError> + Send + 'static,
 {
-    fn start(self: Arc<Self>, runner_state: Rc<RunnerState>, name: Option<String>) -> Option<LocalFiber> {
-        let options = SpawnOptions::new(name.map_or_else(Builder::new, |name| Builder::new().name(name))).at(self.site);
-        let work = self.work.lock().take().expect("a task starts once");
+    type Output = T;
+
+    #[inline]
+    fn start(self, writer: Writer<T>, site: &'static Location<'static>, start: Start) -> Option<LocalFiber> {
+        let Start { round, name } = start;
         Handle::run_child_with(
-            options,
-            || async move { work().await },
+            SpawnOptions::new(name.map_or_else(Builder::new, |name| Builder::new().name(name))).at(site),
+            || async move { self().await },
             move |result, _| {
-                let outcome = result.map(|result| result.map(|output| _ = self.output.set(output)));
-                // With no handle left, this drops the output.
-                let key = self.id.key;
-                let dropped = ext::catch_failure(move || drop(self));
-                runner_state.task_ended(key, dropped.and(outcome));
+                let mut output = None;
+                let outcome = result.map(|result| result.map(|value| output = Some(value)));
+                let (unread, page, key) = writer.finish(output);
+                let dropped = ext::catch_failure(move || drop(unread));
+                round.task_ended(&page, key, dropped.and(outcome));
             },
         )
-    }
-
-    fn abandon(&self) {
-        let _dropped_outside_the_lock = self.work.lock().take();
     }
 }
 
 impl<T> Task<T> {
     /// The task's number.
+    #[inline]
     pub fn id(&self) -> TaskId {
-        self.0.id
+        TaskId { graph: self.0.page().graph_number, key: self.0.key() }
     }
 
     /// `None` unless it is done.
     pub fn output(&self) -> Option<&T> {
-        self.0.output.get()
+        self.0.get()
     }
 }
 

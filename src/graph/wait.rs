@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 
-use super::nodes::Key;
+use super::page::Key;
 use super::shared::Shared;
 use super::state::GraphState;
 use super::{Graph, Incomplete, NoOutput, Output, Task, TaskStatus};
@@ -61,7 +61,8 @@ impl Drop for Watcher {
 struct Stuck {
     /// The graph's `version` when the listing began.
     version: Option<u64>,
-    next: Option<Key>,
+    /// The last unfinished task that has been looked at. No such task is freed while the version stays.
+    last: Option<Key>,
     found: Incomplete,
 }
 
@@ -69,20 +70,25 @@ impl Stuck {
     /// Lists a piece more, and gives the whole report once that is the last. It begins again if the graph has changed.
     fn advance(&mut self, state: &mut GraphState) -> Option<Incomplete> {
         if self.version != Some(state.version) {
-            *self = Self { version: Some(state.version), next: state.nodes.oldest_listed(), ..Self::default() };
+            *self = Self { version: Some(state.version), ..Self::default() };
         }
         for _ in 0..PIECE {
-            let Some(key) = self.next.filter(|_| self.found.stuck.len() < state.nodes.count(TaskStatus::Waiting))
-            else {
+            let is_any_left = self.found.stuck.len() < state.count(TaskStatus::Waiting);
+            let Some(key) = state.nodes.listed_after(self.last).filter(|_| is_any_left) else {
                 let mut report = state.take_report();
                 (report.stuck, report.names.stuck) = (take(&mut self.found.stuck), take(&mut self.found.names.stuck));
                 return Some(report);
             };
-            if state.nodes[key].status() == TaskStatus::Waiting {
+            let status = state.nodes.node(key).word().status();
+            if status.is_final() {
+                state.nodes.unlist(key);
+                continue;
+            }
+            if status == TaskStatus::Waiting {
                 self.found.stuck.push(state.id(key));
                 self.found.names.stuck.extend(state.names.get(&key).map(|name| (state.id(key), name.clone())));
             }
-            self.next = state.nodes.listed_after(key);
+            self.last = Some(key);
         }
         None
     }
@@ -124,7 +130,7 @@ impl<T> IntoFuture for Task<T> {
     type IntoFuture = Ended<T>;
 
     fn into_future(self) -> Ended<T> {
-        let watcher = Watcher { graph: self.0.graph.clone(), task: Some(self.id().key), number: None };
+        let watcher = Watcher { graph: self.0.page().graph.clone(), task: Some(self.id().key), number: None };
         Ended { watcher, task: self, coop: Coop::default() }
     }
 }
@@ -145,12 +151,13 @@ impl<T> Future for Ended<T> {
         let Self { watcher, task, coop } = self.get_mut();
         ready!(coop.poll_charge_wait(Call::Join, cx.waker(), || task.output().is_some()));
         let id = task.id();
-        let has_ended = |state: &mut GraphState| match state.status(id) {
-            Ok(status) if !status.is_final() => {
+        let has_ended = |state: &mut GraphState| {
+            if state.status(id).is_ok() {
+                // Only an end under the lock wakes anyone.
+                state.nodes.node(id.key).watch();
                 state.nodes[id.key].is_awaited = true;
-                None
             }
-            status => Some(status.ok()),
+            Some(state.status(id).ok()).filter(|status| status.is_none_or(TaskStatus::is_final))
         };
         let status = match watcher.graph.upgrade() {
             Some(graph) => ready!(Coop::noting_wait(Call::Join, watcher.poll(&graph, cx, has_ended))),

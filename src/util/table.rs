@@ -4,9 +4,9 @@ use slab::Slab;
 
 const PAGE: usize = 1024;
 
-/// A place in a [`Table`]. It is reused once its entry is removed.
+/// A place in a [`Table`]. It is reused once its entry is removed, so the numbers stay as low as the table's peak.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Slot(u32);
+pub(crate) struct Slot(pub(crate) u32);
 
 impl Slot {
     #[inline]
@@ -87,10 +87,6 @@ impl<T> Table<T> {
 
     pub(crate) fn get(&self, slot: Slot) -> Option<&T> {
         self.pages.get(slot.page())?.get(slot.offset())
-    }
-
-    pub(crate) fn get_mut(&mut self, slot: Slot) -> Option<&mut T> {
-        self.pages.get_mut(slot.page())?.get_mut(slot.offset())
     }
 
     /// Drops a bounded part of a table that will not be used again. Returns false if there was none.
