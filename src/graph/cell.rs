@@ -3,7 +3,8 @@
 //! A cell's word has its stage, and how many `Reader`s it has. Nothing here relies on the rest of the graph.
 //!
 //! 1. BUSY: whoever has put the cell in the stage `BUSY` has the use of its contents, and alone may end that stage.
-//! 2. TYPE: a cell is filled only while its word is zero. So until then the `W` that it was filled with is that of its methods,
+//! 2. TYPE: a cell is filled only while its word is zero, by its page's one `Filler`, and nothing else changes such a word.
+//!    So until then the `W` that it was filled with is that of its methods,
 //!    and `W::Output` is the `T` of each of its `Reader`s and of its `Writer`.
 //! 3. OUTPUT: in the stage `OUTPUT`, readers share the contents. Whoever brings about that stage with no reader takes them.
 #![allow(unsafe_code)]
@@ -142,7 +143,7 @@ impl Cell {
     #[inline]
     fn take_work(&self) -> Option<Contents> {
         self.word.fetch_update(Acquire, Relaxed, |word| (word & STAGE == WORK).then(|| word - WORK + BUSY)).ok()?;
-        // SAFETY: rule BUSY, and `Reader::fill` has written them.
+        // SAFETY: rule BUSY, and `Filler::fill` has written them.
         Some(self.contents.with_mut(|contents| unsafe { (*contents).assume_init_read() }))
     }
 
@@ -154,6 +155,32 @@ impl Cell {
         self.word.store(EMPTY, Release);
         // SAFETY: as above.
         unsafe { value.into_inner() }
+    }
+}
+
+/// The right to fill the cells of a page.
+pub(super) struct Filler(Arc<Page>);
+
+impl Filler {
+    pub(super) fn new(page: Page) -> Self {
+        Self(Arc::new(page))
+    }
+
+    #[inline]
+    pub(super) fn page(&self) -> &Arc<Page> {
+        &self.0
+    }
+
+    /// Puts `work` in a cell. Panics if that is in use.
+    #[inline]
+    pub(super) fn fill<W: Work>(&mut self, key: Key, work: W, site: &'static Location<'static>) -> Reader<W::Output> {
+        let cell = self.0.cell(key);
+        assert!(cell.word.load(Acquire) == EMPTY, "a new task has a vacant cell");
+        let contents = Contents { methods: &const { Methods::of::<W>() }, site, value: Value::new(work) };
+        // SAFETY: rule TYPE.
+        cell.contents.with_mut(|place| unsafe { place.write(MaybeUninit::new(contents)) });
+        cell.word.store(WORK + READER, Release);
+        Reader { page: self.0.clone(), key, output: PhantomData }
     }
 }
 
@@ -174,7 +201,7 @@ impl<T> Writer<T> {
             return (None, self.page, self.key);
         };
         let value = Value::new(output);
-        // SAFETY: rule BUSY, and `Reader::fill` has written the rest.
+        // SAFETY: rule BUSY, and `Filler::fill` has written the rest.
         cell.contents.with_mut(|contents| unsafe { (*contents).assume_init_mut().value = value });
         let is_unread = cell.word.fetch_add(OUTPUT - BUSY, AcqRel) < READER;
         // SAFETY: rules OUTPUT and TYPE.
@@ -190,23 +217,6 @@ pub(super) struct Reader<T> {
 }
 
 impl<T> Reader<T> {
-    /// Puts `work` in a cell. Panics if that is in use.
-    #[inline]
-    pub(super) fn fill<W: Work<Output = T>>(
-        page: Arc<Page>,
-        key: Key,
-        work: W,
-        site: &'static Location<'static>,
-    ) -> Self {
-        let cell = page.cell(key);
-        assert!(cell.word.compare_exchange(EMPTY, BUSY, Acquire, Relaxed).is_ok(), "a new task has a vacant cell");
-        let contents = Contents { methods: &const { Methods::of::<W>() }, site, value: Value::new(work) };
-        // SAFETY: rule BUSY.
-        cell.contents.with_mut(|place| unsafe { place.write(MaybeUninit::new(contents)) });
-        cell.word.store(WORK + READER, Release);
-        Self { page, key, output: PhantomData }
-    }
-
     #[inline]
     pub(super) fn page(&self) -> &Page {
         &self.page

@@ -12,18 +12,18 @@ impl Graph {
         tasks.sort();
         for key in tasks {
             let name = state.names.get(&key).map_or_else(|| state.id(key).to_string(), |name| as_label(name));
-            let status = state.nodes.status(key).expect("it has just been listed");
+            let status = state.status(state.id(key)).expect("it has just been listed");
             let colour = match status {
                 TaskStatus::Done => "darkgreen",
                 TaskStatus::Failed => "red",
                 TaskStatus::Skipped | TaskStatus::Cancelled => "gray",
                 _ => "black",
             };
-            _ = writeln!(dot, "  {} [label=\"{name}\\n{:?}\", color={colour}];", key.serial, status);
+            _ = writeln!(dot, "  {} [label=\"{name}\\n{:?}\", color={colour}];", key.serial(), status);
             let successors = (0..).map_while(|index| state.nodes.node(key).successor(index));
-            let holds_back = |&successor: &_| state.nodes.get(successor).is_some() && !status.is_final();
+            let holds_back = |&successor: &_| state.nodes.find(successor).is_some() && !status.is_final();
             for successor in successors.filter(holds_back).collect::<BTreeSet<_>>() {
-                _ = writeln!(dot, "  {} -> {};", key.serial, successor.serial);
+                _ = writeln!(dot, "  {} -> {};", key.serial(), successor.serial());
             }
         }
         dot + "}\n"

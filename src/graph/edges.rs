@@ -9,39 +9,57 @@ use std::collections::hash_map::Entry;
 use std::collections::{BinaryHeap, HashMap};
 
 use super::nodes::{Nodes, RANK_GAP};
-use super::page::Key;
+use super::page::{Key, Word};
+use super::state::GraphState;
+use super::{GraphError, TaskId, TaskStatus};
 
 /// A repeat of one of a task's latest edges is not stored. Others are, and count and are released twice.
 const RECENT_EDGES: usize = 8;
 /// A list of edges is pruned as it grows past this.
 const LONG: usize = 2 * RECENT_EDGES;
 
-impl Nodes {
-    /// Makes an unstarted task wait for `predecessor`, unless a runner has just finished that. An error is the cycle: `task`,
-    /// then `predecessor`, and on through what each waits for.
-    #[inline]
-    pub(super) fn add_edge(&mut self, task: Key, predecessor: Key) -> Result<(), Vec<Key>> {
-        let plan = &self[task];
-        if plan.predecessors.iter().rev().take(RECENT_EDGES).any(|&key| key == predecessor) {
+impl GraphState {
+    /// Makes an unstarted task wait for `predecessor`.
+    #[inline(always)]
+    pub(super) fn add_edge(&mut self, task: TaskId, predecessor: TaskId) -> Result<(), GraphError> {
+        let (before, after) = (self.find(predecessor)?, self.find_unstarted(task)?);
+        let status = before.status();
+        if status.is_final() {
+            self.nodes[task.key].is_doomed |= status != TaskStatus::Done;
             return Ok(());
         }
-        if self[predecessor].rank >= plan.rank {
-            self.reorder(task, predecessor)?;
+        let edges = after.plan.predecessors.as_slice();
+        if edges[edges.len().saturating_sub(RECENT_EDGES)..].iter().any(|&key| key == predecessor.key) {
+            return Ok(());
+        }
+        if before.plan.rank >= after.plan.rank {
+            return self.add_edge_against_the_order(task, predecessor);
+        }
+        if after.node.word().waits_for() == Word::MOST_EDGES {
+            return Err(GraphError::TooManyEdges(task));
         }
         // The edge is counted first, since a runner may release it as soon as it is listed.
-        let node = self.node(task);
-        node.add_wait();
-        if !self.node(predecessor).add_successor(task, |list| self.prune(list, task)) {
-            node.release();
+        after.node.add_wait();
+        if !before.node.add_successor(task.key, |list| self.nodes.prune(list, task.key)) {
+            after.node.release();
             return Ok(());
         }
-        if self[task].predecessors.len() >= LONG {
-            self.prune_predecessors(task, predecessor);
+        if edges.len() >= LONG {
+            self.nodes.prune_predecessors(task.key, predecessor.key);
         }
-        self[task].predecessors.push(predecessor);
+        self.nodes[task.key].predecessors.push(predecessor.key);
         Ok(())
     }
 
+    #[inline(never)]
+    fn add_edge_against_the_order(&mut self, task: TaskId, predecessor: TaskId) -> Result<(), GraphError> {
+        let reordered = self.nodes.reorder(task.key, predecessor.key);
+        reordered.map_err(|cycle| GraphError::Cycle(cycle.into_iter().map(|key| self.id(key)).collect()))?;
+        self.add_edge(task, predecessor)
+    }
+}
+
+impl Nodes {
     #[inline(never)]
     fn prune_predecessors(&mut self, task: Key, seed: Key) {
         // It is watched so that its end is under the lock, and frees the list.
@@ -54,17 +72,18 @@ impl Nodes {
     /// Looks at two entries of a long list, and removes those whose tasks are gone. So those stay at about half of it, at most.
     fn prune(&self, list: &mut Vec<Key>, seed: Key) {
         if list.len() >= LONG {
-            let mut random = fastrand::Rng::with_seed(seed.serial.into());
+            let mut random = fastrand::Rng::with_seed(seed.serial().into());
             for _ in 0..2 {
                 let index = random.usize(..list.len());
-                if self.get(list[index]).is_none() {
+                if self.find(list[index]).is_none() {
                     list.swap_remove(index);
                 }
             }
         }
     }
 
-    #[inline(never)]
+    /// Gives `task` a higher rank than `predecessor`. An error is the cycle: `task`, then `predecessor`, and on through what
+    /// each waits for.
     fn reorder(&mut self, task: Key, predecessor: Key) -> Result<(), Vec<Key>> {
         if task == predecessor {
             return Err(vec![task]);
@@ -153,7 +172,7 @@ impl<'a> Search<'a> {
         let last = self.moving[self.moving.len() - 1];
         if let Some(next) = (self.neighbour)(self.nodes, last, self.tried) {
             self.tried += 1;
-            if self.nodes.is_live(next)
+            if self.nodes.find_live(next).is_some()
                 && let Entry::Vacant(entry) = self.came_from.entry(next)
             {
                 entry.insert(Some(last));

@@ -15,7 +15,6 @@ use super::shared::Shared;
 use crate::platform::atomic::AtomicU64;
 use crate::platform::atomic::Ordering::{self, AcqRel, Acquire, Relaxed};
 use crate::platform::{Lock, MutexGuard};
-use crate::util::Slot;
 
 /// How many tasks a page has. A model keeps a history of every atomic, so it gets fewer.
 pub(super) const PAGE: usize = if cfg!(loom) { 8 } else { 128 };
@@ -24,30 +23,33 @@ const IN_PLACE: usize = 2;
 
 /// A task's place, and which of the tasks that have had that place it is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Key {
-    pub(super) serial: u32,
-    pub(super) slot: Slot,
-}
+pub(super) struct Key(u64);
 
 impl Key {
     #[inline]
+    pub(super) fn new(serial: u32, slot: u32) -> Self {
+        Self(u64::from(serial) << 32 | u64::from(slot))
+    }
+
+    /// The task's number, in the order of creation.
+    #[inline]
+    pub(super) fn serial(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    #[inline]
+    pub(super) fn slot(self) -> u32 {
+        self.0 as u32
+    }
+
+    #[inline]
     pub(super) fn page(self) -> usize {
-        self.slot.0 as usize / PAGE
+        self.slot() as usize / PAGE
     }
 
     #[inline]
-    fn offset(self) -> usize {
-        self.slot.0 as usize % PAGE
-    }
-
-    #[inline]
-    fn to_bits(self) -> u64 {
-        u64::from(self.slot.0) << 32 | u64::from(self.serial)
-    }
-
-    #[inline]
-    fn from_bits(bits: u64) -> Self {
-        Self { serial: bits as u32, slot: Slot((bits >> 32) as u32) }
+    pub(super) fn offset(self) -> usize {
+        self.slot() as usize % PAGE
     }
 }
 
@@ -83,7 +85,16 @@ impl Word {
 
     #[inline]
     pub(super) fn status(self) -> TaskStatus {
-        TaskStatus::ALL[(self.0 >> Self::STATUS_SHIFT & 7) as usize]
+        match self.0 >> Self::STATUS_SHIFT & 7 {
+            0 => TaskStatus::Created,
+            1 => TaskStatus::Waiting,
+            2 => TaskStatus::Ready,
+            3 => TaskStatus::Running,
+            4 => TaskStatus::Done,
+            5 => TaskStatus::Failed,
+            6 => TaskStatus::Skipped,
+            _ => TaskStatus::Cancelled,
+        }
     }
 
     #[inline]
@@ -176,7 +187,7 @@ impl Node<'_> {
     /// Whether the place is this task's, or was last.
     #[inline]
     pub(super) fn is_here(self) -> bool {
-        self.word().serial() == self.key.serial
+        self.word().serial() == self.key.serial()
     }
 
     /// Ends the caller's own task as `Done`, unless it is watched. Gives its word from before, and its successors.
@@ -188,7 +199,7 @@ impl Node<'_> {
     /// Releases an edge into the task. If that frees it, the caller must be willing to take it.
     #[inline]
     pub(super) fn try_release(self, may_take: bool) -> Release {
-        let is_gone = |word: Word| word.serial() != self.key.serial || word.status().is_final();
+        let is_gone = |word: Word| word.serial() != self.key.serial() || word.status().is_final();
         let released = self.update(|word| {
             let next =
                 (!is_gone(word) && !word.is_watched()).then(|| Word(word.0 - 1))?.or_if_free(TaskStatus::Running);
@@ -232,7 +243,7 @@ impl Node<'_> {
 
     #[inline]
     fn in_place(self) -> [Key; IN_PLACE] {
-        self.entry.successors.each_ref().map(|bits| Key::from_bits(bits.load(Relaxed)))
+        self.entry.successors.each_ref().map(|bits| Key(bits.load(Relaxed)))
     }
 }
 
@@ -245,7 +256,7 @@ impl<'a> Node<'a> {
     /// Gives the place to a new task.
     #[inline]
     pub(super) fn create(self) {
-        self.entry.word.store(u64::from(self.key.serial) << 32, Ordering::Release);
+        self.entry.word.store(u64::from(self.key.serial()) << 32, Ordering::Release);
     }
 
     /// From now on the task changes only under the lock.
@@ -294,7 +305,7 @@ impl<'a> Node<'a> {
     }
 
     /// Returns false if the task has ended, and so will not release `successor`. A long list is first given to `prune`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_successor(self, successor: Key, prune: impl FnOnce(&mut Vec<Key>)) -> bool {
         let count = self.word().successors();
         let count_one_more = || {
@@ -302,7 +313,7 @@ impl<'a> Node<'a> {
             self.update(|word| (!word.status().is_final()).then(|| word.with_successors(more))).is_ok()
         };
         if let Some(place) = self.entry.successors.get(count) {
-            place.store(successor.to_bits(), Relaxed);
+            place.store(successor.0, Relaxed);
             return count_one_more();
         }
         let mut list = self.long_list();

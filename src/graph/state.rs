@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::panic::Location;
 
 use super::cell::{Reader, Work};
-use super::nodes::Nodes;
+use super::nodes::{Found, Nodes, Plan};
 use super::page::{Key, Keys, Word};
 use super::runners::Runners;
 use super::{GraphError, Incomplete, TaskError, TaskId, TaskStatus};
@@ -22,7 +22,7 @@ const KEPT_READY: usize = 1024;
 pub(super) struct GraphState {
     pub(super) nodes: Nodes,
     /// By status: how many tasks have it, or for one that is final, have ever had it. Runners add their own changes later.
-    counts: [usize; TaskStatus::ALL.len()],
+    counts: [usize; TaskStatus::COUNT],
     pub(super) names: BTreeMap<Key, String>,
     /// The earliest created goes first, which keeps the tasks in progress close together in memory.
     ready: BinaryHeap<Reverse<Key>>,
@@ -62,10 +62,22 @@ impl GraphState {
         TaskId { graph: self.nodes.graph_number, key }
     }
 
-    #[inline]
+    #[inline(always)]
+    pub(super) fn find(&self, task: TaskId) -> Result<Found<'_>, GraphError> {
+        match self.nodes.find(task.key) {
+            Some(found) if task.graph == self.nodes.graph_number => Ok(found),
+            _ => Err(GraphError::Unknown(task)),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn find_unstarted(&self, task: TaskId) -> Result<Found<'_>, GraphError> {
+        let found = self.find(task)?;
+        if found.status() == TaskStatus::Created { Ok(found) } else { Err(GraphError::AlreadyStarted(task)) }
+    }
+
     pub(super) fn status(&self, task: TaskId) -> Result<TaskStatus, GraphError> {
-        let status = if task.graph == self.nodes.graph_number { self.nodes.status(task.key) } else { None };
-        status.ok_or(GraphError::Unknown(task))
+        self.find(task).map(Found::status)
     }
 
     #[inline]
@@ -80,56 +92,35 @@ impl GraphState {
     }
 
     #[inline]
-    fn check_unstarted(&self, task: TaskId) -> Result<(), GraphError> {
-        if self.status(task)? == TaskStatus::Created { Ok(()) } else { Err(GraphError::AlreadyStarted(task)) }
-    }
-
-    #[inline]
     pub(super) fn create<W: Work>(&mut self, work: W, site: &'static Location<'static>) -> Reader<W::Output> {
-        let (key, page) = self.nodes.insert();
         self.counts[TaskStatus::Created as usize] += 1;
-        Reader::fill(page, key, work, site)
+        let (key, filler) = self.nodes.insert();
+        filler.fill(key, work, site)
     }
 
+    /// Returns whether the task has gone further than to wait.
     #[inline]
-    pub(super) fn add_edge(&mut self, task: TaskId, predecessor: TaskId) -> Result<(), GraphError> {
-        let before = self.status(predecessor)?;
-        self.check_unstarted(task)?;
-        if before.is_final() {
-            self.nodes[task.key].is_doomed |= before != TaskStatus::Done;
-            return Ok(());
-        }
-        if self.nodes.node(task.key).word().waits_for() == Word::MOST_EDGES {
-            return Err(GraphError::TooManyEdges(task));
-        }
-        let added = self.nodes.add_edge(task.key, predecessor.key);
-        added.map_err(|cycle| GraphError::Cycle(cycle.into_iter().map(|key| self.id(key)).collect()))
-    }
-
-    #[inline]
-    pub(super) fn start(&mut self, task: TaskId) -> Result<(), GraphError> {
-        self.check_unstarted(task)?;
-        self.version += 1;
-        let (node, is_doomed) = (self.nodes.node(task.key), self.nodes[task.key].is_doomed);
+    pub(super) fn start(&mut self, task: TaskId) -> Result<bool, GraphError> {
+        let Found { plan: &Plan { is_doomed, .. }, node, .. } = self.find_unstarted(task)?;
         if is_doomed {
             node.watch();
         }
         let status = node.start();
+        self.version += 1;
         self.recount(1, TaskStatus::Created, status);
         if is_doomed {
             self.end(task.key, TaskStatus::Skipped, None);
         } else if status == TaskStatus::Ready {
             self.ready.push(Reverse(task.key));
         }
-        Ok(())
+        Ok(is_doomed || status == TaskStatus::Ready)
     }
 
     pub(super) fn discard(&mut self, task: TaskId) -> Result<(), GraphError> {
-        self.check_unstarted(task)?;
+        self.find_unstarted(task)?;
         self.version += 1;
         self.counts[TaskStatus::Created as usize] -= 1;
-        self.nodes.unlist(task.key);
-        self.nodes[task.key].is_discarded = true;
+        self.nodes.forget(task.key);
         self.names.remove(&task.key);
         let (word, successors) = self.nodes.node(task.key).end(TaskStatus::Cancelled);
         self.release(successors, true);
@@ -176,7 +167,7 @@ impl GraphState {
 
     /// Takes back a task that its runner has not begun.
     pub(super) fn give_back(&mut self, key: Key) {
-        if self.nodes.is_cancelled(key) {
+        if self.nodes.find_live(key).is_none() {
             return self.end(key, TaskStatus::Cancelled, None);
         }
         self.nodes.node(key).set_status(TaskStatus::Ready);
@@ -267,7 +258,7 @@ impl GraphState {
             if successors.len() == 0 {
                 self.releases.pop();
             }
-            match next.filter(|&key| self.nodes.is_live(key)) {
+            match next.filter(|&key| self.nodes.find_live(key).is_some()) {
                 Some(key) if went_well => self.release_edge(key),
                 Some(key) => self.doom(key),
                 None => {}

@@ -29,7 +29,7 @@ impl TaskId {
 
 impl fmt::Display for TaskId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "task {}", self.key.serial)
+        write!(f, "task {}", self.key.serial())
     }
 }
 
@@ -56,11 +56,7 @@ pub enum TaskStatus {
 }
 
 impl TaskStatus {
-    /// In the order of their discriminants.
-    pub(super) const ALL: [Self; 8] = {
-        use TaskStatus::*;
-        [Created, Waiting, Ready, Running, Done, Failed, Skipped, Cancelled]
-    };
+    pub(super) const COUNT: usize = Self::Cancelled as usize + 1;
 
     #[inline]
     pub(super) fn has_begun(self) -> bool {
@@ -188,7 +184,7 @@ impl<T> Hash for Task<T> {
 
 impl<T> fmt::Debug for Task<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Task").field(&self.id().key.serial).finish()
+        f.debug_tuple("Task").field(&self.id().key.serial()).finish()
     }
 }
 

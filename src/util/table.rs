@@ -4,9 +4,9 @@ use slab::Slab;
 
 const PAGE: usize = 1024;
 
-/// A place in a [`Table`]. It is reused once its entry is removed, so the numbers stay as low as the table's peak.
+/// A place in a [`Table`]. It is reused once its entry is removed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Slot(pub(crate) u32);
+pub(crate) struct Slot(u32);
 
 impl Slot {
     #[inline]
@@ -80,18 +80,8 @@ impl<T> Table<T> {
         entry
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (Slot, &T)> {
-        let pages = self.pages.iter().enumerate();
-        pages.flat_map(|(number, page)| page.iter().map(move |(offset, entry)| (Slot::new(number, offset), entry)))
-    }
-
     pub(crate) fn get(&self, slot: Slot) -> Option<&T> {
         self.pages.get(slot.page())?.get(slot.offset())
-    }
-
-    /// Drops a bounded part of a table that will not be used again. Returns false if there was none.
-    pub(crate) fn drop_last_page(&mut self) -> bool {
-        self.pages.pop().is_some()
     }
 }
 
