@@ -203,3 +203,23 @@ impl<'a> Search<'a> {
         std::iter::successors(Some(self.other_end), |key| self.came_from[key]).collect()
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::graph::Graph;
+
+    #[test]
+    fn an_edge_past_the_limit_is_refused() {
+        let executor = crate::Executor::new();
+        let graph = Graph::new(executor.send_spawner());
+        let [first, second, task] = [(); 3].map(|()| graph.create(async || Ok(())).id());
+        let page = graph.0.state.lock().nodes.page(task.key).unwrap().clone();
+        for _ in 1..Word::MOST_EDGES {
+            page.node(task.key).add_wait();
+        }
+        assert_eq!(graph.blocked_by(task, first), Ok(()));
+        assert_eq!(graph.blocked_by(task, second), Err(GraphError::TooManyEdges(task)));
+        assert_eq!(graph.status(task), Ok(TaskStatus::Created));
+    }
+}

@@ -7,6 +7,7 @@ mod control;
 #[cfg(not(target_family = "wasm"))]
 mod native;
 mod one_thread;
+mod tiny;
 
 use fiberize::graph::{Graph, Task, TaskId};
 

@@ -111,7 +111,9 @@ fn check_a_random_graph(cores: &Cores, seed: u64) {
     let create = |(number, &fate)| {
         let ran = ran.clone();
         graph.create(async move || {
-            yield_now().await;
+            if seed.is_multiple_of(2) {
+                yield_now().await;
+            }
             ran.lock().unwrap().push(number);
             if fate == Fails { Err("planned".into()) } else { Ok(()) }
         })

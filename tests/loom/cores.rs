@@ -1,11 +1,10 @@
 use std::future::pending;
 
 use fiberize::cores::{Cores, fork};
-use fiberize::graph::Graph;
-use fiberize::{Executor, JoinError, SendHandle};
+use fiberize::{JoinError, SendHandle};
 use loom::sync::mpsc::channel;
 
-use crate::{Count, Data, model, model_with, spawn};
+use crate::{Count, Data, model, model_with};
 
 #[test]
 fn a_spawn_races_a_core_going_to_sleep_and_the_stop() {
@@ -76,19 +75,6 @@ fn a_private_fork_races_a_cancel_and_a_join_from_another_thread() {
 }
 
 #[test]
-fn a_tasks_end_races_a_wait_for_it() {
-    model(|| {
-        let mut executor = Executor::new();
-        let graph = Graph::new(executor.send_spawner());
-        let task = graph.create(async || Ok(7));
-        graph.start(task.id()).unwrap();
-        let waiter = spawn(move || *loom::future::block_on(task.into_future()).unwrap());
-        executor.block_on(graph.finished()).unwrap();
-        assert_eq!(waiter.join().unwrap(), 7);
-    });
-}
-
-#[test]
 fn the_stop_races_a_stolen_fork_which_is_still_dropped_before_its_parent() {
     struct Parent(Count, Count);
 
@@ -121,25 +107,5 @@ fn the_stop_races_a_stolen_fork_which_is_still_dropped_before_its_parent() {
         wait_for_theft.recv().unwrap();
         drop(cores);
         assert_eq!(drops_in_order.get(), 1);
-    });
-}
-
-#[test]
-fn a_predecessors_end_races_blocked_by_and_start() {
-    model(|| {
-        let (mut executor, data) = (Executor::new(), Data::default());
-        let (graph, written) = (Graph::new(executor.send_spawner()), data.clone());
-        let first = graph.create(async move || {
-            written.write(1);
-            Ok(())
-        });
-        let second = graph.create(async move || Ok(data.read()));
-        graph.start(first.id()).unwrap();
-        let (shared, ids) = (graph.clone(), (second.id(), first.id()));
-        let builder = spawn(move || shared.blocked_by(ids.0, ids.1).and(shared.start(ids.0)).unwrap());
-        executor.block_on(graph.finished()).unwrap();
-        builder.join().unwrap();
-        executor.block_on(graph.finished()).unwrap();
-        assert_eq!(second.output(), Some(&1));
     });
 }

@@ -5,6 +5,7 @@
 
 mod actor;
 mod cores;
+mod graph;
 mod kernel;
 mod node;
 mod promise;
