@@ -62,8 +62,8 @@ impl GraphState {
 impl Nodes {
     #[inline(never)]
     fn prune_predecessors(&mut self, task: Key, seed: Key) {
-        // It is watched so that its end is under the lock, and frees the list.
-        self.node(task).watch();
+        // Only an end under the lock frees the list.
+        self.node(task).require_lock();
         let mut list = std::mem::take(&mut self[task].predecessors).into_vec();
         self.prune(&mut list, seed);
         self[task].predecessors = list.into();

@@ -58,7 +58,7 @@ impl Found<'_> {
             return self.node.word().status();
         }
         // Once it has been seen as cancelled, no runner may take it.
-        let status = self.node.watch().status();
+        let status = self.node.require_lock().status();
         if status.has_begun() { status } else { TaskStatus::Cancelled }
     }
 }
@@ -176,7 +176,7 @@ impl Nodes {
         plans.filter(|(plan, _)| plan.serial != 0).map(|(plan, slot)| Key::new(plan.serial, slot))
     }
 
-    /// Has every task that has not begun count as cancelled.
+    /// Has every task so far count as cancelled, unless it has begun.
     pub(super) fn cancel_all(&mut self) {
         self.epoch = self.epoch.wrapping_add(1);
         self.cancelled = self.listed;

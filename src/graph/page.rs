@@ -1,8 +1,8 @@
 //! The part of each task that runners reach without the graph's lock: 64 bytes in a page that never moves.
 //!
 //! Without the lock, a runner may do two things, each by one compare-and-swap of a task's `Word`: end its own task as `Done`,
-//! and release an edge of that task, taking the successor if it was the last. It may do neither to a task that is *watched*.
-//! So the lock's holder watches a task before any change that takes more than one swap. Everything else is done under the lock.
+//! and release an edge of that task, taking the successor if it was the last. It may do neither to a task that is marked
+//! `NEEDS_LOCK`. So the lock's holder marks a task before any change that takes more than one swap. Everything else is done under the lock.
 
 use std::array;
 use std::sync::{OnceLock, Weak};
@@ -13,7 +13,7 @@ use super::TaskStatus;
 use super::cell::Cell;
 use super::shared::Shared;
 use crate::platform::atomic::AtomicU64;
-use crate::platform::atomic::Ordering::{self, AcqRel, Acquire, Relaxed};
+use crate::platform::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::platform::{Lock, MutexGuard};
 
 /// How many tasks a page has. A model keeps a history of every atomic, so it gets fewer.
@@ -64,7 +64,7 @@ impl Word {
     pub(super) const MOST_EDGES: u32 = (1 << 25) - 1;
     const SUCCESSORS_SHIFT: u32 = 25;
     const STATUS_SHIFT: u32 = 27;
-    const WATCHED: u64 = 1 << 30;
+    const NEEDS_LOCK: u64 = 1 << 30;
     const UNHELD: u64 = 1 << 31;
 
     #[inline]
@@ -103,8 +103,8 @@ impl Word {
     }
 
     #[inline]
-    pub(super) fn is_watched(self) -> bool {
-        self.0 & Self::WATCHED != 0
+    pub(super) fn needs_lock(self) -> bool {
+        self.0 & Self::NEEDS_LOCK != 0
     }
 
     /// Whether the task has a handle. Whoever first sees it both final and unheld frees it.
@@ -160,11 +160,11 @@ impl Page {
 }
 
 /// What came of releasing an edge without the lock.
-pub(super) enum Release {
+pub(super) enum Released {
     /// The successor still waits, or has ended.
     Counted,
     /// The successor is the caller's to run.
-    Taken,
+    ToRun,
     /// Nothing has changed, and the edge must be released under the lock.
     Refused,
 }
@@ -190,25 +190,25 @@ impl Node<'_> {
         self.word().serial() == self.key.serial()
     }
 
-    /// Ends the caller's own task as `Done`, unless it is watched. Gives its word from before, and its successors.
+    /// Ends the caller's own task as `Done`, unless that needs the lock. Gives its word from before, and its successors.
     #[inline]
     pub(super) fn try_finish(self) -> Option<(Word, Keys)> {
-        self.end_if(TaskStatus::Done, |word| !word.is_watched())
+        self.end_if(TaskStatus::Done, |word| !word.needs_lock())
     }
 
     /// Releases an edge into the task. If that frees it, the caller must be willing to take it.
     #[inline]
-    pub(super) fn try_release(self, may_take: bool) -> Release {
+    pub(super) fn try_release(self, may_take: bool) -> Released {
         let is_gone = |word: Word| word.serial() != self.key.serial() || word.status().is_final();
         let released = self.update(|word| {
             let next =
-                (!is_gone(word) && !word.is_watched()).then(|| Word(word.0 - 1))?.or_if_free(TaskStatus::Running);
+                (!is_gone(word) && !word.needs_lock()).then(|| Word(word.0 - 1))?.or_if_free(TaskStatus::Running);
             (may_take || next.status() != TaskStatus::Running).then_some(next)
         });
         match released {
-            Ok(word) if word.status() == TaskStatus::Running => Release::Taken,
-            Err(word) if !is_gone(word) => Release::Refused,
-            _ => Release::Counted,
+            Ok(word) if word.status() == TaskStatus::Running => Released::ToRun,
+            Err(word) if !is_gone(word) => Released::Refused,
+            _ => Released::Counted,
         }
     }
 
@@ -256,12 +256,12 @@ impl<'a> Node<'a> {
     /// Gives the place to a new task.
     #[inline]
     pub(super) fn create(self) {
-        self.entry.word.store(u64::from(self.key.serial()) << 32, Ordering::Release);
+        self.entry.word.store(u64::from(self.key.serial()) << 32, Release);
     }
 
     /// From now on the task changes only under the lock.
-    pub(super) fn watch(self) -> Word {
-        Word(self.entry.word.fetch_or(Word::WATCHED, AcqRel))
+    pub(super) fn require_lock(self) -> Word {
+        Word(self.entry.word.fetch_or(Word::NEEDS_LOCK, AcqRel))
     }
 
     pub(super) fn let_go(self) -> Word {
@@ -286,7 +286,7 @@ impl<'a> Node<'a> {
         self.change(|word| word.with_status(TaskStatus::Waiting).or_if_free(TaskStatus::Ready))
     }
 
-    /// Moves a task between `Ready` and `Running`.
+    /// For a task that no runner can take or end meanwhile.
     #[inline]
     pub(super) fn set_status(self, status: TaskStatus) {
         self.change(|word| word.with_status(status));

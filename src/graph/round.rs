@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use super::cell::LocalPage;
-use super::page::{Key, Keys, Release};
+use super::page::{Key, Keys, Released};
 use super::shared::Shared;
 use super::state::{GraphState, Taken};
 use super::{TaskError, TaskStatus};
@@ -27,7 +27,7 @@ pub(super) struct Round {
     pages: [RefCell<Option<LocalPage>>; CACHED_PAGES],
     /// The tasks that it has taken under the lock, and not begun.
     pub(super) batch: RefCell<VecDeque<Taken>>,
-    /// A successor that it has taken without the lock. It goes before the batch.
+    /// A successor that it has taken without the lock. There is one only once the batch is empty.
     next: Cell<Option<(LocalPage, Key)>>,
     /// Whether a task that is done now may be ended without the lock.
     pub(super) may_go_on: Cell<bool>,
@@ -35,8 +35,8 @@ pub(super) struct Round {
     news: RefCell<News>,
     /// Whether a task has failed since the last report.
     pub(super) has_failure: Cell<bool>,
-    /// Whether other cores may be waiting for an edge in the news.
-    pub(super) has_unreleased: Cell<bool>,
+    /// Whether the news must be told before the next task, which may prove long.
+    pub(super) has_urgent_news: Cell<bool>,
     waker: Cell<Option<StoredWaker>>,
 }
 
@@ -64,7 +64,7 @@ impl Round {
             running: Cell::new(0),
             news: RefCell::default(),
             has_failure: Cell::new(false),
-            has_unreleased: Cell::new(false),
+            has_urgent_news: Cell::new(false),
             waker: Cell::new(None),
         }
     }
@@ -98,7 +98,7 @@ impl Round {
         }
         if successors.len() > MOST_SUCCESSORS {
             news.unreleased.push(successors);
-            self.has_unreleased.set(true);
+            self.has_urgent_news.set(true);
             return true;
         }
         // A second is left for other cores, since the first may prove long.
@@ -106,14 +106,15 @@ impl Round {
         for &successor in &successors {
             let Some(page) = self.page_of(successor) else { continue };
             match page.node(successor).try_release(next.is_none()) {
-                Release::Counted => {}
-                Release::Taken => {
+                Released::Counted => {}
+                Released::ToRun => {
                     news.taken += 1;
+                    self.has_urgent_news.update(|had| had || !news.ended.is_empty());
                     next = Some((page, successor));
                 }
-                Release::Refused => {
+                Released::Refused => {
                     news.unreleased.push(Keys::from_slice(&[successor]));
-                    self.has_unreleased.set(true);
+                    self.has_urgent_news.set(true);
                 }
             }
         }
@@ -149,10 +150,17 @@ impl Round {
         Some(self.pages[key.page() % CACHED_PAGES].borrow_mut().insert(Rc::new(page)).clone())
     }
 
+    /// Lets go of the cached pages, which the graph may have freed.
+    pub(super) fn forget_pages(&self) {
+        for page in &self.pages {
+            page.take();
+        }
+    }
+
     /// Gives the news.
     pub(super) fn tell(&self, state: &mut GraphState) {
         self.has_failure.set(false);
-        self.has_unreleased.set(false);
+        self.has_urgent_news.set(false);
         let news = &mut *self.news.borrow_mut();
         state.recount(take(&mut news.taken), TaskStatus::Waiting, TaskStatus::Running);
         state.recount(take(&mut news.done), TaskStatus::Running, TaskStatus::Done);

@@ -5,7 +5,7 @@
 //! waits, but not past one that computes.
 //!
 //! It works in *rounds*, each from one hold of the lock to the next. A round is one task, and more only while they prove to be
-//! tiny, so that cores neither hoard long tasks nor queue at the lock for short ones. In a longer round, a task that is done
+//! tiny, so that cores neither hoard long tasks nor queue at the lock for short ones. In a longer round, the last task of the batch
 //! leads straight on to a successor that it has freed.
 
 use std::rc::Rc;
@@ -34,7 +34,7 @@ const RELEASES: usize = 4 * LARGEST_BATCH;
 /// How often a runner that is behind a computing task asks again for other cores.
 const REMINDER: Duration = Duration::from_millis(1);
 /// A task that computes may take so many turns without running out of time, to start a child or to hear of its end.
-const QUIET_ROUNDS: u32 = 4;
+const QUIET_TURNS: u32 = 4;
 /// After so many turns of a computing task, another is started beside it, which the first may be spinning for. It then doubles.
 const PATIENCE: u64 = 1 << 16;
 
@@ -78,7 +78,7 @@ impl Shared {
                 if runner.is_cancelled.load(Relaxed) {
                     break;
                 }
-                if round.has_unreleased.get() {
+                if round.has_urgent_news.get() {
                     let mut state = self.state.lock();
                     round.tell(&mut state);
                     state.pass_on(RELEASES);
@@ -87,7 +87,8 @@ impl Shared {
                 let Some((page, key, name)) = round.pop() else { break };
                 started += 1;
                 round.running.update(|count| count + 1);
-                round.may_go_on.set(started < length);
+                // A successor must not hold up the rest of the batch, which no other core can take.
+                round.may_go_on.set(started < length && round.batch.borrow().is_empty());
                 let task = Cell::start(page, key, Start { round: round.clone(), name });
                 round.may_go_on.set(false);
                 if let Some(task) = task {
@@ -98,6 +99,7 @@ impl Shared {
             length = if is_brief { (2 * started).clamp(length, LONGEST_ROUND) } else { (started / 4).max(1) };
         }
         // Another runner takes the tasks that become ready from now on.
+        round.forget_pages();
         while round.running.get() > 0 {
             round.next_end().await;
             self.report(&round);
@@ -107,10 +109,10 @@ impl Shared {
     /// Gives `task` turns for as long as it runs out of time in each. One that waits, or yields by itself, lets others start.
     async fn wait_while_it_computes(self: &Arc<Self>, round: &Round, task: &LocalFiber, patience: &mut u64) {
         let mut reported = None;
-        let mut quiet_rounds = 0;
+        let mut quiet_turns = 0;
         for _ in 0..*patience {
-            quiet_rounds = if task.take_was_preempted() { 0 } else { quiet_rounds + 1 };
-            if quiet_rounds > QUIET_ROUNDS || !task.may_be_runnable() || Handle::simulator().is_some() {
+            quiet_turns = if task.take_was_preempted() { 0 } else { quiet_turns + 1 };
+            if quiet_turns > QUIET_TURNS || !task.may_be_runnable() || Handle::simulator().is_some() {
                 return;
             }
             let now = Handle::read_clock();

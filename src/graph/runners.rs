@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use crate::kernel::ext::{Handle, RemoteFiber};
+use crate::platform::atomic::AtomicBool;
+use crate::platform::atomic::Ordering::Relaxed;
 
 #[derive(Clone)]
 pub(super) struct Runner {

@@ -103,7 +103,7 @@ impl GraphState {
     pub(super) fn start(&mut self, task: TaskId) -> Result<bool, GraphError> {
         let Found { plan: &Plan { is_doomed, .. }, node, .. } = self.find_unstarted(task)?;
         if is_doomed {
-            node.watch();
+            node.require_lock();
         }
         let status = node.start();
         self.version += 1;
@@ -241,7 +241,7 @@ impl GraphState {
     pub(super) fn pass_on(&mut self, mut most: usize) {
         if let Some(key) = self.nodes.take_cancelled() {
             // One that has begun is its runner's to end.
-            if !self.nodes.node(key).watch().status().has_begun() {
+            if !self.nodes.node(key).require_lock().status().has_begun() {
                 self.end(key, TaskStatus::Cancelled, None);
             }
         } else if self.cancels_ready_tasks()

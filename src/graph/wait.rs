@@ -154,7 +154,7 @@ impl<T> Future for Ended<T> {
         let has_ended = |state: &mut GraphState| {
             if state.status(id).is_ok() {
                 // Only an end under the lock wakes anyone.
-                state.nodes.node(id.key).watch();
+                state.nodes.node(id.key).require_lock();
                 state.nodes[id.key].is_awaited = true;
             }
             Some(state.status(id).ok()).filter(|status| status.is_none_or(TaskStatus::is_final))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use fiberize::graph::{Graph, Task, TaskStatus};
+use fiberize::graph::{Graph, Task, TaskError, TaskStatus};
 
 use crate::support::{Rig, test};
 
@@ -91,4 +91,57 @@ fn closures_and_outputs_of_any_shape_are_kept_whole_and_dropped_once() {
     check([7_u8; 9]);
     check(Aligned(7));
     check(vec![[7_u128; 40]; 2]);
+}
+
+#[test]
+fn a_successor_that_may_prove_long_starts_only_after_its_batch_has_been_reported() {
+    for place in 0..3 {
+        let mut rig = Rig::new();
+        let graph = Graph::new(rig.executor.send_spawner());
+        let ready = || graph.after(Vec::<Task<()>>::new(), async |_| Ok(())).unwrap();
+        let batch = (0..39).map(|_| ready()).collect::<Vec<_>>().split_off(36);
+        let (shared, others) = (graph.clone(), batch.clone());
+        let look = async move |_| Ok(others.iter().all(|task| shared.status(task.id()) == Ok(TaskStatus::Done)));
+        let saw_all_done = graph.after(batch[place].clone(), look).unwrap();
+        assert!(finish(&mut rig, &graph).is_none());
+        assert_eq!(saw_all_done.output(), Some(&true), "after task {place} of the batch");
+    }
+}
+
+#[test]
+fn a_second_successor_is_ready_for_other_cores_while_the_first_runs() {
+    let mut rig = Rig::new();
+    let graph = Graph::new(rig.executor.send_spawner());
+    let (root, shared, second) = (chain(&graph), graph.clone(), graph.create(async || Ok(())).id());
+    let first = graph.after(root.clone(), async move |_| Ok(shared.status(second)?)).unwrap();
+    graph.blocked_by(second, root.id()).and(graph.start(second)).unwrap();
+    assert!(finish(&mut rig, &graph).is_none());
+    assert_eq!(first.output(), Some(&TaskStatus::Ready));
+}
+
+#[test]
+fn a_task_in_a_chain_gives_its_name_to_its_fiber() {
+    let mut rig = Rig::new();
+    let graph = Graph::new(rig.executor.send_spawner());
+    let named = graph.after(chain(&graph), async |_| Ok(fiberize::current().name().map(str::to_owned))).unwrap();
+    graph.set_name(named.id(), "link").unwrap();
+    assert!(finish(&mut rig, &graph).is_none());
+    assert_eq!(named.output(), Some(&Some("link".into())));
+}
+
+#[test]
+fn a_runner_finds_the_tasks_of_pages_that_were_freed_and_made_again() {
+    fn grow(graph: &Graph, bursts: u32) -> Result<(), TaskError> {
+        let first = graph.create(async || Ok(()));
+        let last = (0..1000).try_fold(first.clone(), |last, _| graph.after(last, async |_| Ok(())))?;
+        let shared = graph.clone();
+        graph.after(last, async move |_| if bursts > 1 { grow(&shared, bursts - 1) } else { Ok(()) })?;
+        Ok(graph.start(first.id())?)
+    }
+
+    let mut rig = Rig::new();
+    let graph = Graph::new(rig.executor.send_spawner());
+    grow(&graph, 5).unwrap();
+    assert!(finish(&mut rig, &graph).is_none());
+    assert_eq!(graph.progress().done, 5 * 1002);
 }

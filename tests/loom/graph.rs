@@ -100,7 +100,7 @@ fn the_ends_of_two_predecessors_race_on_two_cores() {
         let graph = Graph::new(cores.spawner());
         let first = graph.create(async || Ok(()));
         let writers = data.clone().map(|data| {
-            let warm_up = graph.after(first.clone(), async |_| Ok(())).unwrap();
+            let warm_up = (0..2).fold(first.clone(), |last, _| graph.after(last, async |_| Ok(())).unwrap());
             graph
                 .after(warm_up, async move |_| {
                     data.write(1);
@@ -112,5 +112,25 @@ fn the_ends_of_two_predecessors_race_on_two_cores() {
         graph.start(first.id()).unwrap();
         loom::future::block_on(graph.finished()).unwrap();
         assert_eq!(sum.output(), Some(&2));
+    });
+}
+
+#[test]
+fn the_start_of_a_doomed_task_races_its_last_predecessors_end() {
+    model_with(2, || {
+        let mut executor = Executor::new();
+        let graph = Graph::new(executor.send_spawner());
+        let failed = graph.create::<()>(async || Err("planned".into()));
+        graph.start(failed.id()).unwrap();
+        executor.block_on(graph.finished()).unwrap_err();
+        let (first, doomed) = (started(&graph, false, || ()), graph.create(async || Ok(())));
+        for predecessor in [failed.id(), first.id()] {
+            graph.blocked_by(doomed.id(), predecessor).unwrap();
+        }
+        let (shared, id) = (graph.clone(), doomed.id());
+        let starter = spawn(move || shared.start(id).unwrap());
+        _ = executor.block_on(graph.finished());
+        starter.join().unwrap();
+        assert_eq!((graph.status(id), doomed.output()), (Ok(TaskStatus::Skipped), None));
     });
 }

@@ -97,3 +97,14 @@ fn after_a_burst_of_tasks_on_a_graph_that_lives_on() {
         graph
     });
 }
+
+#[test]
+fn after_a_burst_of_tasks_of_which_one_waits_on() {
+    assert_memory_goes_back(|rig| {
+        let graph = Graph::new(rig.send_spawner());
+        (0..BURST / 5).for_each(|_| graph.start(graph.create(async || Ok(())).id()).unwrap());
+        graph.start(graph.create::<()>(std::future::pending).id()).unwrap();
+        rig.settle();
+        graph
+    });
+}
