@@ -17,7 +17,8 @@ const BUSY: usize = 1000;
 const BLOCKED: Duration = Duration::from_millis(10);
 const IDLE: u64 = u64::MAX;
 
-/// What a core tells those who place work.
+/// What a core tells those who place work. It writes this twice a slice, so it is kept off the line that idle cores spin on.
+#[repr(align(128))]
 pub(super) struct Load {
     /// Its fibers, and those that have been placed on it since it counted them.
     fibers: AtomicUsize,

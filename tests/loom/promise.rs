@@ -58,6 +58,17 @@ fn an_answer_races_the_change_to_the_full_form() {
 }
 
 #[test]
+fn an_answer_or_a_drop_races_the_wait_of_a_fiber_on_another_executor() {
+    for is_answered in [true, false] {
+        model(move || {
+            let (promise, reply) = pair();
+            spawn(move || if is_answered { reply.send(written()) } else { drop(reply.delegate()) });
+            assert_eq!(block_on(promise).ok().map(|data| data.read()), is_answered.then_some(1));
+        });
+    }
+}
+
+#[test]
 fn an_answer_races_try_take() {
     model(|| {
         let (mut promise, reply) = pair();

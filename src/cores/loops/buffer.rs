@@ -1,6 +1,7 @@
 //! One allocation whose parts several cores empty or fill, each its own.
 //!
-//! A `Vec` for each part, joined at the end, would copy every item once more; `docs/performance.md` has the figures.
+//! A `Vec` for each part, joined at the end, would copy its items in one step, which no deadline could interrupt;
+//! `docs/performance.md` has the figures.
 //!
 //! 1. DISJOINT: each place of a buffer belongs to at most one `Part` or `Room`. Those are made only of a whole buffer, by
 //!    splitting one, or by joining neighbours.

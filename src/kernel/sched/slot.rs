@@ -72,17 +72,18 @@ pub struct WeakFiber {
 }
 
 impl WeakFiber {
-    /// Notes that the running fiber waits in `call` and returns it, if `waker` is its own and it is one of `executor`'s.
+    /// Notes that the running fiber waits in `call` and returns it, if `waker` is its own. Unless it is one of
+    /// `executor`'s, its own executor comes with it.
     /// A simulated fiber is never returned, because its holder may wake it for nothing, and schedules count every turn.
     #[inline(always)]
-    pub fn waiting_in(call: Call, waker: &Waker, executor: &RemoteHandle) -> Option<Self> {
+    pub fn waiting_in(call: Call, waker: &Waker, executor: &RemoteHandle) -> Option<(Self, Option<RemoteHandle>)> {
         // SAFETY: it only reads and writes fields.
         unsafe {
             context::with_uncounted(|kernel| {
-                let is_eligible = executor.is(kernel) && !kernel.host.is_simulated.get();
-                let fiber = kernel.running_with_waker(waker.data()).filter(|_| is_eligible)?;
+                let fiber = kernel.running_with_waker(waker.data()).filter(|_| !kernel.host.is_simulated.get())?;
                 fiber.state.note_wait(call);
-                Some(Self { fiber: kernel.records.downgrade(fiber), priority: kernel.queue.serving() })
+                let this = Self { fiber: kernel.records.downgrade(fiber), priority: kernel.queue.serving() };
+                Some((this, (!executor.is(kernel)).then(|| RemoteHandle::new(kernel))))
             })
         }
     }
