@@ -136,13 +136,13 @@ impl Error for AskError {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Refusal {
-    /// The value takes more than 512 KiB, or holds more than 4,096 pids and replies, or a million elements.
+    /// The value takes more than 512 KiB with its names, or holds more than 4,096 pids and replies.
     TooLarge,
     /// The value nests more than 128 levels deep.
     TooDeep,
-    /// The value's `Serialize` failed, or needs a format that describes itself, as `#[serde(flatten)]` does.
+    /// The value's `Serialize` failed.
     Unencodable,
-    /// The bytes are no value of the type that was expected.
+    /// The value does not fit the type as the receiver has it. The nodes' events say where.
     Malformed,
     /// The actor or behaviour takes another type.
     WrongType,
@@ -157,10 +157,10 @@ pub enum Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::TooLarge => "the message is over 512 KiB, 4,096 pids and replies, or a million elements",
+            Self::TooLarge => "the message is over 512 KiB, or 4,096 pids and replies",
             Self::TooDeep => "the message nests more than 128 levels deep",
-            Self::Unencodable => "the message's `Serialize` failed, or needs a format that describes itself",
-            Self::Malformed => "the bytes are no value of the type that was expected",
+            Self::Unencodable => "the message's `Serialize` failed",
+            Self::Malformed => "it is no value of the type that was expected",
             Self::WrongType => "the actor or behaviour takes another type",
             Self::UnknownVersion(version) => return write!(f, "version {version} of the format is unknown"),
             Self::UnknownName => "the node has no actor or behaviour of that name",

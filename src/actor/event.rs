@@ -1,7 +1,7 @@
 //! What a mailbox gives, and the ties that bring news of an exit.
 
 use super::id::unique;
-use super::{AnyPid, Exit};
+use super::{AnyPid, Exit, Refusal};
 
 /// Something that has reached a mailbox.
 #[derive(Debug)]
@@ -13,6 +13,8 @@ pub enum Event<M> {
     Down(Down),
     /// An exit signal, which only an actor that [traps](super::Mailbox::trap_exits) them lives to see.
     Exit(Signal),
+    /// A message from another node could not be read. This stands in its place, and later messages follow.
+    Refused(Refused),
 }
 
 /// Which exits of one actor end the other. A link works both ways.
@@ -59,4 +61,16 @@ pub struct Signal {
     pub from: AnyPid,
     /// Why the actor ended.
     pub reason: Exit,
+}
+
+/// A message from another node that is missing, because it is not of this build's type. Any ask in it has failed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refused {
+    /// The name of the node that sent it.
+    pub node: String,
+    /// The kind of fault.
+    pub reason: Refusal,
+    /// What serde has said of it, such as the name of an unknown variant. It may be empty.
+    pub detail: String,
 }

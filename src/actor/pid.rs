@@ -71,22 +71,12 @@ impl AnyPid {
     /// # Errors
     /// If either has ended. But if this actor traps exits, it gets a signal of [`Exit::NoActor`] from `other` instead.
     pub fn link(&self, other: &Self, kind: Link) -> Result<(), NoActor> {
-        let (remote, local) = if self.is_remote() { (self, other) } else { (other, self) };
-        if !local.is_remote() {
-            self.tie_link(other, kind)?;
-        } else if !(self.is_alive() && other.is_alive()) {
-            return Err(NoActor(()));
-        }
-        remote.forwards(Control::Link(local, kind));
-        Ok(())
+        self.set_link(other, Some(kind))
     }
 
     /// Removes the link, if any. No signal comes of it after this, but one that is already in the mailbox stays.
     pub fn unlink(&self, other: &Self) {
-        let (remote, local) = if self.is_remote() { (self, other) } else { (other, self) };
-        // In this order, a link that is on its way from the other node is either removed or ignored.
-        remote.forwards(Control::Unlink(local));
-        self.untie_link(other);
+        _ = self.set_link(other, None);
     }
 
     /// Has this actor told by a [`Down`](super::Down) when `target` ends: at once, if it has already.

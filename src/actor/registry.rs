@@ -136,10 +136,10 @@ impl Registry {
         }
     }
 
-    /// The actor that has `name`, and the name of its message type.
+    /// The actor that has `name`, and its message type.
     #[cfg(feature = "node")]
-    pub(crate) fn find(&self, name: &str) -> Option<(AnyPid, &'static str)> {
-        self.0.lock().entries.get(name).map(|entry| (entry.actor.clone(), entry.message_type.1))
+    pub(crate) fn find(&self, name: &str) -> Option<(AnyPid, (TypeId, &'static str))> {
+        self.0.lock().entries.get(name).map(|entry| (entry.actor.clone(), entry.message_type))
     }
 
     /// Every name and its actor, in order of name.

@@ -28,13 +28,16 @@ pub(crate) trait RemoteActor: Any + Send + Sync {
 
     fn tell(&self, control: Control<'_>);
 
+    /// Calls `tie`, which sets the link with an actor of this heap, and if that returns true tells the other node, as one act.
+    fn set_link(&self, with: &AnyPid, kind: Option<Link>, tie: &mut dyn FnMut() -> bool);
+
     fn is_disconnected(&self) -> bool;
 }
 
 /// What a proxy passes on besides messages.
 pub(crate) enum Control<'a> {
-    Link(&'a AnyPid, Link),
-    Unlink(&'a AnyPid),
+    /// Sets its link with another far actor.
+    Link(&'a AnyPid, Option<Link>),
     Monitor(&'a AnyPid, u64),
     Demonitor(u64),
     Signal(&'a AnyPid, Exit),

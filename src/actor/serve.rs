@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::chain::Step;
 use super::process::{Item, SystemMessage};
 use super::stash::Stash;
-use super::{Down, Exit, Mailbox, Monitor, Pid, Signal};
+use super::{Down, Exit, Mailbox, Monitor, Pid, Refused, Signal};
 use crate::kernel::Call;
 use crate::kernel::ext::Coop;
 use crate::time::timeout;
@@ -59,6 +59,12 @@ pub trait Actor: Sized + 'static {
     /// Called for an exit signal, if the actor [traps](Context::trap_exits) them. By default it ends with that reason.
     async fn signalled(&mut self, signal: Signal, cx: &mut Context<Self>) -> Result<(), Exit> {
         Err(signal.reason)
+    }
+
+    /// Called in place of `handle` for a message from another node that could not be read. Both nodes have reported it, and by
+    /// default the actor goes on. One that must see every message of a stream should give an error.
+    async fn refused(&mut self, refused: Refused, cx: &mut Context<Self>) -> Result<(), Exit> {
+        Ok(())
     }
 
     /// Called last, after an error from any method but `started`, and at every orderly stop.
@@ -196,6 +202,7 @@ impl<A: Actor> Context<A> {
                 Err(system_message) => match *system_message {
                     SystemMessage::Down(down) => actor.down(down, self).await?,
                     SystemMessage::Exit(signal) => actor.signalled(signal, self).await?,
+                    SystemMessage::Refused(refused) => actor.refused(refused, self).await?,
                     SystemMessage::Step(number) => self.run_step(number, actor).await,
                     SystemMessage::Stop(reason) => return Ok(reason),
                 },

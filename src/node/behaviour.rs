@@ -5,17 +5,19 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Transfer;
+use super::encoding::Error;
+use super::exports::Origin;
 use super::transfer::Incoming;
-use super::wire::Tag;
+use super::wire::{Tag, TypeNames};
 use crate::actor::{Builder, IntoExit, Mailbox, Pid, Refusal, Reply, remote};
 use crate::spawner;
 
 pub(super) struct Behaviour {
-    pub(super) tag: Tag,
+    pub(super) tags: [Tag; 2],
     pub(super) spawn: Box<Spawn>,
 }
 
-type Spawn = dyn Fn(&Incoming<'_>) -> Result<(), Refusal> + Send + Sync;
+type Spawn = dyn Fn(&Incoming<'_>, Origin) -> Result<(), Error> + Send + Sync;
 
 /// The answer to a spawn. The body runs once the spawner has the pid and says so, so no actor is left that nobody knows.
 #[derive(Serialize, Deserialize)]
@@ -29,9 +31,10 @@ impl Behaviour {
     pub(super) fn new<M: Transfer, A: Transfer, R: IntoExit>(
         name: String,
         body: impl AsyncFn(Mailbox<M>, A) -> R + Send + Sync + 'static,
+        names: &TypeNames,
     ) -> Self {
         let body = Arc::new(body);
-        let spawn = move |request: &Incoming<'_>| {
+        let spawn = move |request: &Incoming<'_>, origin| {
             let node = &request.session.node;
             let permit = node.spawn_permits.try_acquire().ok_or(Refusal::AtCapacity)?;
             let (argument, reply): (A, Reply<Spawned<M>>) = request.unpack(None)?;
@@ -44,10 +47,10 @@ impl Behaviour {
                 }
                 body(mailbox, argument).await
             });
-            node.exports.enter_spawned(&actor);
+            node.exports.enter_spawned(&actor, origin);
             reply.send(Spawned { actor, go_ahead: go_ahead.delegate() });
             Ok(())
         };
-        Self { tag: Tag::of::<(M, A)>(), spawn: Box::new(spawn) }
+        Self { tags: [names.tag::<M>(), names.tag::<A>()], spawn: Box::new(spawn) }
     }
 }

@@ -1,7 +1,11 @@
-use std::fmt;
 use std::time::Duration;
+use std::{fmt, io};
 
-use super::{Name, Node, NodeError, NodeEvent, Transport, engine};
+use super::wire::{LARGEST_PACKET, TypeNames};
+use super::{Name, Node, NodeError, NodeEvent, Transfer, Transport, engine};
+
+/// A smaller packet would be mostly header.
+const SMALLEST_PACKET: usize = 512;
 
 /// Options for a node. It comes from [`Node::builder`].
 #[must_use = "a builder starts nothing until `start` is awaited"]
@@ -15,6 +19,8 @@ pub(super) struct Settings {
     pub(super) patience: u32,
     pub(super) peer_limit: usize,
     pub(super) spawn_limit: usize,
+    pub(super) largest_packet: usize,
+    pub(super) type_names: TypeNames,
     pub(super) on_event: Box<dyn Fn(NodeEvent) + Send + Sync>,
 }
 
@@ -22,8 +28,16 @@ impl NodeBuilder {
     pub(super) fn new(name: String) -> Self {
         let node_name = name.clone();
         let on_event = Box::new(move |event: NodeEvent| event.print(&node_name));
-        let heartbeat = Duration::from_secs(1);
-        Self { name, settings: Settings { heartbeat, patience: 5, peer_limit: 256, spawn_limit: 100_000, on_event } }
+        let settings = Settings {
+            heartbeat: Duration::from_secs(1),
+            patience: 5,
+            peer_limit: 256,
+            spawn_limit: 100_000,
+            largest_packet: LARGEST_PACKET,
+            type_names: TypeNames::default(),
+            on_event,
+        };
+        Self { name, settings }
     }
 
     /// Has the node call each peer once a `period`, and lose one that is silent for more than `patience` of them. The
@@ -54,6 +68,23 @@ impl NodeBuilder {
         self
     }
 
+    /// Has a type of message, or of a behaviour's argument, known by `name`. Each node that uses it must give the same.
+    ///
+    /// A type with no name is known by what the compiler calls it, less its crate, as in `chat::Message`. That changes when the
+    /// type is moved or renamed, and may change with the compiler. To go on talking to nodes that have the default, give that.
+    /// A name is for the whole type: naming `Job` does not name `Vec<Job>`.
+    ///
+    /// ```
+    /// #[derive(serde::Serialize, serde::Deserialize)]
+    /// struct Order(u64);
+    ///
+    /// let options = fiberize::node::Node::builder("shop").name_type::<Order>("shop.order");
+    /// ```
+    pub fn name_type<T: Transfer>(mut self, name: &str) -> Self {
+        self.settings.type_names.insert::<T>(name);
+        self
+    }
+
     /// Called for each event, on any thread. It must not panic. By default, trouble goes to standard error.
     pub fn on_event(mut self, hook: impl Fn(NodeEvent) + Send + Sync + 'static) -> Self {
         self.settings.on_event = Box::new(hook);
@@ -63,13 +94,19 @@ impl NodeBuilder {
     /// Starts the node on the running executor. Its heartbeat is a timer, so the executor is not `Done` until it stops.
     ///
     /// # Errors
-    /// If the name is not valid, or the transport cannot listen.
+    /// If the name is not valid, or the transport cannot listen, or cannot carry packets of 512 bytes.
     ///
     /// # Panics
     /// When awaited outside a fiber.
-    pub async fn start(self, mut transport: impl Transport) -> Result<Node, NodeError> {
+    pub async fn start(mut self, mut transport: impl Transport) -> Result<Node, NodeError> {
         let name = Name::new(&self.name)?;
         transport.listen(&name).await.map_err(|error| NodeError::Transport(error.into()))?;
+        let largest = transport.largest_packet();
+        if largest < SMALLEST_PACKET {
+            let text = format!("its packets hold {largest} bytes, and a node needs {SMALLEST_PACKET}");
+            return Err(NodeError::Transport(io::Error::new(io::ErrorKind::InvalidInput, text).into()));
+        }
+        self.settings.largest_packet = largest.min(LARGEST_PACKET);
         Ok(Node(engine::start(name, self.settings, transport)))
     }
 }

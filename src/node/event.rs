@@ -16,12 +16,12 @@ pub enum NodeEvent {
     /// A connection is over.
     #[non_exhaustive]
     Lost { peer: String, reason: Loss },
-    /// This node has refused something. A packet that cannot be read has no known sender.
+    /// This node has refused something. A packet that cannot be read may have no known sender. The `detail` may be empty.
     #[non_exhaustive]
-    Refused { peer: Option<String>, reason: Refusal },
+    Refused { peer: Option<String>, reason: Refusal, detail: String },
     /// A peer has refused a message or an answer of this node's.
     #[non_exhaustive]
-    RefusedBy { peer: String, reason: Refusal },
+    RefusedBy { peer: String, reason: Refusal, detail: String },
     /// Another live node has this one's name. Both go on, and a `connect` finds whichever answers first.
     NameClash,
     /// The transport gave this error. If that was in receiving, the node stops.
@@ -119,13 +119,24 @@ impl fmt::Display for NodeEvent {
         match self {
             Self::Connected { peer } => write!(f, "connected to {peer}"),
             Self::Lost { peer, reason } => write!(f, "lost {peer}: {reason}"),
-            Self::Refused { peer: Some(peer), reason } => write!(f, "refused something from {peer}: {reason}"),
-            Self::Refused { peer: None, reason } => write!(f, "refused a packet: {reason}"),
-            Self::RefusedBy { peer, reason } => write!(f, "{peer} refused a message: {reason}"),
+            Self::Refused { peer: Some(peer), reason, detail } => {
+                write!(f, "refused something from {peer}: {}", in_words(*reason, detail))
+            }
+            Self::Refused { peer: None, reason, detail } => {
+                write!(f, "refused a packet: {}", in_words(*reason, detail))
+            }
+            Self::RefusedBy { peer, reason, detail } => {
+                write!(f, "{peer} refused a message: {}", in_words(*reason, detail))
+            }
             Self::NameClash => f.write_str("another live node has this name"),
             Self::TransportFailed(error) => write!(f, "the transport failed: {error}"),
         }
     }
+}
+
+/// A detail may quote a message, which must not be able to begin a line of the log.
+fn in_words(reason: Refusal, detail: &str) -> String {
+    if detail.is_empty() { reason.to_string() } else { format!("{reason} ({})", detail.replace(char::is_control, " ")) }
 }
 
 impl fmt::Display for Loss {

@@ -6,8 +6,9 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use super::Transfer;
+use super::encoding::Error;
 use super::transfer::Incoming;
-use super::wire::Tag;
+use super::wire::{Tag, TypeNames};
 use crate::actor::remote::ExitWatch;
 use crate::actor::{AnyPid, Pid, Refusal};
 use crate::platform::Lock;
@@ -21,21 +22,31 @@ struct Export {
     actor: AnyPid,
     /// Absent if the actor has only gone out as an `AnyPid`.
     sink: Option<Arc<dyn MessageSink>>,
-    was_spawned: bool,
+    origin: Origin,
     _watch: ExitWatch,
+}
+
+/// Who has started an actor, which decides what ends it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Origin {
+    Here,
+    /// A peer has, and it ends with the node.
+    Detached,
+    /// A peer has, and it ends with the session of this number too.
+    Session(u64),
 }
 
 /// An actor that takes messages from peers.
 pub(super) trait MessageSink: Any + Send + Sync {
-    fn deliver(&self, tag: Tag, message: &Incoming<'_>) -> Result<(), Refusal>;
+    fn deliver(&self, tag: Tag, message: &Incoming<'_>) -> Result<(), Error>;
 }
 
 struct Typed<M>(Pid<M>, Tag);
 
 impl<M: Transfer> MessageSink for Typed<M> {
-    fn deliver(&self, tag: Tag, message: &Incoming<'_>) -> Result<(), Refusal> {
+    fn deliver(&self, tag: Tag, message: &Incoming<'_>) -> Result<(), Error> {
         if tag != self.1 {
-            return Err(Refusal::WrongType);
+            return Err(Refusal::WrongType.into());
         }
         if let Err(too_late) = self.0.deliver_from_node(message.unpack(Some(&self.0))?) {
             unwind::discard(too_late);
@@ -53,13 +64,13 @@ impl Exports {
         self.enter_and(actor, |_| {});
     }
 
-    pub(super) fn enter_typed<M: Transfer>(&self, actor: &Pid<M>) {
-        let sink = || -> Arc<dyn MessageSink> { Arc::new(Typed(actor.clone(), Tag::of::<M>())) };
+    pub(super) fn enter_typed<M: Transfer>(&self, actor: &Pid<M>, names: &TypeNames) {
+        let sink = || -> Arc<dyn MessageSink> { Arc::new(Typed(actor.clone(), names.tag::<M>())) };
         self.enter_and(actor, |export| _ = export.sink.get_or_insert_with(sink));
     }
 
-    pub(super) fn enter_spawned(&self, actor: &AnyPid) {
-        self.enter_and(actor, |export| export.was_spawned = true);
+    pub(super) fn enter_spawned(&self, actor: &AnyPid, origin: Origin) {
+        self.enter_and(actor, |export| export.origin = origin);
     }
 
     fn enter_and(&self, actor: &AnyPid, adjust: impl FnOnce(&mut Export)) {
@@ -74,7 +85,7 @@ impl Exports {
         let (watch, begin) = ExitWatch::prepare(actor, move |_| {
             let _export = exports.lock().as_mut().and_then(|table| table.remove(&serial));
         });
-        adjust(place.insert(Export { actor: actor.clone(), sink: None, was_spawned: false, _watch: watch }));
+        adjust(place.insert(Export { actor: actor.clone(), sink: None, origin: Origin::Here, _watch: watch }));
         drop(table);
         begin();
     }
@@ -85,6 +96,10 @@ impl Exports {
 
     pub(super) fn actor(&self, serial: u64) -> Option<AnyPid> {
         self.find(serial, |export| export.actor.clone())
+    }
+
+    pub(super) fn actor_from(&self, serial: u64, origin: Origin) -> Option<AnyPid> {
+        self.find(serial, |export| (export.origin == origin).then(|| export.actor.clone()))?
     }
 
     /// Finds where the messages for an exported actor go, or `None` if there is no such actor.
@@ -103,7 +118,7 @@ impl Exports {
     pub(super) async fn close(&self) {
         let table = self.0.lock().take();
         for export in table.into_iter().flat_map(BTreeMap::into_values) {
-            if export.was_spawned {
+            if export.origin != Origin::Here {
                 export.actor.kill();
             }
             yield_now().await;

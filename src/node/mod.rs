@@ -30,6 +30,7 @@
 
 mod behaviour;
 mod builder;
+mod encoding;
 mod engine;
 mod event;
 mod exports;
@@ -103,7 +104,7 @@ impl Node {
     /// # Errors
     /// As [`Registry::register`](crate::actor::Registry::register).
     pub fn register<M: Transfer>(&self, name: impl Into<String>, pid: &Pid<M>) -> Result<(), RegistryError> {
-        self.0.exports.enter_typed(pid);
+        self.0.exports.enter_typed(pid, &self.0.settings.type_names);
         self.0.registry.register(name, pid)
     }
 
@@ -125,7 +126,7 @@ impl Node {
         body: impl AsyncFn(Mailbox<M>, A) -> R + Send + Sync + 'static,
     ) {
         let name = name.into();
-        let behaviour = Arc::new(Behaviour::new(name.clone(), body));
+        let behaviour = Arc::new(Behaviour::new(name.clone(), body, &self.0.settings.type_names));
         let _earlier = self.0.behaviours.lock().insert(name, behaviour);
     }
 
@@ -139,7 +140,7 @@ impl Node {
         self.0.seek(Name::new(name)?).await?
     }
 
-    /// Sends what is queued, for as long as its patience lasts, says goodbye to its peers, and stops.
+    /// Sends what is queued, says goodbye to its peers, and stops. It gives up once the queue has not shrunk for its patience.
     /// It takes effect when called, and its future gives the reason with which the node ended.
     pub fn shutdown(&self) -> impl Future<Output = Exit> + use<> {
         self.0.write_queue.finish();

@@ -34,6 +34,23 @@ impl Deref for Name {
 pub(super) fn new_life() -> u64 {
     match Handle::simulator() {
         Some(_) => unique(),
-        None => getrandom::u64().expect("the system gave no random number, by which a node's life is known").max(1),
+        None => random().max(1),
     }
+}
+
+#[cfg(not(all(target_family = "wasm", target_os = "unknown")))]
+fn random() -> u64 {
+    getrandom::u64().expect("the system gave no random number, by which a node's life is known")
+}
+
+/// A life must differ from others, but is no secret. So this will do, and unlike `crypto` every engine has it.
+#[cfg(all(target_family = "wasm", target_os = "unknown"))]
+fn random() -> u64 {
+    #[wasm_bindgen::prelude::wasm_bindgen]
+    extern "C" {
+        #[wasm_bindgen(js_namespace = Math, js_name = random)]
+        fn fraction() -> f64;
+    }
+    let half = || (fraction() * f64::from(u32::MAX)) as u64;
+    half() << 32 | half()
 }

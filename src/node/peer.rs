@@ -4,7 +4,7 @@ use std::sync::Arc;
 use super::behaviour::Spawned;
 use super::session::{Outgoing, Request, Session};
 use super::transfer::pack;
-use super::wire::{Frame, Tag, Value};
+use super::wire::{Frame, Value};
 use super::{NodeError, Transfer};
 use crate::actor::{AnyPid, Pid, Refusal, Reply};
 
@@ -41,12 +41,16 @@ impl Peer {
     /// # Errors
     /// If none has, it receives another type than `M`, or the connection is lost.
     pub async fn lookup<M: Transfer>(&self, name: &str) -> Result<Pid<M>, NodeError> {
-        self.request(|reply| reply, |value| Frame::Lookup { name: name.into(), tag: Tag::of::<M>(), value }).await
+        let tag = self.session.node.settings.type_names.tag::<M>();
+        self.request(|reply| reply, |value| Frame::Lookup { name: name.into(), tag, value }).await
     }
 
     /// Starts the behaviour that is [offered](super::Node::offer) there as `name`. On the node's own executor, links and
     /// monitors that are made in the step in which this returns see the actor's real end, however soon that comes.
-    /// [`exited`](AnyPid::exited) does so anywhere. Unless it is linked, the actor outlives the connection.
+    /// [`exited`](AnyPid::exited) does so anywhere.
+    ///
+    /// The actor ends when the connection does: it gets a signal of [`NoConnection`](crate::actor::Exit::NoConnection), and
+    /// if it traps that, is killed 5 seconds later.
     ///
     /// If it fails, or the future is dropped, the behaviour's body never runs.
     ///
@@ -54,8 +58,27 @@ impl Peer {
     /// If there is no such behaviour, it takes other types, the argument cannot pass, the node has as many spawned actors
     /// as it allows, or the connection is lost.
     pub async fn spawn<M: Transfer>(&self, name: &str, argument: impl Transfer) -> Result<Pid<M>, NodeError> {
-        let tag = Tag::of_behaviour::<M, _>(&argument);
-        let frame = |value| Frame::Spawn { name: name.into(), tag, value };
+        self.start(name, argument, false).await
+    }
+
+    /// As [`spawn`](Self::spawn), for an actor that outlives the connection. Unless it ends by itself, have it
+    /// [register](super::Node::register) a name by which it can be found again.
+    ///
+    /// # Errors
+    /// As `spawn`.
+    pub async fn spawn_detached<M: Transfer>(&self, name: &str, argument: impl Transfer) -> Result<Pid<M>, NodeError> {
+        self.start(name, argument, true).await
+    }
+
+    async fn start<M: Transfer, A: Transfer>(
+        &self,
+        name: &str,
+        argument: A,
+        is_detached: bool,
+    ) -> Result<Pid<M>, NodeError> {
+        let names = &self.session.node.settings.type_names;
+        let tags = [names.tag::<M>(), names.tag::<A>()];
+        let frame = |value| Frame::Spawn { name: name.into(), tags, is_detached, value };
         let Spawned { actor, go_ahead } = self.request(|reply| (argument, reply), frame).await?;
         go_ahead.send(());
         Ok(actor)

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::builder::Settings;
+use super::encoding::Error;
 use super::exports::Exports;
 use super::name::new_life;
 use super::session::Session;
@@ -67,6 +68,10 @@ impl NodeState {
         unwind::call_out(|| (self.settings.on_event)(event));
     }
 
+    pub(super) fn report_refusal(&self, peer: Option<&str>, Error { reason, detail }: Error) {
+        self.report(NodeEvent::Refused { peer: peer.map(String::from), reason, detail: detail.into() });
+    }
+
     pub(super) fn header(&self, kind: Kind) -> Header<'_> {
         Header { from: &self.name, life: self.life, kind }
     }
@@ -102,7 +107,7 @@ impl NodeState {
         match is_open {
             true => session.call(),
             false if is_closed => {}
-            false => self.report(NodeEvent::Refused { peer: Some(peer.to_string()), reason: Refusal::AtCapacity }),
+            false => self.report_refusal(Some(peer), Refusal::AtCapacity.into()),
         }
         session
     }

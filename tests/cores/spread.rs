@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fiberize::actor::{self, Event, Mailbox, Reply};
 use fiberize::cores::{Cores, fork};
-use fiberize::{Builder, Priority, block_on, checkpoint, park, run_borrowed};
+use fiberize::{Builder, ExecutorBuilder, ManualClock, Priority, block_on, checkpoint, park, run_borrowed};
 
 use crate::support::{assert_mentions, ms};
 use crate::thread_name;
@@ -62,7 +62,10 @@ fn no_actor_is_placed_on_a_core_that_is_blocked() {
 #[test]
 fn a_busy_core_takes_spawns_and_forks_of_a_higher_priority_from_one_that_is_blocked() {
     for (background, urgent) in [(Priority::Low, Priority::Normal), (Priority::Normal, Priority::High)] {
-        let cores = Cores::with_threads(2).unwrap();
+        // No slice of the first core ends by the clock. Between two it could start a fork of its own, and then block before it.
+        let clock =
+            |index, options: ExecutorBuilder| if index == 0 { options.clock(ManualClock::new()) } else { options };
+        let cores = Cores::builder().threads(2).executor(clock).build().unwrap();
         keep_busy(&cores, 1, background);
         let release = block(&cores, 0);
         let spawns =

@@ -1,6 +1,6 @@
 //! A session's lock, between a thread that uses a far pid and the node's own.
 
-use fiberize::actor::{AnyPid, AskError, Builder, Event, Exit, Mailbox, Pid, Reply};
+use fiberize::actor::{AnyPid, AskError, Builder, Event, Exit, Link, Mailbox, Pid, Reply};
 use fiberize::node::{Network, Node};
 use fiberize::{Executor, ManualClock};
 
@@ -56,5 +56,27 @@ fn the_sending_of_a_pid_races_the_end_of_its_actor() {
         let asker = spawn(move || pid.ask(|reply| (Some(shown), reply)));
         executor.block_on(brief.exited());
         assert_eq!(executor.block_on(asker.join().unwrap()), Ok(Exit::Shutdown));
+    });
+}
+
+#[test]
+fn a_link_races_an_unlink_and_both_nodes_agree() {
+    model_with(1, || {
+        let mut executor = Executor::builder().clock(ManualClock::new()).build();
+        let idle = async |_: Mailbox<()>| std::future::pending::<()>().await;
+        let [near, far] = [(); 2].map(|()| Builder::new().spawn_on(&executor.spawner(), idle));
+        let registered = far.clone();
+        let proxy = executor.block_on(async move {
+            let network = Network::new();
+            let start = async |name| Node::builder(name).on_event(drop).start(network.transport()).await.unwrap();
+            start("far").await.register("it", &registered).unwrap();
+            start("home").await.connect("far").await.unwrap().lookup::<()>("it").await.unwrap()
+        });
+        let pair = (near.clone(), proxy.clone());
+        let unlinker = spawn(move || pair.0.unlink(&pair.1));
+        near.link(&proxy, Link::Failure).unwrap();
+        unlinker.join().unwrap();
+        executor.run_for(std::time::Duration::from_secs(1));
+        assert_eq!(near.info().links.len(), far.info().links.len());
     });
 }

@@ -9,8 +9,8 @@ use futures_lite::future::zip;
 
 use crate::conformance::probe::{Probe, listener};
 use crate::conformance::{Cluster, news, notes, probe_on};
-use crate::memory::in_memory;
-use crate::support::{ms, poll_once, test};
+use crate::memory::{Memory, in_memory};
+use crate::support::{Rig, ms, poll_once, test};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -186,26 +186,6 @@ fn a_spawn_that_is_dropped_or_cut_off_never_runs() {
 }
 
 #[test]
-fn a_link_that_crosses_an_unlink_leaves_no_half() {
-    in_memory(async |cluster| {
-        let (far, peer) = cluster.far().await;
-        let (ours, theirs) = (listener::<()>().await.pid(), listener::<()>().await.pid());
-        cluster.node().register("it", &ours).unwrap();
-        far.register("it", &theirs).unwrap();
-        let theirs_from_here = peer.lookup::<()>("it").await.unwrap();
-        let ours_from_there = far.connect("home").await.unwrap().lookup::<()>("it").await.unwrap();
-        ours.unlink(&theirs_from_here);
-        theirs.link(&ours_from_there, Link::Failure).unwrap();
-        sleep(ms(1)).await;
-        assert_eq!((ours.info().links, theirs.info().links), (vec![], vec![]));
-
-        theirs.link(&ours_from_there, Link::Failure).unwrap();
-        sleep(ms(1)).await;
-        assert_eq!(ours.info().links, [theirs_from_here]);
-    });
-}
-
-#[test]
 fn a_waiting_sender_gets_its_message_back_when_the_connection_is_lost() {
     in_memory(async |cluster| {
         let probe = probe_on(&cluster.far().await.1).await;
@@ -220,7 +200,7 @@ fn a_waiting_sender_gets_its_message_back_when_the_connection_is_lost() {
 #[test]
 fn a_pid_of_a_lost_connection_cannot_disturb_the_ties_of_a_new_one() {
     in_memory(async |cluster| {
-        let old = probe_on(&cluster.far().await.1).await;
+        let old = cluster.far().await.1.spawn_detached::<Probe>("probe", ()).await.unwrap();
         old.ask(|reply| Probe::Register("probe".into(), reply)).await.unwrap();
         cluster.network.drop_next("far", "home", 1);
         old.ask(Probe::Notes).await.unwrap_err();
@@ -280,4 +260,48 @@ fn two_far_actors_can_be_unlinked() {
         notes(&other).await;
         assert!(one.link(&other, Link::Failure).is_err());
     });
+}
+
+#[test]
+fn what_a_peer_has_spawned_ends_with_it_unless_it_is_detached() {
+    in_memory(async |cluster| {
+        let (far, peer) = cluster.far().await;
+        let detached = peer.spawn_detached("probe", ()).await.unwrap();
+        let (plain, trapping, others) = (probe_on(&peer).await, probe_on(&peer).await, cluster.add("other").await);
+        trapping.send(Probe::Trap).unwrap();
+        let of_another_peer = probe_on(&others.connect("far").await.unwrap()).await;
+        let mut real = Vec::new();
+        for (name, probe) in ["a", "b", "c", "d"].into_iter().zip([plain, trapping, detached, of_another_peer]) {
+            probe.ask(|reply| Probe::Register(name.into(), reply)).await.unwrap();
+            real.push(far.lookup::<Probe>(name).unwrap());
+            peer.lookup::<Probe>(name).await.unwrap();
+        }
+        let began = now();
+        cluster.node().shutdown().await;
+        assert_eq!((real[0].exited().await, now()), (Exit::NoConnection, began));
+        assert_eq!(real[1].ask(Probe::NextNews).await.unwrap().1, "exit: no connection");
+        assert_eq!((real[1].exited().await, now() - began), (Exit::Killed, 5 * SECOND));
+        sleep(100 * SECOND).await;
+        assert!(real[2].is_alive() && real[3].is_alive());
+    });
+}
+
+#[test]
+fn a_node_whose_timers_run_once_a_minute_keeps_a_live_peer_and_soon_loses_a_dead_one() {
+    let mut rig = Rig::new();
+    let mut started = rig.executor.spawn(async {
+        let cluster = Memory::new().await;
+        let peer = cluster.far().await.1;
+        (cluster, peer)
+    });
+    rig.settle();
+    let (cluster, peer) = started.try_join().unwrap().unwrap();
+    let mut wait_a_minute = || {
+        rig.clock.advance(60 * SECOND);
+        rig.settle();
+        peer.is_connected()
+    };
+    assert_eq!([(); 10].map(|()| wait_a_minute()), [true; 10]);
+    cluster.network.cut("home", "far");
+    assert_eq!([(); 3].map(|()| wait_a_minute()), [true, true, false]);
 }

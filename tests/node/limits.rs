@@ -11,7 +11,7 @@ use fiberize::node::{Arrival, InMemory, Network, Node, NodeError, Transfer, Tran
 use fiberize::time::{sleep, timeout};
 use serde::{Deserialize, Serialize};
 
-use crate::conformance::probe::{Probe, listener};
+use crate::conformance::probe::{Nest, Probe, listener};
 use crate::conformance::{Cluster, news, notes, probe_on};
 use crate::memory::{Memory, in_memory};
 use crate::support::{assert_mentions, finish, ms, test};
@@ -35,7 +35,7 @@ impl<F: FnMut(&mut Vec<u8>) + 'static> Transport for Tampering<F> {
 }
 
 /// A new actor on `far`: its mailbox, and its pid at home.
-async fn across<M: Transfer>(cluster: &Memory, far: &Node) -> (Mailbox<M>, Pid<M>) {
+pub async fn across<M: Transfer>(cluster: &Memory, far: &Node) -> (Mailbox<M>, Pid<M>) {
     let mailbox = listener::<M>().await;
     let name = mailbox.pid().to_string();
     far.register(&name, &mailbox.pid()).unwrap();
@@ -56,29 +56,31 @@ fn a_name_cannot_alter_a_subject() {
 fn a_bad_packet_is_refused_with_its_reason() {
     in_memory(async |cluster| {
         let (probe, stranger) = (probe_on(&cluster.far().await.1).await, cluster.network.transport());
-        let bad_name = [1, 3, b'a', b'.', b'b', 1, 0];
-        for (packet, reason) in [
-            (vec![2, 0, 0], Refusal::UnknownVersion(2)),
-            (vec![], Refusal::Malformed),
-            (vec![1, 200], Refusal::Malformed),
-            (bad_name.into(), Refusal::Malformed),
-            (vec![1; 1_000_001], Refusal::TooLarge),
+        let unreadable = format!("refused a packet: {}", Refusal::Malformed);
+        let of_version_1 = "refused something from left: version 1 of the format is unknown \
+            (this node speaks version 2, so upgrade a cluster's nodes together)";
+        for (packet, text) in [
+            (b"\x01\x04left\xac\x02\x00".into(), of_version_1),
+            (vec![], &unreadable),
+            (vec![2, 200], &unreadable),
+            (b"\x02\x03a.b\x01\x00".into(), &unreadable),
+            (vec![2; 17_000], &format!("{unreadable} (no node sends a packet of over 16 KiB)")),
         ] {
             stranger.send("far", packet).await.unwrap();
             notes(&probe).await;
-            assert_eq!(cluster.events.take(), [format!("far: refused a packet: {reason}")]);
+            assert_eq!(cluster.events.take(), [format!("far: {text}")]);
         }
     });
 }
 
 #[test]
-fn a_message_of_the_wrong_type_is_refused_and_both_nodes_are_told() {
+fn a_message_of_the_wrong_type_is_refused_and_its_actor_and_both_nodes_are_told() {
     in_memory(async |cluster| {
         let is_tampering = Rc::new(std::cell::Cell::new(false));
         let once = is_tampering.clone();
-        // The frame ends with the type's four bytes, two counts, and a value of one byte behind its length.
+        // The frame ends with the type's four bytes, two counts, and a value of nine bytes behind its length.
         let change_the_type =
-            move |packet: &mut Vec<u8>| *packet.iter_mut().nth_back(4).unwrap() ^= u8::from(once.take());
+            move |packet: &mut Vec<u8>| *packet.iter_mut().nth_back(12).unwrap() ^= u8::from(once.take());
         let transport = Tampering(cluster.network.transport(), RefCell::new(change_the_type));
         let sender = cluster.add_with(cluster.events.options("sender"), transport).await;
         let mut mailbox = listener::<Reply<()>>().await;
@@ -89,6 +91,7 @@ fn a_message_of_the_wrong_type_is_refused_and_both_nodes_are_told() {
         assert_eq!(pid.ask(|reply| reply).await, Err(AskError::Refused(Refusal::WrongType)));
         let told = ["home: refused something from sender", "sender: home refused a message"];
         assert_eq!(cluster.events.take(), told.map(|what| format!("{what}: {}", Refusal::WrongType)));
+        assert!(matches!(mailbox.recv().await, Event::Refused(refused) if refused.node == "sender"));
         let answer = pid.ask(|reply| reply);
         let Event::Message(reply) = mailbox.recv().await else { panic!() };
         reply.send(());
@@ -104,8 +107,13 @@ fn damaged_packets_harm_no_other_connection() {
             let mut random = fastrand::Rng::with_seed(seed);
             let damage = move |packet: &mut Vec<u8>| {
                 if random.u8(..4) == 0 {
-                    let from_the_end = random.usize(..packet.len().min(24));
-                    *packet.iter_mut().nth_back(from_the_end).unwrap() ^= 1 << random.u8(..8);
+                    // Whoever can name another life can end its connection, so the name and the life are spared.
+                    let place = random.usize(packet.len().min(18) - 1..packet.len());
+                    match random.u8(..8) {
+                        0 => packet.truncate(place),
+                        1 => packet[place..].fill_with(|| random.u8(..)),
+                        _ => packet[place] ^= 1 << random.u8(..8),
+                    }
                 }
             };
             let transport = Tampering(cluster.network.transport(), RefCell::new(damage));
@@ -127,42 +135,28 @@ fn damaged_packets_harm_no_other_connection() {
 }
 
 #[test]
-fn a_value_that_cannot_pass_is_refused_for_its_cause() {
-    #[derive(Debug, Serialize, Deserialize)]
-    #[serde(untagged)]
-    enum Untagged {
-        Number(u8),
-    }
-
-    #[derive(Debug, Serialize, Deserialize)]
-    struct Flattened {
-        #[serde(flatten)]
-        rest: std::collections::BTreeMap<String, u8>,
-    }
-
-    #[derive(Debug, Serialize, Deserialize)]
-    struct Unit;
-
+fn a_value_that_cannot_pass_is_refused_to_its_sender_for_its_cause() {
     #[derive(Debug, Serialize, Deserialize)]
     enum Odd {
-        Flattened(Flattened, Reply<()>),
-        Fine { unit: Unit, address: std::net::Ipv4Addr },
-        Nothings(Vec<()>, Reply<()>),
-        Pids(Vec<AnyPid>, Reply<()>),
-        Untagged(Untagged, Reply<()>),
-        Path(#[serde(skip_serializing_if = "Option::is_none")] Option<u8>, Reply<()>),
+        #[serde(skip)]
+        Local,
+        Nothings(Vec<()>),
+        Pids(Vec<AnyPid>),
+        Nest(Nest),
     }
 
     in_memory(async |cluster| {
         let (mut mailbox, pid) = across::<Odd>(&cluster, &cluster.add("far").await).await;
-        let (refused, flattened) = (|reason| Err(AskError::Refused(reason)), Flattened { rest: Default::default() });
-        assert_eq!(pid.ask(|reply| Odd::Flattened(flattened, reply)).await, refused(Refusal::Unencodable));
-        pid.send(Odd::Fine { unit: Unit, address: std::net::Ipv4Addr::LOCALHOST }).unwrap();
-        assert_eq!(news(&mut mailbox).await, "Message(Fine { unit: Unit, address: 127.0.0.1 })");
-        assert_eq!(pid.ask(|reply| Odd::Nothings(vec![(); 2_000_000], reply)).await, refused(Refusal::TooLarge));
-        assert_eq!(pid.ask(|reply| Odd::Pids(vec![pid.clone().into(); 5000], reply)).await, refused(Refusal::TooLarge));
-        assert_eq!(pid.ask(|reply| Odd::Untagged(Untagged::Number(1), reply)).await, refused(Refusal::Unencodable));
-        assert_eq!(pid.ask(|reply| Odd::Path(None, reply)).await, refused(Refusal::Malformed));
+        for (message, expected) in [
+            (Odd::Local, Refusal::Unencodable),
+            (Odd::Nothings(vec![(); 2_000_000]), Refusal::TooLarge),
+            (Odd::Pids(vec![pid.clone().into(); 5000]), Refusal::TooLarge),
+            (Odd::Nest((0..64).fold(Nest::default(), |inner, _| Nest(vec![inner]))), Refusal::TooDeep),
+        ] {
+            assert!(matches!(pid.send(message), Err(SendError::Refused(_, reason)) if reason == expected));
+        }
+        pid.send(Odd::Nothings(vec![()])).unwrap();
+        assert_eq!(news(&mut mailbox).await, "Message(Nothings([()]))");
         assert_mentions(&serde_json::to_string(&pid).unwrap_err().to_string(), &["only in a message between nodes"]);
     });
 }
@@ -218,7 +212,7 @@ fn unread_mail_is_bounded_for_a_peer_as_a_whole_and_senders_go_in_turn() {
 }
 
 #[test]
-fn a_flood_of_signals_or_of_answers_loses_the_connection() {
+fn a_flood_of_signals_loses_the_connection() {
     in_memory(async |cluster| {
         let far = cluster.add("far").await;
         let (_mailbox, pid) = across::<()>(&cluster, &far).await;
@@ -226,15 +220,6 @@ fn a_flood_of_signals_or_of_answers_loses_the_connection() {
             pid.signal(&pid, Exit::Error("x".repeat(16_000)));
             sleep(ms(1)).await;
         }
-        assert_eq!(cluster.events.take()[0], "far: lost home: too much was queued");
-
-        let (mut mailbox, pid) = across::<Reply<String>>(&cluster, &far).await;
-        let mut answers: Vec<_> = (0..150).map(|_| pid.ask(|reply| reply)).collect();
-        sleep(ms(1)).await;
-        while let Some(Event::Message(reply)) = mailbox.try_recv() {
-            reply.send("x".repeat(500_000));
-        }
-        assert_eq!(answers.pop().unwrap().await, Err(AskError::Dead(Exit::NoConnection)));
         assert_eq!(cluster.events.take()[0], "far: lost home: too much was queued");
     });
 }

@@ -2,16 +2,19 @@
 #![cfg(not(target_family = "wasm"))]
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use fiberize::actor::{Event, Exit};
+use fiberize::actor::{self, AnyPid, AskError, Event, Exit, Link, Mailbox, Reply};
+use fiberize::node::{Network, Node};
 use fiberize::sim::Sim;
+use fiberize::time::{sleep, timeout};
 use fiberize::{checkpoint, spawn};
 
 use crate::conformance::probe::{Probe, listener};
 use crate::conformance::{self, probe_on};
 use crate::memory::Memory;
+use crate::support::ms;
 
 #[test]
 fn the_short_cases_hold_under_any_schedule() {
@@ -57,4 +60,114 @@ fn wherever_a_packet_is_dropped_a_stream_is_whole_or_followed_by_no_connection()
         }
     });
     assert!(lengths.borrow().len() > 3, "the fault came at too few places: {lengths:?}");
+}
+
+const NAMES: [&str; 3] = ["a", "b", "c"];
+
+/// The number of a stream, that of the message in it, some padding, and perhaps a reply.
+type Letter = (usize, usize, String, Option<Reply<usize>>);
+
+#[derive(Default)]
+struct Ledger {
+    /// For each stream, how many of its messages have arrived.
+    arrived: RefCell<Vec<usize>>,
+    /// How each ask and each link has ended.
+    endings: Rc<RefCell<BTreeMap<&'static str, u32>>>,
+}
+
+impl Ledger {
+    fn note(&self, ending: &'static str) {
+        *self.endings.borrow_mut().entry(ending).or_default() += 1;
+    }
+}
+
+async fn start(name: &str, network: &Network, ledger: &Rc<Ledger>) -> (Node, AnyPid) {
+    let options = Node::builder(name).heartbeat(ms(20), 3).on_event(drop);
+    let (node, ledger) = (options.start(network.transport()).await.unwrap(), ledger.clone());
+    let sink = actor::spawn(async move |mut mailbox: Mailbox<Letter>| {
+        mailbox.trap_exits(true);
+        loop {
+            if let Event::Message((stream, number, _, reply)) = mailbox.recv().await {
+                assert_eq!(std::mem::replace(&mut ledger.arrived.borrow_mut()[stream], number + 1), number);
+                reply.into_iter().for_each(|reply| reply.send(number));
+            }
+        }
+    });
+    let sink = sink.await;
+    node.register("sink", &sink).unwrap();
+    (node, sink.into())
+}
+
+/// Sends a burst over one connection, and waits for the end of each ask in it and of its link.
+async fn stream(node: Node, to: &str, ledger: Rc<Ledger>, mut random: fastrand::Rng) -> Option<()> {
+    let sink = node.connect(to).await.ok()?.lookup::<Letter>("sink").await.ok()?;
+    let mut mailbox = listener::<()>().await;
+    mailbox.pid().link(&sink, Link::Failure).unwrap();
+    let (stream, mut answers) = (ledger.arrived.borrow().len(), Vec::new());
+    ledger.arrived.borrow_mut().push(0);
+    for number in 0..random.usize(1..20) {
+        let padding = "x".repeat([0, 0, 100, 40_000][random.usize(..4)]);
+        if random.bool() {
+            answers.push((number, sink.ask(|reply| (stream, number, padding, Some(reply)))));
+        } else {
+            _ = sink.send((stream, number, padding, None));
+        }
+        if random.u8(..4) == 0 {
+            sleep(ms(random.u64(..20))).await;
+        }
+    }
+    for (number, answer) in answers {
+        match answer.await {
+            Ok(answer) => {
+                assert!(answer == number && ledger.arrived.borrow()[stream] > number);
+                ledger.note("an answer");
+            }
+            Err(AskError::Dead(_)) => ledger.note("a failed ask"),
+            Err(other) => panic!("{other}"),
+        }
+    }
+    let Event::Exit(signal) = mailbox.recv().await else { panic!() };
+    ledger.note(if signal.reason == Exit::NoConnection { "a lost link" } else { "a link's exit" });
+    assert!(timeout(ms(500), mailbox.recv()).await.is_err(), "a link has ended twice");
+    Some(())
+}
+
+#[test]
+fn among_delays_cuts_and_restarts_each_stream_is_a_prefix_and_each_ask_and_link_ends_once() {
+    let endings = Rc::<RefCell<BTreeMap<_, _>>>::default();
+    for seed in 0..60 {
+        let endings = endings.clone();
+        Sim::seeds(seed..seed + 1).check(async move || {
+            let (network, mut random) = (Network::new(), fastrand::Rng::with_seed(seed));
+            let ledger = Rc::new(Ledger { endings: endings.clone(), ..Ledger::default() });
+            let (mut nodes, mut streams) = (Vec::new(), Vec::new());
+            for name in NAMES {
+                nodes.push(start(name, &network, &ledger).await);
+            }
+            for _ in 0..30 {
+                let (one, step) = (random.usize(..3), random.usize(1..3));
+                let (from, to) = (NAMES[one], NAMES[(one + step) % 3]);
+                match random.u8(..12) {
+                    0 => network.cut(from, to),
+                    1 | 2 => network.heal(from, to),
+                    3 => network.drop_next(from, to, 1),
+                    4 | 5 => network.delay(from, to, ms(random.u64(..15))),
+                    6 => {
+                        nodes[one].0.pid().kill();
+                        nodes[one].1.kill();
+                        nodes[one] = start(from, &network, &ledger).await;
+                    }
+                    _ => streams.push(spawn(stream(nodes[one].0.clone(), to, ledger.clone(), random.fork())).await),
+                }
+                sleep(ms(random.u64(..10))).await;
+            }
+            sleep(ms(500)).await;
+            nodes.iter().for_each(|(_, sink)| sink.kill());
+            for stream in streams {
+                timeout(ms(2000), stream).await.expect("an ask or a link has not ended").unwrap();
+            }
+        });
+    }
+    let endings = endings.borrow();
+    assert!(endings.len() == 4 && endings.values().all(|&count| count > 100), "{endings:?}");
 }

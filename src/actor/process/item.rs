@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use crate::actor::{Down, Event, Exit, Monitor, Signal};
+use crate::actor::{Down, Event, Exit, Monitor, Refused, Signal};
 
 pub(in crate::actor) enum Item<M> {
     Message(Seq, M),
@@ -12,6 +12,7 @@ pub(in crate::actor) enum Item<M> {
 pub(in crate::actor) enum SystemMessage {
     Down(Down),
     Exit(Signal),
+    Refused(Refused),
     /// The chained step of this number can run. Only `serve`, which owns its mailbox, ever gets one.
     Step(u64),
     /// The actor is to stop with this reason. Only `serve` ever gets one.
@@ -105,6 +106,7 @@ impl<M> Item<M> {
             (Event::Message(message), seq) => Self::Message(seq.expect("it came as a message"), message),
             (Event::Down(down), _) => Self::SystemMessage(Box::new(SystemMessage::Down(down))),
             (Event::Exit(signal), _) => Self::SystemMessage(Box::new(SystemMessage::Exit(signal))),
+            (Event::Refused(refused), _) => Self::SystemMessage(Box::new(SystemMessage::Refused(refused))),
         }
     }
 }
@@ -114,6 +116,7 @@ impl SystemMessage {
         match self {
             Self::Down(down) => Event::Down(down),
             Self::Exit(signal) => Event::Exit(signal),
+            Self::Refused(refused) => Event::Refused(refused),
             Self::Step(_) | Self::Stop(_) => unreachable!("only `serve` gets these, and it looks for them"),
         }
     }

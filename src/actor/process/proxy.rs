@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use super::{Action, Item, LocalQueue, Phase, Process, Rare, Seq, Shared, teardown};
+use super::{Action, Item, LocalQueue, Phase, Process, Rare, Seq, Shared, SystemMessage, teardown};
 use crate::actor::remote::{Control, RemoteActor};
-use crate::actor::{ActorId, AnyPid, Exit, Pid};
+use crate::actor::{ActorId, AnyPid, Exit, Pid, Refused};
 
 /// A value whose drop says that the actor has turned to the mail that came before it, or has ended.
 pub(crate) type CreditGuard = Arc<dyn Send + Sync>;
@@ -59,6 +59,19 @@ impl AnyPid {
         if matches!(action, Action::Cancel) {
             teardown::begin_without_mail(self.clone(), credit);
         }
+    }
+
+    /// Ends an actor whose `owner` has been lost. One that traps the signal is killed after the time that a stop may take.
+    pub(crate) fn end_with_owner(&self, owner: &Self) {
+        self.take_signal(owner, &Exit::NoConnection);
+        if self.is_alive() {
+            let actor = self.clone();
+            self.process().executor().post(self.process().priority(), Box::new(move |at| actor.enforce_stop_limit(at)));
+        }
+    }
+
+    pub(crate) fn deliver_refusal(&self, refused: Refused) {
+        self.notify(SystemMessage::Refused(refused));
     }
 
     /// How many actors it is linked to or monitors.

@@ -53,13 +53,44 @@ fn with_both<T>(one: &AnyPid, other: &AnyPid, use_them: impl FnOnce(&mut Shared,
 }
 
 impl AnyPid {
-    /// Links two actors on this node, without telling any other node.
-    pub(crate) fn tie_link(&self, other: &Self, kind: Link) -> Result<(), NoActor> {
-        if self == other {
-            return if self.is_alive() { Ok(()) } else { Err(NoActor(())) };
+    /// Makes a link, or for `None` removes it, wherever the two actors are.
+    pub(crate) fn set_link(&self, other: &Self, kind: Option<Link>) -> Result<(), NoActor> {
+        // Of two far actors it is always the same whose node is asked, so that calls for one pair keep their order.
+        let rank = |actor: &Self| (actor.is_remote(), actor.id());
+        let (asked, partner) = if rank(self) > rank(other) { (self, other) } else { (other, self) };
+        if partner.is_remote() {
+            if !(self.is_alive() && other.is_alive()) {
+                return Err(NoActor(()));
+            }
+            asked.forwards(Control::Link(partner, kind));
+            return Ok(());
         }
+        let mut tied = None;
+        let mut tie = || tied.insert(self.tie_link(other, kind)).is_ok();
+        match asked.remote_if_alive() {
+            Some(remote) => remote.set_link(partner, kind, &mut tie),
+            None => _ = tie(),
+        }
+        tied.expect("it has been called").map(|finish| finish())
+    }
+
+    /// As `set_link`, without telling any other node. It runs no user code, but what it gives must be called, and may.
+    pub(crate) fn tie_link(&self, other: &Self, kind: Option<Link>) -> Result<impl FnOnce(), NoActor> {
+        let action = match kind {
+            _ if self == other => self.is_alive().then_some(Action::Nothing).ok_or(NoActor(()))?,
+            Some(kind) => self.enter_link(other, kind)?,
+            None => with_both(self, other, |ours, theirs| {
+                ours.ties().links.remove(&other.id());
+                theirs.ties().links.remove(&self.id());
+                Action::Nothing
+            }),
+        };
+        Ok(move || self.perform(action))
+    }
+
+    fn enter_link(&self, other: &Self, kind: Link) -> Result<Action, NoActor> {
         let reason_when_absent = other.reason_when_absent();
-        let action = with_both(self, other, |ours, theirs| match (ours.phase, theirs.phase) {
+        with_both(self, other, |ours, theirs| match (ours.phase, theirs.phase) {
             (Phase::Alive, Phase::Dead) if ours.traps_exits => {
                 Ok(self.apply_signal(ours, other, &reason_when_absent, false))
             }
@@ -69,19 +100,7 @@ impl AnyPid {
                 theirs.ties().links.insert(self.id(), (self.clone(), kind));
                 Ok(Action::Nothing)
             }
-        })?;
-        self.perform(action);
-        Ok(())
-    }
-
-    /// Unlinks two actors on this node, without telling any other node.
-    pub(crate) fn untie_link(&self, other: &Self) {
-        if self != other {
-            with_both(self, other, |ours, theirs| {
-                ours.ties().links.remove(&other.id());
-                theirs.ties().links.remove(&self.id());
-            });
-        }
+        })
     }
 
     pub(crate) fn tie_monitor(&self, target: &Self, monitor: &Monitor) {

@@ -58,7 +58,7 @@ pub(super) async fn supervise<A: 'static, M: 'static>(
     let reason = loop {
         match mailbox.recv().await {
             Event::Exit(signal) if signal.reason != Exit::Normal => break signal.reason,
-            Event::Exit(_) | Event::Down(_) => {}
+            Event::Exit(_) | Event::Down(_) | Event::Refused(_) => {}
             Event::Message(DynamicCommand(Request::Start(argument, started))) => {
                 let has_room = keepers.children.borrow().len() < plan.max_children;
                 match if has_room { make_child(|| (plan.make)(argument)) } else { Err(ChildError::AtCapacity) } {

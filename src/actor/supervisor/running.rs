@@ -106,6 +106,7 @@ impl Running {
                 Event::Exit(signal) => return Ok(signal.reason),
                 Event::Down(down) => self.on_down(&down.monitor, down.reason).await?,
                 Event::Message(Command(request)) => self.on_request(request).await?,
+                Event::Refused(_) => {}
             }
         }
     }

@@ -12,12 +12,15 @@
 //! A fiber awaits a JavaScript promise as any future does, through `wasm_bindgen_futures::JsFuture`.
 
 mod abort;
+mod awake;
 pub(super) mod event_loop;
 mod policy;
 
 use std::fmt;
 use std::future::pending;
 
+#[cfg(feature = "node")]
+pub(crate) use awake::StayAwake;
 use futures_lite::future::or;
 use js_sys::Promise;
 pub use policy::{Policy, WhenHidden};

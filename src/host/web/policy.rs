@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_lite::future::or;
 
+use super::awake::must_stay_awake;
 use super::event_loop::{animation_frame, idle_time, run_slice, sleep, turn};
 use crate::host::drive::{self, wait_for_work};
 use crate::kernel::ext::{Driver, SliceOptions};
@@ -54,7 +55,8 @@ pub enum Policy {
 pub enum WhenHidden {
     /// Goes on with the work in macrotasks, after 200 ms. Only `next_frame` waits for frames to return.
     Continue,
-    /// Everything waits for frames to return, at no cost.
+    /// Everything waits for frames to return, at no cost. But while the executor has a node, its `High` fibers get a slice now
+    /// and then, so that the node keeps its peers.
     Pause,
 }
 
@@ -122,6 +124,12 @@ async fn stand_in_for_frames(
     when_hidden: WhenHidden,
 ) -> Result<(), Aborted> {
     if when_hidden == WhenHidden::Pause {
+        while must_stay_awake(driver.executor()) {
+            sleep(PATIENCE).await;
+            // A timer that is set from another's callback may be put off for a minute.
+            turn().await;
+            slice(driver, budget, SliceOptions { lowest: Priority::High, ..SliceOptions::WITHOUT_FRAMES })?;
+        }
         return pending().await;
     }
     sleep(PATIENCE).await;

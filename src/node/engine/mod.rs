@@ -38,6 +38,8 @@ pub(super) fn start(name: Name, settings: Settings, transport: impl Transport) -
 }
 
 async fn run(node: &Arc<NodeState>, transport: impl Transport) -> Exit {
+    #[cfg(all(target_family = "wasm", feature = "web"))]
+    let _awake = crate::host::web::StayAwake::new();
     let transport = Rc::new(transport);
     let reader = Builder::new().name("reader").spawn(Reader::new(node.clone()).read(transport.clone())).await.fiber();
     Builder::new().name("heart").spawn(beat(node.clone())).await.detach();
@@ -53,19 +55,22 @@ async fn run(node: &Arc<NodeState>, transport: impl Transport) -> Exit {
 
 /// Sends packets until the node is finishing and nothing is queued.
 async fn write(node: &NodeState, transport: &impl Transport) {
-    let awaits_a_handshake = || node.sessions().iter().any(|session| session.has_frames_to_send());
-    while let Some((to, packet)) = node.write_queue.next(awaits_a_handshake).await {
+    while let Some((to, packet)) = node.write_queue.next(|| queued_bytes(node) > 0).await {
         if let Err(error) = transport.send(&to, packet).await {
             node.report(NodeEvent::TransportFailed(error.into()));
         }
     }
 }
 
-/// Sends heartbeats, and loses the peers that are silent. Silence is counted in beats, not in time, so that a stall of
-/// this node is not held against its peers.
+/// What sessions have yet to send, for want of a turn, a handshake or an acknowledgement.
+fn queued_bytes(node: &NodeState) -> usize {
+    node.sessions().iter().map(|session| session.queued_bytes()).sum()
+}
+
+/// Sends heartbeats, and loses the peers that are silent. It also ends a shutdown that makes no progress.
 async fn beat(node: Arc<NodeState>) {
-    let mut beats_spent_finishing = 0;
-    while beats_spent_finishing <= node.settings.patience {
+    let (mut beats_without_progress, mut least_queued) = (0, None);
+    while beats_without_progress <= node.settings.patience {
         // Any other node that has this name answers too.
         node.signal(&node.name, Kind::Seek);
         sleep(node.settings.heartbeat).await;
@@ -74,7 +79,12 @@ async fn beat(node: Arc<NodeState>) {
             session.beat();
             checkpoint().await;
         }
-        beats_spent_finishing += u32::from(node.write_queue.is_finishing());
+        if node.write_queue.is_finishing() {
+            let queued = queued_bytes(&node);
+            let least = least_queued.get_or_insert(queued);
+            beats_without_progress = if queued < *least { 0 } else { beats_without_progress + 1 };
+            *least = queued.min(*least);
+        }
     }
     node.pid.kill();
 }

@@ -37,12 +37,14 @@ impl Reader {
     }
 
     async fn take(&mut self, packet: &[u8]) {
-        let (Header { from, life, kind }, frames) = match Header::read(packet) {
+        let (Header { from, life, kind }, piece) = match Header::read(packet) {
             Ok(parts) => parts,
-            Err(reason) => return self.node.report(NodeEvent::Refused { peer: None, reason }),
+            Err(error) => {
+                return self.node.report_refusal(Header::sender_of(packet).filter(|name| Name::is_valid(name)), error);
+            }
         };
         let Ok(from) = Name::new(from) else {
-            return self.node.report(NodeEvent::Refused { peer: None, reason: Refusal::Malformed });
+            return self.node.report_refusal(None, Refusal::Malformed.into());
         };
         match kind {
             Kind::Seek => self.node.signal(&from, Kind::Here),
@@ -54,7 +56,7 @@ impl Reader {
                 }
             }
             Kind::Data(stamp) => match self.session_of(&from, life, stamp) {
-                Some(session) => session.receive(stamp, frames).await,
+                Some(session) => session.receive(stamp, piece).await,
                 None => self.reject(&from, life, stamp),
             },
         }

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use super::Session;
-use crate::actor::{AnyPid, Exit, Link, Refusal, Reply, remote};
+use crate::actor::{AnyPid, Exit, Link, Refusal, Refused, Reply, remote};
 use crate::checkpoint;
 use crate::kernel::ext;
+use crate::node::encoding::Error;
+use crate::node::exports::Origin;
 use crate::node::transfer::Incoming;
-use crate::node::wire::{Address, Failure, Frame, MOST_ATTACHMENTS, Tag, Value};
+use crate::node::wire::{Address, Failure, Frame, LinkKind, MOST_ATTACHMENTS, Tag, Value};
 use crate::node::{Loss, NodeEvent};
 
 /// Peers can give an actor only so many links and monitors.
@@ -22,12 +24,16 @@ impl Session {
                 let request = self.incoming(&value)?;
                 self.fail_if(self.look_up(&name, tag, &request), &request).await;
             }
-            Frame::Spawn { name, tag, value } => {
+            Frame::Spawn { name, tags, is_detached, value } => {
+                let origin = if is_detached { Origin::Detached } else { Origin::Session(self.number) };
                 let request = self.incoming(&value)?;
-                self.fail_if(self.spawn(&name, tag, &request), &request).await;
+                self.fail_if(self.spawn(&name, tags, origin, &request), &request).await;
             }
             Frame::Answer { reply, outcome } => self.take_answer(reply, outcome).await?,
-            Frame::Refused(reason) => self.node.report(NodeEvent::RefusedBy { peer: self.peer.to_string(), reason }),
+            Frame::Refused { reason, detail } => {
+                let detail = Error::new(reason, detail).detail.into();
+                self.node.report(NodeEvent::RefusedBy { peer: self.peer.to_string(), reason, detail });
+            }
             Frame::Credit { actor, cost } => {
                 self.state.lock().windows.credit(actor, cost);
                 while self.admit_one() {
@@ -36,15 +42,8 @@ impl Session {
             }
             Frame::Watch { actor } => self.watch(actor),
             Frame::Exited { actor, reason } => self.on_exit(actor, reason).await,
-            Frame::Link { actor, with, kind } => self.link(actor, &with, kind)?,
-            Frame::Unlink { actor, with } => self.unlink(actor, &with)?,
-            Frame::Unlinked { actor, with } => {
-                let unlinking = &mut self.state.lock().unlinking;
-                let left = unlinking.remove(&(actor, with)).ok_or(Loss::Malformed)? - 1;
-                if left > 0 {
-                    unlinking.insert((actor, with), left);
-                }
-            }
+            Frame::Link { actor, with, kind } => self.link(actor, &with, kind.map(|LinkKind(kind)| kind))?,
+            Frame::LinkConfirmed { actor, with } => self.on_link_confirmed((actor, with))?,
             Frame::Monitor { actor, target, number } => {
                 let ((watcher, target), monitor) = (self.new_tie(actor, &target)?, remote::monitor(self.life, number));
                 // A monitor that is given twice is one monitor.
@@ -72,22 +71,26 @@ impl Session {
     async fn deliver(self: &Arc<Self>, actor: u64, tag: Tag, message: &Incoming<'_>) {
         match self.node.exports.sink(actor).map(|sink| sink?.deliver(tag, message)) {
             Some(Ok(())) => {}
-            Some(Err(reason)) => self.refuse(reason, message).await,
+            Some(Err(error)) => {
+                let (node, detail) = (self.peer.to_string(), error.detail.to_string());
+                self.own_actor(actor).deliver_refusal(Refused { node, reason: error.reason, detail });
+                self.refuse(error, message).await;
+            }
             None => self.fail(Failure::Dead(Exit::NoActor), message).await,
         }
     }
 
-    fn look_up(&self, name: &str, tag: Tag, request: &Incoming<'_>) -> Result<(), Refusal> {
+    fn look_up(&self, name: &str, tag: Tag, request: &Incoming<'_>) -> Result<(), Error> {
         let (actor, message_type) = self.node.registry.find(name).ok_or(Refusal::UnknownName)?;
-        if Tag::named(message_type) != tag {
-            return Err(Refusal::WrongType);
+        if self.node.settings.type_names.tag_of(message_type) != tag {
+            return Err(Refusal::WrongType.into());
         }
         request.unpack(None).map(|reply: Reply<AnyPid>| reply.send(actor))
     }
 
-    fn spawn(&self, name: &str, tag: Tag, request: &Incoming<'_>) -> Result<(), Refusal> {
+    fn spawn(&self, name: &str, tags: [Tag; 2], origin: Origin, request: &Incoming<'_>) -> Result<(), Error> {
         let behaviour = self.node.behaviours.lock().get(name).cloned().ok_or(Refusal::UnknownName)?;
-        if behaviour.tag == tag { (behaviour.spawn)(request) } else { Err(Refusal::WrongType) }
+        if behaviour.tags == tags { (behaviour.spawn)(request, origin) } else { Err(Refusal::WrongType.into()) }
     }
 
     async fn take_answer(self: &Arc<Self>, reply: u64, outcome: Result<Value<'_>, Failure>) -> Result<(), Loss> {
@@ -95,22 +98,26 @@ impl Session {
         let answer = answer.map_or_else(|failure| Ok(Err(failure.clone().into())), |answer| answer.map(Ok))?;
         let awaited = self.state.lock().awaited.remove(&reply);
         let settled = awaited.ok_or(Loss::Malformed)?.answer(answer.as_ref().map_err(Clone::clone));
-        if let (Err(reason), Ok(answer)) = (settled, &answer) {
-            self.refuse(reason, answer).await;
+        if let (Err(error), Ok(answer)) = (settled, &answer) {
+            self.refuse(error, answer).await;
         }
         Ok(())
     }
 
     /// Tells both nodes, and the replies in `value`.
-    async fn refuse(self: &Arc<Self>, reason: Refusal, value: &Incoming<'_>) {
-        self.report_refusal(reason);
-        self.post(&Frame::Refused(reason));
+    async fn refuse(self: &Arc<Self>, error: Error, value: &Incoming<'_>) {
+        let reason = error.reason;
+        self.post(&Frame::Refused { reason, detail: error.detail.to_string() });
+        self.node.report_refusal(Some(&self.peer), error);
         self.fail(Failure::Refused(reason), value).await;
     }
 
-    async fn fail_if(self: &Arc<Self>, outcome: Result<(), Refusal>, request: &Incoming<'_>) {
-        if let Err(reason) = outcome {
-            self.fail(Failure::Refused(reason), request).await;
+    /// Answers a request that has failed. Only if there is more to say than its caller's error can are the nodes told.
+    async fn fail_if(self: &Arc<Self>, outcome: Result<(), Error>, request: &Incoming<'_>) {
+        match outcome {
+            Ok(()) => {}
+            Err(error) if error.detail.is_empty() => self.fail(Failure::Refused(error.reason), request).await,
+            Err(error) => self.refuse(error, request).await,
         }
     }
 
@@ -172,25 +179,21 @@ impl Session {
 
     /// A link to an actor of the sender is already tied there. Any other is asked for as it would be here, and since its
     /// caller has gone on, a failure is a signal.
-    fn link(self: &Arc<Self>, actor: u64, with: &Address, kind: Link) -> Result<(), Loss> {
-        let (ours, other) = self.new_tie(actor, with)?;
-        match *with {
-            Address::Senders(theirs) if self.state.lock().unlinking.contains_key(&(actor, theirs)) => {}
-            Address::Senders(_) => _ = ours.tie_link(&other, kind),
-            _ if ours.link(&other, kind).is_ok() => {}
-            _ if ours.is_alive() => other.signal(&ours, other.reason_when_absent()),
-            _ => ours.signal(&other, Exit::NoActor),
-        }
-        Ok(())
-    }
-
-    fn unlink(self: &Arc<Self>, actor: u64, with: &Address) -> Result<(), Loss> {
-        let (ours, other) = self.pair(actor, with)?;
-        if let Address::Senders(theirs) = *with {
-            ours.untie_link(&other);
-            self.post(&Frame::Unlinked { actor: theirs, with: actor });
-        } else if ours.is_alive() && other.is_alive() {
-            ours.unlink(&other);
+    fn link(self: &Arc<Self>, actor: u64, with: &Address, kind: Option<Link>) -> Result<(), Loss> {
+        let (ours, other) = if kind.is_some() { self.new_tie(actor, with)? } else { self.pair(actor, with)? };
+        if let Address::Senders(_) = with {
+            self.on_link(&ours, &other, kind);
+        } else if kind.is_none() {
+            // The link of an actor that has ended may have a signal still to give.
+            if ours.is_alive() && other.is_alive() {
+                ours.unlink(&other);
+            }
+        } else if ours.set_link(&other, kind).is_err() {
+            if ours.is_alive() {
+                other.signal(&ours, other.reason_when_absent())
+            } else {
+                ours.signal(&other, Exit::NoActor)
+            }
         }
         Ok(())
     }

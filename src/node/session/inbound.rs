@@ -7,13 +7,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::Session;
+use super::congestion::{ACKNOWLEDGED_STEP, cost_of};
 use super::windows::PEER_WINDOW;
 use crate::actor::remote::CreditGuard;
 use crate::actor::{Exit, Refusal};
-use crate::node::wire::{Frame, Stamp, decode};
+use crate::node::builder::Settings;
+use crate::node::wire::{Frame, Stamp};
 use crate::node::{Loss, NodeEvent};
 use crate::sync::Permit;
-use crate::{checkpoint, yield_now};
+use crate::time::now;
+use crate::{Instant, checkpoint, yield_now};
 
 /// Credit is given for mail of this cost at a time. It is far below any window, so what is left over holds up nobody.
 const CREDIT_STEP: u64 = 64 << 10;
@@ -22,12 +25,19 @@ const MOST_HELD: u64 = 2 * PEER_WINDOW;
 /// Each who is tied to an actor gets a copy of its reason. Past this much unread, those are clipped to a short one.
 const MOST_REASON_BYTES: usize = 16 << 20;
 const SHORT_REASON: usize = 256;
+/// However late this node's heartbeats are, a peer may miss this many. So a stall here is not held against it.
+const FORGIVEN_BEATS: u32 = 2;
 
 #[derive(Default)]
 pub(super) struct Inbound {
-    packets_taken: u64,
+    pieces_taken: u64,
+    /// The cost of those that the peer has not been told of.
+    unacknowledged: usize,
+    /// The beginning of a frame, whose rest is in later pieces.
+    partial_frame: Vec<u8>,
     replies_taken: u64,
-    silent_beats: u32,
+    /// When the first heartbeat was that the peer has not answered, and how many there have been.
+    silence: Option<(Instant, u32)>,
     /// The cost of each actor's mail since its last credit guard.
     uncredited: BTreeMap<u64, u64>,
     uncredited_in_all: u64,
@@ -84,6 +94,13 @@ impl Inbound {
 
     pub(super) fn close(&mut self) {
         self.held = None;
+        self.partial_frame = Vec::new();
+    }
+
+    /// Gives how many pieces have been taken, for a packet that tells the peer.
+    pub(super) fn acknowledge(&mut self) -> u64 {
+        self.unacknowledged = 0;
+        self.pieces_taken
     }
 
     pub(super) fn number_replies(&mut self, count: u16) -> Range<u64> {
@@ -109,47 +126,65 @@ impl Session {
         }
     }
 
+    /// Silence is counted by the clock, since a hidden tab may run its timers only once a minute.
     pub(in crate::node) fn beat(self: &Arc<Self>) {
+        let (Settings { heartbeat, patience, .. }, now) = (&self.node.settings, now());
         let mut inbound = self.inbound.lock();
-        inbound.silent_beats = inbound.silent_beats.saturating_add(1);
-        let is_silent = inbound.silent_beats > self.node.settings.patience;
+        let (since, beats) = inbound.silence.get_or_insert((now, 0));
+        *beats = beats.saturating_add(1);
+        let is_silent = *beats > FORGIVEN_BEATS.min(*patience) && now - *since >= heartbeat.saturating_mul(*patience);
         drop(inbound);
         if is_silent { self.lose(Loss::Silence) } else { self.call() }
     }
 
-    pub(in crate::node) async fn receive(self: &Arc<Self>, stamp: Stamp, mut frames: &[u8]) {
-        let place = {
+    pub(in crate::node) async fn receive(self: &Arc<Self>, stamp: Stamp, piece: &[u8]) {
+        let (place, owes_acknowledgement) = {
             let mut inbound = self.inbound.lock();
-            let place = stamp.sequence.cmp(&inbound.packets_taken);
-            inbound.silent_beats = 0;
-            inbound.packets_taken += u64::from(place == Equal && !frames.is_empty());
-            place
+            let place = stamp.sequence.cmp(&inbound.pieces_taken);
+            inbound.silence = None;
+            if place == Equal && !piece.is_empty() {
+                inbound.pieces_taken += 1;
+                inbound.unacknowledged += cost_of(piece.len());
+            }
+            (place, inbound.unacknowledged >= ACKNOWLEDGED_STEP)
         };
         match place {
             Greater => return self.lose(Loss::Gap),
             Less => return,
-            Equal if stamp.wants_answer => {
-                let mut state = self.state.lock();
-                state.outbox.add_beat(false);
-                self.release(state);
-            }
             Equal => {}
         }
-        while !frames.is_empty() && !self.is_lost() {
-            if let Err(reason) = self.take_frame(&mut frames).await {
-                if reason == Loss::Malformed {
-                    self.report_refusal(Refusal::Malformed);
-                }
-                self.lose(reason);
+        let mut state = self.state.lock();
+        state.outbox.congestion.on_acknowledged(stamp.taken);
+        if stamp.wants_answer || owes_acknowledgement {
+            state.outbox.add_beat(false);
+        }
+        self.release(state);
+        if let Err(reason) = self.take_piece(piece).await {
+            if reason == Loss::Malformed {
+                self.node.report_refusal(Some(&self.peer), Refusal::Malformed.into());
             }
-            checkpoint().await;
+            self.lose(reason);
         }
     }
 
-    async fn take_frame(self: &Arc<Self>, frames: &mut &[u8]) -> Result<(), Loss> {
-        let (frame, rest) = decode::<Frame<'_>>(frames).ok_or(Loss::Malformed)?;
-        let charge = frame.charge(frames.len() - rest.len());
-        *frames = rest;
+    async fn take_piece(self: &Arc<Self>, piece: &[u8]) -> Result<(), Loss> {
+        let mut stream = std::mem::take(&mut self.inbound.lock().partial_frame);
+        stream.extend_from_slice(piece);
+        let mut read = 0;
+        while let Some((frame, length)) = Frame::read(&stream[read..]).map_err(|_| Loss::Malformed)? {
+            if self.is_lost() {
+                return Ok(());
+            }
+            read += length;
+            self.take_frame(frame, length).await?;
+            checkpoint().await;
+        }
+        self.inbound.lock().partial_frame = if read == 0 { stream } else { stream[read..].to_vec() };
+        Ok(())
+    }
+
+    async fn take_frame(self: &Arc<Self>, frame: Frame<'_>, length: usize) -> Result<(), Loss> {
+        let charge = frame.charge(length);
         self.handle_frame(frame).await?;
         let Some((actor, cost)) = charge else { return Ok(()) };
         let (held, is_due) = {
@@ -193,9 +228,5 @@ impl Session {
                 yield_now().await;
             }
         }
-    }
-
-    pub(super) fn report_refusal(&self, reason: Refusal) {
-        self.node.report(NodeEvent::Refused { peer: Some(self.peer.to_string()), reason });
     }
 }

@@ -2,14 +2,16 @@
 //!
 //! | Module | Job | Who touches it |
 //! |---|---|---|
-//! | `outbox`, `windows` | frames on their way out, and how many may be | any thread, under the lock |
-//! | `proxy` | the peer's actors, as local pids | any thread |
+//! | `outbox`, `windows`, `congestion` | frames on their way out, and how many may be | any thread, under the lock |
+//! | `proxy`, `links` | the peer's actors, as local pids, and links to them | any thread |
 //! | `inbound`, `frames` | what comes in, and what it asks for | the node's thread |
 //!
 //! A proxy takes the lock when it is dropped, so nothing that may own a pid is dropped under the lock.
 
+mod congestion;
 mod frames;
 mod inbound;
+mod links;
 mod outbox;
 mod proxy;
 mod windows;
@@ -21,13 +23,15 @@ use std::sync::Arc;
 
 pub(super) use inbound::Handshake;
 use inbound::Inbound;
+use links::UnconfirmedLinks;
 use outbox::Outbox;
 pub(super) use outbox::Outgoing;
 pub(super) use proxy::Request;
 use windows::Windows;
 
+use super::exports::Origin;
 use super::transfer::{Attachments, Awaited, pack};
-use super::wire::{Failure, Frame, Kind, Stamp};
+use super::wire::{Failure, Frame, Kind, LARGEST_HEADER, Stamp};
 use super::{Loss, Name, NodeEvent, NodeState, Transfer};
 use crate::actor::remote::{ExitWatch, WeakPid, unique};
 use crate::actor::{AnyPid, AskError, Exit};
@@ -46,6 +50,8 @@ pub(super) struct Session {
     alias: u64,
     state: Lock<State>,
     inbound: Lock<Inbound>,
+    /// It is taken before the lock of the state, or of any actor.
+    unconfirmed_links: Lock<UnconfirmedLinks>,
 }
 
 #[derive(Default)]
@@ -61,23 +67,22 @@ struct State {
     proxies: BTreeMap<u64, WeakPid>,
     /// The actors of this heap of whose end the peer will be told.
     announced: BTreeMap<u64, ExitWatch>,
-    /// How many unlinks of our actor from theirs have yet to be confirmed.
-    unlinking: BTreeMap<(u64, u64), usize>,
 }
 
 impl Session {
     /// Makes a session, which is lost from the start if there is no `permit`.
     pub(super) fn new(node: Arc<NodeState>, peer: Name, life: u64, number: u64, permit: Option<Permit>) -> Arc<Self> {
         let state = Lock::new(State { is_lost: permit.is_none(), ..State::default() });
-        Arc::new(Self { node, peer, life, number, alias: unique(), state, inbound: Lock::new(Inbound::new(permit)) })
+        let (inbound, unconfirmed_links) = (Lock::new(Inbound::new(permit)), Lock::default());
+        Arc::new(Self { node, peer, life, number, alias: unique(), state, inbound, unconfirmed_links })
     }
 
     pub(super) fn is_lost(&self) -> bool {
         self.state.lock().is_lost
     }
 
-    pub(super) fn has_frames_to_send(&self) -> bool {
-        self.state.lock().outbox.has_frames()
+    pub(super) fn queued_bytes(&self) -> usize {
+        self.state.lock().outbox.bytes()
     }
 
     /// Sends a frame that no window holds back.
@@ -99,11 +104,16 @@ impl Session {
 
     /// Queues a frame, and takes on what is attached to it, as one act. So the news of an actor's end follows each frame
     /// that names it, and replies are numbered in the order in which they arrive.
-    fn commit(self: &Arc<Self>, mut state: MutexGuard<'_, State>, outgoing: Outgoing) {
+    fn commit(self: &Arc<Self>, state: MutexGuard<'_, State>, outgoing: Outgoing) {
+        self.commit_holding(state, outgoing, ());
+    }
+
+    /// As `commit`, under an `outer` lock, which it frees before it wakes anyone.
+    fn commit_holding(self: &Arc<Self>, mut state: MutexGuard<'_, State>, outgoing: Outgoing, outer: impl Sized) {
         if state.is_lost {
-            return drop(state);
+            return drop((state, outer));
         }
-        let Outgoing { bytes, charge, attached: Attachments { actors, replies } } = outgoing;
+        let Outgoing { bytes, is_answer, charge, attached: Attachments { actors, replies } } = outgoing;
         if let Some((actor, cost)) = charge {
             state.windows.charge(actor, cost);
         }
@@ -113,7 +123,8 @@ impl Session {
             state.awaited.insert(number, take_over());
         }
         let watches: Vec<_> = actors.iter().filter_map(|actor| self.announce(&mut state, actor)).collect();
-        let has_room = state.outbox.push(&bytes);
+        let has_room = state.outbox.push(&bytes, is_answer, self.node.settings.largest_packet - LARGEST_HEADER);
+        drop(outer);
         unwind::postpone(|| {
             self.release(state);
             for begin in watches {
@@ -159,12 +170,13 @@ impl Session {
 
     /// Takes the session's next packet, when the writer has come to this session.
     pub(super) fn take_packet(self: &Arc<Self>) -> Option<Vec<u8>> {
+        let taken = self.inbound.lock().acknowledge();
         let mut state = Some(self.state.lock()).filter(|state| !state.is_lost)?;
         let echo = state.echo;
-        let (sequence, wants_answer, frames) = state.outbox.take(echo.is_some());
+        let (sequence, wants_answer, piece) = state.outbox.take(echo.is_some());
         self.release(state);
-        let stamp = Stamp { to: self.life, session: self.number, echo, sequence, wants_answer };
-        Some(self.node.header(Kind::Data(stamp)).packet(&frames))
+        let stamp = Stamp { to: self.life, session: self.number, echo, sequence, taken, wants_answer };
+        Some(self.node.header(Kind::Data(stamp)).packet(&piece))
     }
 
     /// Ends the session. The first reason stands.
@@ -181,15 +193,15 @@ impl Session {
                 self.node.signal(&self.peer, Kind::Close { to: self.life, session });
             }
             self.node.report(NodeEvent::Lost { peer: self.peer.to_string(), reason });
-            ext::defer_async(self.clone().clear());
+            ext::defer_async(self.clone().clear(reason));
         });
     }
 
     /// Ends all that a lost session held, and yields between the items.
-    async fn clear(self: Arc<Self>) {
-        let (awaited, proxies, announced, unlinking, _outbox) = {
-            let State { awaited, proxies, announced, unlinking, outbox, .. } = &mut *self.state.lock();
-            (take(awaited), take(proxies), take(announced), take(unlinking), take(outbox))
+    async fn clear(self: Arc<Self>, reason: Loss) {
+        let (awaited, proxies, announced, _outbox) = {
+            let State { awaited, proxies, announced, outbox, .. } = &mut *self.state.lock();
+            (take(awaited), take(proxies), take(announced), take(outbox))
         };
         for reply in awaited.into_values() {
             _ = reply.answer(Err(AskError::Dead(Exit::NoConnection)));
@@ -202,7 +214,17 @@ impl Session {
             yield_now().await;
         }
         self.wake_senders(0..=u64::MAX).await;
-        for _ in announced.into_values().map(drop).chain(unlinking.into_values().map(drop)) {
+        let owner = self.control_pid();
+        for (serial, _watch) in announced {
+            // A node that stops kills all that peers have spawned.
+            if reason != Loss::Stopped
+                && let Some(orphan) = self.node.exports.actor_from(serial, Origin::Session(self.number))
+            {
+                orphan.end_with_owner(&owner);
+            }
+            yield_now().await;
+        }
+        while self.unconfirmed_links.lock().pop_first().is_some() {
             yield_now().await;
         }
         self.attach_credits().await;

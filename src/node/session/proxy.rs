@@ -7,9 +7,9 @@ use std::task::{Poll, Waker};
 
 use super::{Outgoing, Session};
 use crate::actor::remote::{self, Control, RemoteActor, WeakPid};
-use crate::actor::{AnyPid, Exit, Pid, Refusal, SendError};
+use crate::actor::{AnyPid, Exit, Link, Pid, Refusal, SendError};
 use crate::node::transfer::{Attachments, pack};
-use crate::node::wire::{Address, Frame, Tag};
+use crate::node::wire::{Address, Frame, LinkKind, Tag};
 use crate::node::{Name, Transfer};
 use crate::platform::StoredWaker;
 
@@ -56,7 +56,11 @@ fn typed<M: 'static>(
 ) -> Result<Pid<M>, Refusal> {
     let proxy = proxy_of(&actor).ok_or(Refusal::WrongType)?;
     let message_type = TypeId::of::<M>();
-    let codec = proxy.codec.get_or_init(|| Codec { message_type, tag: Tag::of::<M>(), encode });
+    let codec = proxy.codec.get_or_init(|| Codec {
+        message_type,
+        tag: proxy.session.node.settings.type_names.tag::<M>(),
+        encode,
+    });
     remote::typed(actor).filter(|_| codec.message_type == message_type).ok_or(Refusal::WrongType)
 }
 
@@ -182,19 +186,18 @@ impl RemoteActor for Proxy {
         let mut attached = Attachments::default();
         let mut address = |other| session.address_of(other, &mut attached);
         let frame = match control {
-            Control::Link(other, kind) => Frame::Link { actor, with: address(other), kind },
-            Control::Unlink(other) => Frame::Unlink { actor, with: address(other) },
+            Control::Link(other, kind) => Frame::Link { actor, with: address(other), kind: kind.map(LinkKind) },
             Control::Monitor(target, number) => Frame::Monitor { actor, target: address(target), number },
             Control::Demonitor(number) => Frame::Demonitor { actor, number },
             Control::Signal(from, reason) => Frame::Signal { actor, from: address(from), reason },
             Control::Kill => Frame::Kill { actor },
         };
         let outgoing = Outgoing::new(&frame, attached);
-        let mut state = session.state.lock();
-        if let (Frame::Unlink { with: Address::Senders(ours), .. }, false) = (frame, state.is_lost) {
-            *state.unlinking.entry((ours, actor)).or_default() += 1;
-        }
-        session.commit(state, outgoing);
+        session.commit(session.state.lock(), outgoing);
+    }
+
+    fn set_link(&self, with: &AnyPid, kind: Option<Link>, tie: &mut dyn FnMut() -> bool) {
+        self.session.set_link(with, self.serial, kind, tie);
     }
 
     fn is_disconnected(&self) -> bool {

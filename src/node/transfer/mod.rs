@@ -3,13 +3,12 @@
 //! Serde gives a pid or a reply no argument that could say which session it passes through, so that is in a
 //! thread-local while a value is packed or unpacked.
 
-mod limited;
 mod pack;
 mod unpack;
 
 pub(super) use pack::{Attachments, pack};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 pub(super) use unpack::{Awaited, Incoming};
 
 /// What may cross to another heap: any owned, `Send` type that has serde's `Serialize` and `Deserialize`.
@@ -28,9 +27,9 @@ pub(super) use unpack::{Awaited, Incoming};
 /// crosses::<Room>();
 /// ```
 ///
-/// The format is postcard's, which does not describe itself. So both ends need the same fields and variants in the same
-/// order, and serde's `flatten`, `untagged`, `tag` and `skip_serializing_if` cannot be used. A message type is known by
-/// its path within its crate, which must be the same at both ends.
+/// Fields and variants are sent by name, so two builds may differ in their order, and in those that serde lets be absent. A
+/// value that does not fit the receiver's type is refused. A message type is known by its path within its crate, unless it
+/// has been [named](super::NodeBuilder::name_type).
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be sent to another node",
     label = "another heap can only be given a copy",
@@ -43,3 +42,9 @@ pub trait Transfer: Serialize + DeserializeOwned + Send + 'static {}
 impl<T: Serialize + DeserializeOwned + Send + 'static> Transfer for T {}
 
 const OUTSIDE_A_MESSAGE: &str = "a pid or a reply has a meaning only in a message between nodes";
+
+/// A reply in a value, by its index there. As a variant it cannot be taken for a number.
+#[derive(Serialize, Deserialize)]
+enum Attached {
+    Reply(u16),
+}

@@ -1,14 +1,14 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use postcard::ser_flavors::Flavor;
 use serde::ser::{Error, Serialize, Serializer};
 
-use super::{Awaited, OUTSIDE_A_MESSAGE, Transfer};
+use super::{Attached, Awaited, OUTSIDE_A_MESSAGE, Transfer};
 use crate::actor::remote::Spare;
 use crate::actor::{AnyPid, Pid, Refusal, Reply};
+use crate::node::encoding;
 use crate::node::session::Session;
-use crate::node::wire::{LARGEST_VALUE, MOST_ATTACHMENTS, Value};
+use crate::node::wire::{MOST_ATTACHMENTS, Value};
 use crate::platform::per_thread;
 use crate::platform::unwind;
 
@@ -37,7 +37,7 @@ pub(in crate::node) fn pack<T: Transfer>(
     let packing = Packing { session: session.clone(), attached: Attachments::default(), count: 0 };
     let outer = PACKING.with(|current| current.replace(Some(packing)));
     // An answer is packed where no caller could be told of a panic.
-    let bytes = unwind::catch(|| postcard::serialize_with_flavor(value, Capped(Vec::with_capacity(32))));
+    let bytes = unwind::catch(|| encoding::to_bytes(value));
     let Packing { attached, count, .. } = PACKING.with(|current| current.replace(outer)).expect("it was put there");
     match bytes {
         _ if count > MOST_ATTACHMENTS => Err(Refusal::TooLarge),
@@ -45,30 +45,11 @@ pub(in crate::node) fn pack<T: Transfer>(
             let replies = attached.replies.len() as u16;
             Ok((Value { pids: count as u16 - replies, replies, bytes: Vec::into(bytes) }, attached))
         }
-        Ok(Err(postcard::Error::SerializeBufferFull)) => Err(Refusal::TooLarge),
-        _ => Err(Refusal::Unencodable),
-    }
-}
-
-/// Stops at the limit, however large the value is.
-struct Capped(Vec<u8>);
-
-impl Flavor for Capped {
-    type Output = Vec<u8>;
-
-    #[inline]
-    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-        self.try_extend(&[byte])
-    }
-
-    #[inline]
-    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        let fits = self.0.len() + bytes.len() <= LARGEST_VALUE;
-        fits.then(|| self.0.extend_from_slice(bytes)).ok_or(postcard::Error::SerializeBufferFull)
-    }
-
-    fn finalize(self) -> postcard::Result<Vec<u8>> {
-        Ok(self.0)
+        Ok(Err(error)) => Err(error.reason),
+        Err(panic) => {
+            unwind::discard(panic);
+            Err(Refusal::Unencodable)
+        }
     }
 }
 
@@ -96,7 +77,8 @@ impl Serialize for AnyPid {
 impl<M: Transfer> Serialize for Pid<M> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         attach(serializer, |packing| {
-            packing.session.node.exports.enter_typed(self);
+            let node = &packing.session.node;
+            node.exports.enter_typed(self, &node.settings.type_names);
             packing.session.address_of(self, &mut packing.attached)
         })
     }
@@ -108,7 +90,7 @@ impl<R: Transfer> Serialize for Reply<R> {
         let spare = Spare::of(self);
         attach(serializer, |packing| {
             packing.attached.replies.push(Box::new(|| Box::new(spare.take_over())));
-            0_u8
+            Attached::Reply(packing.attached.replies.len() as u16 - 1)
         })
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::Tag;
-use super::reasons::{LinkV1, RefusalV1};
+use super::reasons::{EncodedLink, EncodedRefusal};
 use crate::actor::{AskError, Exit, Link, Refusal};
 
 #[derive(Serialize, Deserialize)]
@@ -25,7 +25,9 @@ pub(in crate::node) enum Frame<'a> {
     /// Asks for an actor to be started. The frame's value is the argument and a reply.
     Spawn {
         name: String,
-        tag: Tag,
+        /// Those of its messages and of its argument.
+        tags: [Tag; 2],
+        is_detached: bool,
         value: Value<'a>,
     },
     /// Both ends count the replies that pass each way, and so know each by the same number.
@@ -33,7 +35,11 @@ pub(in crate::node) enum Frame<'a> {
         reply: u64,
         outcome: Result<Value<'a>, Failure>,
     },
-    Refused(#[serde(with = "RefusalV1")] Refusal),
+    Refused {
+        #[serde(with = "EncodedRefusal")]
+        reason: Refusal,
+        detail: String,
+    },
     /// The actor has turned to mail of this cost.
     Credit {
         actor: u64,
@@ -47,18 +53,14 @@ pub(in crate::node) enum Frame<'a> {
         actor: u64,
         reason: Exit,
     },
+    /// Makes a link, or removes it.
     Link {
         actor: u64,
         with: Address,
-        #[serde(with = "LinkV1")]
-        kind: Link,
+        kind: Option<LinkKind>,
     },
-    Unlink {
-        actor: u64,
-        with: Address,
-    },
-    /// Answers an `Unlink` from one of the sender's own actors. Until then, a `Link` of the two is an older one.
-    Unlinked {
+    /// Answers a `Link` from the node that does not decide for that pair.
+    LinkConfirmed {
         actor: u64,
         with: u64,
     },
@@ -88,14 +90,16 @@ impl Frame<'_> {
         let (actor, attachments) = match self {
             Self::Send { actor, value, .. } => (*actor, value.attachments()),
             Self::Lookup { value, .. } | Self::Spawn { value, .. } => (0, value.attachments()),
-            Self::Link { actor, .. } | Self::Monitor { actor, .. } | Self::Signal { actor, .. } => (*actor, 1),
+            Self::Link { actor, kind: Some(_), .. } | Self::Monitor { actor, .. } | Self::Signal { actor, .. } => {
+                (*actor, 1)
+            }
             _ => return None,
         };
         Some((actor, (length + 32 + 256 * attachments) as u64))
     }
 }
 
-/// A user's value. In its bytes, a pid is an `Address`, and a reply is a zero.
+/// A user's value. In its bytes, a pid is an `Address`, and a reply has its index among the value's.
 #[derive(Serialize, Deserialize)]
 pub(in crate::node) struct Value<'a> {
     pub(in crate::node) pids: u16,
@@ -114,6 +118,9 @@ fn as_bytes<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Erro
     serializer.serialize_bytes(bytes)
 }
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(in crate::node) struct LinkKind(#[serde(with = "EncodedLink")] pub(in crate::node) Link);
+
 #[derive(Serialize, Deserialize)]
 pub(in crate::node) enum Address {
     Senders(u64),
@@ -126,7 +133,7 @@ pub(in crate::node) enum Address {
 pub(in crate::node) enum Failure {
     Dead(Exit),
     NoReply,
-    Refused(#[serde(with = "RefusalV1")] Refusal),
+    Refused(#[serde(with = "EncodedRefusal")] Refusal),
 }
 
 impl From<AskError> for Failure {

@@ -6,7 +6,7 @@ use crate::actor::{Exit, Link, Refusal};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Exit")]
-enum ExitV1 {
+enum EncodedExit {
     Normal,
     Shutdown,
     Stopped(#[serde(with = "clipped")] String),
@@ -21,15 +21,15 @@ enum ExitV1 {
 impl Serialize for Exit {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let encoded = match self.clone() {
-            Self::Normal | Self::Ignore => ExitV1::Normal,
-            Self::Shutdown => ExitV1::Shutdown,
-            Self::Stopped(text) => ExitV1::Stopped(text),
-            Self::Killed => ExitV1::Killed,
-            Self::Panicked(text) => ExitV1::Panicked(text),
-            Self::Error(text) => ExitV1::Error(text),
-            Self::Failed(cause) => ExitV1::Error(cause.to_string()),
-            Self::NoActor => ExitV1::NoActor,
-            Self::NoConnection => ExitV1::NoConnection,
+            Self::Normal | Self::Ignore => EncodedExit::Normal,
+            Self::Shutdown => EncodedExit::Shutdown,
+            Self::Stopped(text) => EncodedExit::Stopped(text),
+            Self::Killed => EncodedExit::Killed,
+            Self::Panicked(text) => EncodedExit::Panicked(text),
+            Self::Error(text) => EncodedExit::Error(text),
+            Self::Failed(cause) => EncodedExit::Error(cause.to_string()),
+            Self::NoActor => EncodedExit::NoActor,
+            Self::NoConnection => EncodedExit::NoConnection,
         };
         encoded.serialize(serializer)
     }
@@ -37,15 +37,15 @@ impl Serialize for Exit {
 
 impl<'de> Deserialize<'de> for Exit {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(match ExitV1::deserialize(deserializer)? {
-            ExitV1::Normal => Self::Normal,
-            ExitV1::Shutdown => Self::Shutdown,
-            ExitV1::Stopped(text) => Self::Stopped(text),
-            ExitV1::Killed => Self::Killed,
-            ExitV1::Panicked(text) => Self::Panicked(text),
-            ExitV1::Error(text) => Self::Error(text),
-            ExitV1::NoActor => Self::NoActor,
-            ExitV1::NoConnection => Self::NoConnection,
+        Ok(match EncodedExit::deserialize(deserializer)? {
+            EncodedExit::Normal => Self::Normal,
+            EncodedExit::Shutdown => Self::Shutdown,
+            EncodedExit::Stopped(text) => Self::Stopped(text),
+            EncodedExit::Killed => Self::Killed,
+            EncodedExit::Panicked(text) => Self::Panicked(text),
+            EncodedExit::Error(text) => Self::Error(text),
+            EncodedExit::NoActor => Self::NoActor,
+            EncodedExit::NoConnection => Self::NoConnection,
         })
     }
 }
@@ -71,14 +71,14 @@ mod clipped {
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Link")]
-pub(super) enum LinkV1 {
+pub(super) enum EncodedLink {
     AnyExit,
     Failure,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Refusal")]
-pub(super) enum RefusalV1 {
+pub(super) enum EncodedRefusal {
     TooLarge,
     TooDeep,
     Unencodable,

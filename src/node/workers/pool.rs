@@ -87,7 +87,7 @@ impl Pool {
 
 impl PoolBuilder {
     /// Sets the number of workers. The default is `navigator.hardwareConcurrency`, or Node's
-    /// `os.availableParallelism()`.
+    /// `os.availableParallelism()`, which needs Node 20.16.
     ///
     /// # Panics
     /// If `workers` is zero.

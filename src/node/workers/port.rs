@@ -20,6 +20,19 @@ extern "C" {
     fn off(this: &Endpoint, event: &str, listener: &Listener);
     #[wasm_bindgen(method)]
     fn terminate(this: &Endpoint);
+
+    type Event;
+    #[wasm_bindgen(method, js_name = preventDefault)]
+    fn prevent_default(this: &Event);
+}
+
+thread_local! {
+    /// It outlives every port, and so is never removed from a worker.
+    static HANDLE_ERROR: Listener = Closure::new(|error: JsValue| {
+        if field(&error, "preventDefault").is_function() {
+            error.unchecked_ref::<Event>().prevent_default();
+        }
+    });
 }
 
 pub(super) enum Post {
@@ -80,9 +93,19 @@ impl Port {
 
     fn listen(&mut self, event: &'static str, listener: impl Fn(JsValue) + 'static) {
         let listener = Closure::new(listener);
-        let add = if self.is_an_emitter { Endpoint::on } else { Endpoint::add_event_listener };
-        add(&self.endpoint, event, &listener);
+        self.add(event, &listener);
         self.listeners.push((event, listener));
+    }
+
+    fn add(&self, event: &str, listener: &Listener) {
+        let add = if self.is_an_emitter { Endpoint::on } else { Endpoint::add_event_listener };
+        add(&self.endpoint, event, listener);
+    }
+
+    /// Keeps the errors of the worker to which this port leads from ending the process, even once it has been terminated. Node
+    /// asks for a listener, and Deno that the default be prevented.
+    pub(super) fn contain_errors(&self) {
+        HANDLE_ERROR.with(|listener| self.add("error", listener));
     }
 
     /// A packet's buffer is moved, not copied.

@@ -54,6 +54,7 @@ impl Router {
             Post::Failed(reason) => _ = supervisor.send(Err(reason)),
             Post::Gone(_) => {}
         }));
+        port.contain_errors();
         own_port.get_or_init(|| Rc::downgrade(&port));
         Worker { port, router: self.clone(), name: None }
     }

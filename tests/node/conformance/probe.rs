@@ -85,7 +85,7 @@ async fn probe(node: Node, mut mailbox: Mailbox<Probe>) -> Result<(), Exit> {
             },
             Event::Down(down) => news.push_back((down.actor, format!("down: {}", down.reason))),
             Event::Exit(signal) => news.push_back((signal.from, format!("exit: {}", signal.reason))),
-            _ => unreachable!(),
+            _ => {}
         }
         if let Some(reply) = curious.take_if(|_| !news.is_empty()) {
             reply.send(news.pop_front().unwrap());

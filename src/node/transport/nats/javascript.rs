@@ -21,8 +21,12 @@ extern "C" {
     fn subscribe(this: &Connection, subject: &str, options: &Object) -> Result<Handle, JsValue>;
     #[wasm_bindgen(method, catch)]
     fn publish(this: &Connection, subject: &str, data: &Uint8Array) -> Result<(), JsValue>;
-    #[wasm_bindgen(method, catch)]
-    fn flush(this: &Connection) -> Result<Promise, JsValue>;
+    #[wasm_bindgen(method, getter)]
+    fn info(this: &Connection) -> Option<ServerInfo>;
+
+    type ServerInfo;
+    #[wasm_bindgen(method, getter)]
+    fn max_payload(this: &ServerInfo) -> usize;
 
     type Handle;
     #[wasm_bindgen(method, catch)]
@@ -65,14 +69,15 @@ pub(super) async fn publish(client: &Client, subject: String, packet: Vec<u8>) -
     client.unchecked_ref::<Connection>().publish(&subject, &packet[..].into()).map_err(to_error)
 }
 
-pub(super) async fn flush(client: &Client) -> io::Result<()> {
-    JsFuture::from(client.unchecked_ref::<Connection>().flush().map_err(to_error)?).await.map(drop).map_err(to_error)
+pub(super) fn max_payload(client: &Client) -> usize {
+    client.unchecked_ref::<Connection>().info().map_or(usize::MAX, |info| info.max_payload())
 }
 
 impl Subscription {
-    pub(super) async fn next(&self) -> Option<Arrival> {
+    pub(super) async fn next(&self) -> Option<Vec<u8>> {
         let closed = poll_fn(|cx| self.closed.borrow_mut().poll(cx).map(|_| None));
-        or(async { Some(self.inbox.pop().await) }, closed).await
+        let packet = async { if let Arrival::Packet(packet) = self.inbox.pop().await { Some(packet) } else { None } };
+        or(packet, closed).await
     }
 }
 

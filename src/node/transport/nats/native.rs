@@ -7,8 +7,6 @@ use std::io;
 pub(super) use async_nats::Client;
 use futures_lite::StreamExt;
 
-use crate::node::Arrival;
-
 pub(super) struct Subscription(RefCell<async_nats::Subscriber>);
 
 pub(super) async fn subscribe(client: &Client, subject: String) -> io::Result<Subscription> {
@@ -19,12 +17,12 @@ pub(super) async fn publish(client: &Client, subject: String, packet: Vec<u8>) -
     client.publish(subject, packet.into()).await.map_err(io::Error::other)
 }
 
-pub(super) async fn flush(client: &Client) -> io::Result<()> {
-    client.flush().await.map_err(io::Error::other)
+pub(super) fn max_payload(client: &Client) -> usize {
+    client.max_payload()
 }
 
 impl Subscription {
-    pub(super) async fn next(&self) -> Option<Arrival> {
-        Some(Arrival::Packet(poll_fn(|cx| self.0.borrow_mut().poll_next(cx)).await?.payload.into()))
+    pub(super) async fn next(&self) -> Option<Vec<u8>> {
+        Some(poll_fn(|cx| self.0.borrow_mut().poll_next(cx)).await?.payload.into())
     }
 }

@@ -1,0 +1,33 @@
+//! Keeping a paused executor awake enough to answer its node's peers.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use crate::Executor;
+use crate::kernel::ext::Handle;
+
+#[derive(Default)]
+struct Holders(Cell<usize>);
+
+/// While there is one, the executor's `High` fibers go on under [`WhenHidden::Pause`](super::WhenHidden::Pause).
+#[cfg_attr(not(feature = "node"), expect(dead_code, reason = "only a node makes one"))]
+pub(crate) struct StayAwake(Rc<Holders>);
+
+impl StayAwake {
+    #[cfg(feature = "node")]
+    pub(crate) fn new() -> Self {
+        let holders = Handle::current("a node was started", "start it in a fiber").local::<Holders>();
+        holders.0.update(|count| count + 1);
+        Self(holders)
+    }
+}
+
+impl Drop for StayAwake {
+    fn drop(&mut self) {
+        self.0.0.update(|count| count - 1);
+    }
+}
+
+pub(super) fn must_stay_awake(executor: &Executor) -> bool {
+    Handle::of(&executor.spawner()).local::<Holders>().0.get() > 0
+}
