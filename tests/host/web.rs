@@ -225,6 +225,24 @@ async fn in_a_hidden_tab_work_pauses_at_no_cost_and_resumes() {
     assert_eq!(steps.get(), 10);
 }
 
+#[cfg(feature = "node")]
+#[test]
+async fn in_a_hidden_tab_a_node_answers_while_work_pauses() {
+    use fiberize::node::{Network, Node};
+
+    let (page, mut rig, steps) = (FakePage::new(), Rig::new(), Tally::default());
+    let network = Network::new();
+    let mut nodes = ["page", "peer"].map(|name| rig.spawn(Node::builder(name).start(network.transport())));
+    rig.settle();
+    let peer = nodes[1].try_join().unwrap().unwrap().unwrap();
+    rig.spawn(rig.busy(us(100), &steps)).detach();
+    let _attached = attach(rig.executor, each_frame(WhenHidden::Pause));
+    page.fire("requestIdleCallback", 0).await;
+    steps.take();
+    let answer = futures_lite::future::zip(peer.connect("page"), page.fire("setTimeout", 0)).await.0;
+    assert!(answer.is_ok() && steps.get() == 0);
+}
+
 #[test]
 async fn in_a_hidden_tab_work_goes_on_by_macrotasks() {
     let (page, rig) = (FakePage::new(), Rig::new());

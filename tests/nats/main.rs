@@ -5,6 +5,7 @@
 #[path = "../node/conformance/mod.rs"]
 mod conformance;
 mod server;
+mod settings;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -134,6 +135,7 @@ fn main() {
         });
     }
 
+    settings::check_all(|server, options| tokio.block_on(options.connect(server.address())).unwrap());
     let server = Server::start();
     let (client, address) = (connect(&server.address()), server.address());
     fiberize::block_on(async move {

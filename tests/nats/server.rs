@@ -1,5 +1,5 @@
 //! A `nats-server` of one's own, on the loopback address.
-#![allow(dead_code, reason = "the benchmark uses a part of it")]
+#![allow(dead_code, reason = "the benchmark and the upgrade use a part of it")]
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
@@ -34,8 +34,26 @@ impl Server {
         Self::on("-1")
     }
 
+    /// With these lines for its configuration.
+    pub fn with(settings: &str) -> Self {
+        let file = std::env::temp_dir().join(format!("fiberize-nats-{}.conf", std::process::id()));
+        std::fs::write(&file, settings).unwrap();
+        let server = Self::run(Command::new("nats-server").arg("-c").arg(&file), "-1");
+        std::fs::remove_file(file).unwrap();
+        server
+    }
+
+    /// Sends it a signal, such as `STOP`.
+    pub fn signal(&self, name: &str) {
+        let order = format!("kill -{name} {}", self.process.0.id());
+        assert!(Command::new("sh").args(["-c", &order]).status().unwrap().success());
+    }
+
     fn on(port: &str) -> Self {
-        let mut command = Command::new("nats-server");
+        Self::run(&mut Command::new("nats-server"), port)
+    }
+
+    fn run(command: &mut Command, port: &str) -> Self {
         let mut process = Process::start(command.args(["-a", "127.0.0.1", "-p", port]).stderr(Stdio::piped()));
         let mut log = BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
         let port = log.find_map(|line| Some(line.split_once("client connections on 127.0.0.1:")?.1.to_owned()));

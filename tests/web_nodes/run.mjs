@@ -68,6 +68,9 @@ if (process.argv[2] === "--measure") {
     assert(one / two >= 1.6);
   }
 } else {
+  for (const engine of ["node", `'${require.resolve("deno/bin.cjs")}' run --allow-read`]) {
+    assert.equal(execSync(`${engine} '${site}/failing.js'`).toString(), "survived\n");
+  }
   writeFileSync(`${site}/nats.conf`, 'listen: "127.0.0.1:-1"\nwebsocket { host: "127.0.0.1", port: -1, no_tls: true }\n');
   const listeners = [/client connections on (\S+)\n/, /websocket clients on (\S+)\n/];
   const [native, address] = await startServer("nats-server", ["-c", `${site}/nats.conf`], "stderr", listeners);

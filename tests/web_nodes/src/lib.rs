@@ -103,6 +103,19 @@ pub fn on_workers(new_worker: Function, broken_worker: Function, cores: usize) -
     })
 }
 
+/// Starts pools whose workers all throw at about the same time, so that some do after they have been terminated.
+#[wasm_bindgen]
+pub fn on_broken_workers(broken_worker: Function) -> Promise {
+    run(async move {
+        for _ in 0..10 {
+            let error = Pool::builder(broken_worker.clone()).size(4).start(Node::builder("page")).await.unwrap_err();
+            assert!(error.to_string().contains("no module today"), "{error}");
+        }
+        fiberize::time::sleep(Duration::from_millis(300)).await;
+        0.0
+    })
+}
+
 /// Far nodes are native processes, which `host` starts and kills by name.
 #[derive(Clone)]
 struct Natives {
