@@ -43,8 +43,19 @@ impl Server {
         server
     }
 
-    /// Sends it a signal, such as `STOP`.
-    pub fn signal(&self, name: &str) {
+    /// Returns once it has stopped, which on a busy machine is some time after the signal.
+    pub fn suspend(&self) {
+        self.signal("STOP");
+        while !std::fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).unwrap().contains("(stopped)") {
+            std::thread::yield_now();
+        }
+    }
+
+    pub fn resume(&self) {
+        self.signal("CONT");
+    }
+
+    fn signal(&self, name: &str) {
         let order = format!("kill -{name} {}", self.process.0.id());
         assert!(Command::new("sh").args(["-c", &order]).status().unwrap().success());
     }

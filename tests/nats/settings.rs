@@ -41,9 +41,9 @@ async fn large_values_fit_a_small_payload(client: Client) {
 async fn a_start_and_a_shutdown_wait_for_the_server(server: Server, client: Client) {
     async fn stalled<T>(server: &Server, work: impl Future<Output = T>) -> T {
         let mut work = std::pin::pin!(work);
-        server.signal("STOP");
+        server.suspend();
         assert!(timeout(Duration::from_millis(700), &mut work).await.is_err());
-        server.signal("CONT");
+        server.resume();
         work.await
     }
 
