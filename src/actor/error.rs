@@ -150,21 +150,21 @@ pub enum Refusal {
     UnknownVersion(u8),
     /// The node has no actor, or no behaviour, of that name.
     UnknownName,
-    /// The node has as many peers, or spawned actors, as it allows.
+    /// The node has as many peers, spawned actors, or unsent answers for one peer, as it allows.
     AtCapacity,
 }
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::TooLarge => "the message is over 512 KiB, or 4,096 pids and replies",
-            Self::TooDeep => "the message nests more than 128 levels deep",
-            Self::Unencodable => "the message's `Serialize` failed",
+            Self::TooLarge => "the value is over 512 KiB, or 4,096 pids and replies",
+            Self::TooDeep => "the value nests more than 128 levels deep",
+            Self::Unencodable => "the value's `Serialize` failed",
             Self::Malformed => "it is no value of the type that was expected",
             Self::WrongType => "the actor or behaviour takes another type",
             Self::UnknownVersion(version) => return write!(f, "version {version} of the format is unknown"),
-            Self::UnknownName => "the node has no actor or behaviour of that name",
-            Self::AtCapacity => "the node has as many peers or spawned actors as it allows",
+            Self::UnknownName => "the node has nothing of that name, registered for a lookup or offered for a spawn",
+            Self::AtCapacity => "the node has as many peers, spawned actors or unsent answers as it allows",
         })
     }
 }

@@ -29,7 +29,7 @@ pub(super) struct Plan {
     /// The slots of its neighbours in the list, or its own at an end.
     before: u32,
     after: u32,
-    /// It may name tasks that are gone.
+    /// Some of these may be gone.
     pub(super) predecessors: Keys,
 }
 

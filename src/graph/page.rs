@@ -286,7 +286,7 @@ impl<'a> Node<'a> {
         self.change(|word| word.with_status(TaskStatus::Waiting).or_if_free(TaskStatus::Ready))
     }
 
-    /// For a task that no runner can take or end meanwhile.
+    /// Changes the status of a task that no runner can take or end meanwhile.
     #[inline]
     pub(super) fn set_status(self, status: TaskStatus) {
         self.change(|word| word.with_status(status));

@@ -8,12 +8,13 @@ use super::Transfer;
 use super::encoding::Error;
 use super::exports::Origin;
 use super::transfer::Incoming;
-use super::wire::{Tag, TypeNames};
+use super::wire::TypeNames;
 use crate::actor::{Builder, IntoExit, Mailbox, Pid, Refusal, Reply, remote};
 use crate::spawner;
 
 pub(super) struct Behaviour {
-    pub(super) tags: [Tag; 2],
+    /// Those of its messages and of its argument.
+    pub(super) type_names: [String; 2],
     pub(super) spawn: Box<Spawn>,
 }
 
@@ -51,6 +52,6 @@ impl Behaviour {
             reply.send(Spawned { actor, go_ahead: go_ahead.delegate() });
             Ok(())
         };
-        Self { tags: [names.tag::<M>(), names.tag::<A>()], spawn: Box::new(spawn) }
+        Self { type_names: [names.name::<M>(), names.name::<A>()], spawn: Box::new(spawn) }
     }
 }

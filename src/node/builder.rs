@@ -71,8 +71,8 @@ impl NodeBuilder {
     /// Has a type of message, or of a behaviour's argument, known by `name`. Each node that uses it must give the same.
     ///
     /// A type with no name is known by what the compiler calls it, less its crate, as in `chat::Message`. That changes when the
-    /// type is moved or renamed, and may change with the compiler. To go on talking to nodes that have the default, give that.
-    /// A name is for the whole type: naming `Job` does not name `Vec<Job>`.
+    /// type is moved or renamed, and may change with the compiler. A node whose `name` is that default understands one that has given none.
+    /// A name is for the whole type: naming `Job` does not name `Vec<Job>`, and the `T` of a `Pid<T>` in a message needs its own.
     ///
     /// ```
     /// #[derive(serde::Serialize, serde::Deserialize)]

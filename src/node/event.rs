@@ -22,6 +22,9 @@ pub enum NodeEvent {
     /// A peer has refused a message or an answer of this node's.
     #[non_exhaustive]
     RefusedBy { peer: String, reason: Refusal, detail: String },
+    /// This node could not encode a value for a peer, or had no room for an answer. The sender or the asker has the `reason` too.
+    #[non_exhaustive]
+    NotSent { peer: String, reason: Refusal, detail: String },
     /// Another live node has this one's name. Both go on, and a `connect` finds whichever answers first.
     NameClash,
     /// The transport gave this error. If that was in receiving, the node stops.
@@ -127,6 +130,9 @@ impl fmt::Display for NodeEvent {
             }
             Self::RefusedBy { peer, reason, detail } => {
                 write!(f, "{peer} refused a message: {}", in_words(*reason, detail))
+            }
+            Self::NotSent { peer, reason, detail } => {
+                write!(f, "could not send to {peer}: {}", in_words(*reason, detail))
             }
             Self::NameClash => f.write_str("another live node has this name"),
             Self::TransportFailed(error) => write!(f, "the transport failed: {error}"),

@@ -46,7 +46,7 @@ struct Typed<M>(Pid<M>, Tag);
 impl<M: Transfer> MessageSink for Typed<M> {
     fn deliver(&self, tag: Tag, message: &Incoming<'_>) -> Result<(), Error> {
         if tag != self.1 {
-            return Err(Refusal::WrongType.into());
+            return Err(Error::wrong_type("its messages", &message.session.node.settings.type_names.name::<M>()));
         }
         if let Err(too_late) = self.0.deliver_from_node(message.unpack(Some(&self.0))?) {
             unwind::discard(too_late);

@@ -7,8 +7,11 @@
 //! use fiberize::node::{Network, Node, NodeError};
 //!
 //! async fn adder(mut mailbox: Mailbox<(u64, Reply<u64>)>, base: u64) {
-//!     while let Event::Message((number, reply)) = mailbox.recv().await {
-//!         reply.send(base + number);
+//!     loop {
+//!         // Any other event stands for a message that this build could not read, which is no reason to stop.
+//!         if let Event::Message((number, reply)) = mailbox.recv().await {
+//!             reply.send(base + number);
+//!         }
 //!     }
 //! }
 //!
@@ -140,8 +143,10 @@ impl Node {
         self.0.seek(Name::new(name)?).await?
     }
 
-    /// Sends what is queued, says goodbye to its peers, and stops. It gives up once the queue has not shrunk for its patience.
-    /// It takes effect when called, and its future gives the reason with which the node ended.
+    /// Sends what is queued, says goodbye to its peers, and stops. It takes effect when called.
+    ///
+    /// Its future gives [`Exit::Shutdown`] if the transport took everything, and [`Exit::Killed`] if the node gave up, as it does
+    /// once nothing has gone for its patience. Only an answer shows that a message has been handled.
     pub fn shutdown(&self) -> impl Future<Output = Exit> + use<> {
         self.0.write_queue.finish();
         self.0.pid.exited()

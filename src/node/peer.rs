@@ -49,8 +49,8 @@ impl Peer {
     /// monitors that are made in the step in which this returns see the actor's real end, however soon that comes.
     /// [`exited`](AnyPid::exited) does so anywhere.
     ///
-    /// The actor ends when the connection does: it gets a signal of [`NoConnection`](crate::actor::Exit::NoConnection), and
-    /// if it traps that, is killed 5 seconds later.
+    /// The actor ends when the connection does: it has up to 5 seconds to read the mail that has arrived, and then gets a
+    /// signal of [`NoConnection`](crate::actor::Exit::NoConnection). If it traps that, it is killed 5 seconds later.
     ///
     /// If it fails, or the future is dropped, the behaviour's body never runs.
     ///

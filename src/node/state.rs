@@ -7,7 +7,7 @@ use super::builder::Settings;
 use super::encoding::Error;
 use super::exports::Exports;
 use super::name::new_life;
-use super::session::Session;
+use super::session::{Session, TrialSlots};
 use super::wire::{Header, Kind};
 use super::write_queue::WriteQueue;
 use super::{Behaviour, Loss, Name, NodeError, NodeEvent, Peer};
@@ -26,6 +26,7 @@ pub(super) struct NodeState {
     pub(super) exports: Exports,
     pub(super) behaviours: Lock<BTreeMap<String, Arc<Behaviour>>>,
     pub(super) write_queue: WriteQueue,
+    pub(super) trial_slots: TrialSlots,
     /// Has a permit for each further actor that peers may spawn.
     pub(super) spawn_permits: Semaphore,
     pub(super) settings: Settings,
@@ -57,6 +58,7 @@ impl NodeState {
             exports: Exports::new(),
             behaviours: Lock::default(),
             write_queue: WriteQueue::default(),
+            trial_slots: TrialSlots::new(),
             spawn_permits: Semaphore::new(settings.spawn_limit),
             peer_permits: Semaphore::new(settings.peer_limit),
             settings,

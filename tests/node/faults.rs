@@ -305,3 +305,22 @@ fn a_node_whose_timers_run_once_a_minute_keeps_a_live_peer_and_soon_loses_a_dead
     cluster.network.cut("home", "far");
     assert_eq!([(); 3].map(|()| wait_a_minute()), [true, true, false]);
 }
+
+#[test]
+fn a_spawned_actor_reads_what_was_sent_before_its_peers_shutdown() {
+    in_memory(async |cluster| {
+        let ((far, peer), mut handled) = (cluster.far().await, listener::<u64>().await);
+        let told = handled.pid();
+        far.offer("slow", async move |mut mailbox: Mailbox<u64>, ()| {
+            while let Event::Message(number) = mailbox.recv().await {
+                sleep(ms(10)).await;
+                told.send(number).unwrap();
+            }
+        });
+        let worker = peer.spawn::<u64>("slow", ()).await.unwrap();
+        (0..100).for_each(|number| worker.send(number).unwrap());
+        cluster.node().shutdown().await;
+        sleep(10 * SECOND).await;
+        assert_eq!(std::iter::from_fn(|| handled.try_recv()).count(), 100);
+    });
+}

@@ -78,9 +78,9 @@ fn a_message_of_the_wrong_type_is_refused_and_its_actor_and_both_nodes_are_told(
     in_memory(async |cluster| {
         let is_tampering = Rc::new(std::cell::Cell::new(false));
         let once = is_tampering.clone();
-        // The frame ends with the type's four bytes, two counts, and a value of nine bytes behind its length.
+        // The frame ends with the type's four bytes, two counts, and a value of eight bytes behind its length.
         let change_the_type =
-            move |packet: &mut Vec<u8>| *packet.iter_mut().nth_back(12).unwrap() ^= u8::from(once.take());
+            move |packet: &mut Vec<u8>| *packet.iter_mut().nth_back(11).unwrap() ^= u8::from(once.take());
         let transport = Tampering(cluster.network.transport(), RefCell::new(change_the_type));
         let sender = cluster.add_with(cluster.events.options("sender"), transport).await;
         let mut mailbox = listener::<Reply<()>>().await;
@@ -89,8 +89,9 @@ fn a_message_of_the_wrong_type_is_refused_and_its_actor_and_both_nodes_are_told(
 
         is_tampering.set(true);
         assert_eq!(pid.ask(|reply| reply).await, Err(AskError::Refused(Refusal::WrongType)));
+        let detail = "the receiver names the type of its messages `Reply<()>`";
         let told = ["home: refused something from sender", "sender: home refused a message"];
-        assert_eq!(cluster.events.take(), told.map(|what| format!("{what}: {}", Refusal::WrongType)));
+        assert_eq!(cluster.events.take(), told.map(|what| format!("{what}: {} ({detail})", Refusal::WrongType)));
         assert!(matches!(mailbox.recv().await, Event::Refused(refused) if refused.node == "sender"));
         let answer = pid.ask(|reply| reply);
         let Event::Message(reply) = mailbox.recv().await else { panic!() };
@@ -157,6 +158,7 @@ fn a_value_that_cannot_pass_is_refused_to_its_sender_for_its_cause() {
         }
         pid.send(Odd::Nothings(vec![()])).unwrap();
         assert_eq!(news(&mut mailbox).await, "Message(Nothings([()]))");
+        assert_mentions(&cluster.events.take().concat(), &["home: could not send to far", "Odd::Local"]);
         assert_mentions(&serde_json::to_string(&pid).unwrap_err().to_string(), &["only in a message between nodes"]);
     });
 }

@@ -168,3 +168,56 @@ fn packets_fit_a_transport_whose_are_small() {
     let Err(NodeError::Transport(error)) = finish(Node::builder("tiny").start(too_small)) else { panic!() };
     assert_eq!(error.to_string(), "its packets hold 511 bytes, and a node needs 512");
 }
+
+#[test]
+fn bulk_transfers_to_many_peers_share_a_buffered_line_and_lose_no_peer() {
+    in_memory(async |cluster| {
+        let slow = node_on(&cluster, Line { has_buffer: true, ..line(&cluster.network, 64_000) }).await;
+        let (bystander, mut sinks) =
+            (probe_on(&slow.connect(cluster.add("other").await.name()).await.unwrap()).await, Vec::new());
+        for number in 0..24 {
+            let (node, mailbox) = (cluster.add(&format!("sink-{number}")).await, listener::<String>().await);
+            node.register("it", &mailbox.pid()).unwrap();
+            sinks.push((slow.connect(node.name()).await.unwrap().lookup::<String>("it").await.unwrap(), mailbox));
+        }
+        // A peer that never acknowledges must not hold up the others.
+        cluster.network.cut("slow", "sink-0");
+        sinks.iter().for_each(|(sink, _)| sink.send("x".repeat(100_000)).unwrap());
+        for (_, mailbox) in &mut sinks[1..] {
+            let asked = now();
+            notes(&bystander).await;
+            assert!(now() - asked < ms(2500), "{:?}", now() - asked);
+            assert!(matches!(mailbox.recv().await, Event::Message(_)));
+        }
+        assert!(cluster.events.take().iter().all(|event| event.contains("sink-0")));
+    });
+}
+
+#[test]
+fn a_shutdown_waits_for_a_late_answer_but_not_for_an_endless_stream() {
+    in_memory(async |cluster| {
+        let slow = node_on(&cluster, line(&cluster.network, 64_000)).await;
+        let (mut mailbox, pid) = across::<Reply<String>>(&cluster, &slow).await;
+        let (answers, mut ended) = ([(); 2].map(|()| pid.ask(|reply| reply)), None);
+        for length in [300_000, 500_000] {
+            let Event::Message(reply) = mailbox.recv().await else { panic!() };
+            reply.send("x".repeat(length));
+            ended.get_or_insert_with(|| slow.shutdown());
+            sleep(ms(1500)).await;
+        }
+        assert_eq!(ended.unwrap().await, Exit::Shutdown);
+        for answer in answers {
+            answer.await.unwrap();
+        }
+    });
+    in_memory(async |cluster| {
+        let slow = node_on(&cluster, line(&cluster.network, 1_000_000)).await;
+        let sink =
+            actor::spawn(async |mut mailbox: Mailbox<String>| while let Event::Message(_) = mailbox.recv().await {});
+        cluster.node().register("it", &sink.await).unwrap();
+        let sink = slow.connect("home").await.unwrap().lookup::<String>("it").await.unwrap();
+        fiberize::spawn(async move { while sink.send_wait("x".repeat(50_000)).await.is_ok() {} }).await.detach();
+        sleep(ms(100)).await;
+        assert_eq!(slow.shutdown().await, Exit::Killed);
+    });
+}

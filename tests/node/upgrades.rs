@@ -134,6 +134,7 @@ fn a_name_holds_for_spawns_and_must_be_given_at_both_ends() {
         let unnamed = cluster.node().connect("reader").await.unwrap();
         let outcome = unnamed.spawn::<old::Request>("it", old::Request::Get("key".into())).await;
         assert_eq!(outcome.unwrap_err(), NodeError::Refused(Refusal::WrongType));
+        assert_mentions(&cluster.events.take().concat(), &["home: reader refused", "its messages `request`"]);
     });
 }
 

@@ -2,10 +2,14 @@
 #![cfg_attr(not(feature = "node"), allow(dead_code, reason = "only `node` makes proxies"))]
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Action, Item, LocalQueue, Phase, Process, Rare, Seq, Shared, SystemMessage, teardown};
 use crate::actor::remote::{Control, RemoteActor};
 use crate::actor::{ActorId, AnyPid, Exit, Pid, Refused};
+use crate::kernel::ext::Handle;
+use crate::time::sleep;
+use crate::{Builder, spawner};
 
 /// A value whose drop says that the actor has turned to the mail that came before it, or has ended.
 pub(crate) type CreditGuard = Arc<dyn Send + Sync>;
@@ -61,13 +65,26 @@ impl AnyPid {
         }
     }
 
-    /// Ends an actor whose `owner` has been lost. One that traps the signal is killed after the time that a stop may take.
+    /// Ends an actor whose `owner` has been lost. It has the time that a stop may take to read its mail, and as long again if it
+    /// traps the signal.
     pub(crate) fn end_with_owner(&self, owner: &Self) {
-        self.take_signal(owner, &Exit::NoConnection);
-        if self.is_alive() {
-            let actor = self.clone();
-            self.process().executor().post(self.process().priority(), Box::new(move |at| actor.enforce_stop_limit(at)));
+        let (actor, owner, priority) = (self.clone(), owner.clone(), self.process().priority());
+        let start = move |at: &Handle| {
+            let end = actor.end_once_idle(owner);
+            Builder::new().priority(priority).spawn_on(&at.clone().into_spawner(), end).detach();
+        };
+        self.process().executor().post(priority, Box::new(start));
+    }
+
+    async fn end_once_idle(self, owner: Self) {
+        let (mut pause, mut left) = (Duration::ZERO, self.process().stop_limit());
+        while self.info().activity.is_some_and(|now| now.queued > 0 || !now.is_waiting) && !left.is_zero() {
+            sleep(pause).await;
+            left -= pause;
+            pause = left.min(2 * pause + Duration::from_millis(1));
         }
+        self.take_signal(&owner, &Exit::NoConnection);
+        self.enforce_stop_limit(Handle::of(&spawner()));
     }
 
     pub(crate) fn deliver_refusal(&self, refused: Refused) {

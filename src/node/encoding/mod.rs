@@ -10,9 +10,12 @@
 //! | `Some(x)`, a newtype | `x`. If a `Some` holds either of the above, it has the tag `SOME` |
 //! | a list or a tuple | an array, or the tag `BYTE_ARRAY` and bytes if it has many items and each fits a byte |
 //! | a struct or a map | a map |
-//! | a variant | its name, or a map from that to its content |
+//! | a variant | its name, or a map of one entry from that to its content |
 //!
-//! Arrays and maps have an end mark and no length, so a reader allocates only for what has really come.
+//! Arrays and other maps have an end mark and no length, so a reader allocates only for what has really come.
+//!
+//! Both ends tell serde that the format is human-readable. Its own reader for `untagged`, `tag` and `flatten` always says so, and
+//! would take the compact form of an address for a list of numbers.
 
 mod read;
 #[cfg(all(test, not(any(loom, target_family = "wasm"))))]
@@ -46,6 +49,16 @@ impl Error {
     pub(super) fn new(reason: Refusal, detail: impl fmt::Display) -> Self {
         let detail = detail.to_string();
         Self { reason, detail: detail[..detail.floor_char_boundary(LONGEST_DETAIL)].into() }
+    }
+
+    /// Says that `what` has another type here, whose name is `expected`.
+    pub(super) fn wrong_type(what: &str, expected: &str) -> Self {
+        Self::new(Refusal::WrongType, format_args!("the receiver names the type of {what} `{expected}`"))
+    }
+
+    /// Adds the name of the field or variant in which it was found.
+    fn within(self, name: &str) -> Self {
+        Self::new(self.reason, format_args!("{self}, in `{name}`"))
     }
 }
 

@@ -34,6 +34,8 @@ enum Token<'de> {
     ByteArray(&'de [u8]),
     Array,
     Map,
+    /// The name of a variant follows, and then its content.
+    Variant,
     End,
 }
 
@@ -49,7 +51,8 @@ impl Token<'_> {
             Self::Text(_) => "a text",
             Self::Bytes(_) => "bytes",
             Self::ByteArray(_) | Self::Array => "a list",
-            Self::Map => "a map, a struct or a variant",
+            Self::Map => "a map or a struct",
+            Self::Variant => "a variant",
             Self::End => "an end",
         };
         Error::invalid_type(de::Unexpected::Other(found), expected)
@@ -89,6 +92,7 @@ impl<'de> Reader<'de> {
             Type::F64 => return Ok(Token::F64(input.f64()?)),
             Type::String => return Ok(Token::Text(input.str()?)),
             Type::Bytes => return Ok(Token::Bytes(input.bytes()?)),
+            Type::Map if input.map()? == Some(1) => return Ok(Token::Variant),
             Type::Tag => return self.read_tagged(),
             other => return Err(Error::custom(format_args!("no node writes CBOR's {other}"))),
         };
@@ -122,18 +126,34 @@ impl<'de> Reader<'de> {
         value
     }
 
-    /// Reads the items of an array or a map, all of which `visit` must take. Those of a byte array are its `bytes`.
+    /// Reads the items that `first` begins, all of which `visit` must take.
     #[inline]
     fn items<T>(
         &mut self,
-        bytes: Option<&'de [u8]>,
+        first: Token<'de>,
+        wanted: Wanted,
         visit: impl FnOnce(&mut Items<'_, 'de>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         self.nested(|reader| {
-            let mut items = Items { reader, bytes, has_ended: false };
+            let mut items = Items { reader, rest: first, wanted, key: None };
             let value = visit(&mut items)?;
             if items.has_next()? { Err(Error::custom("there are more items than the type has")) } else { Ok(value) }
         })
+    }
+
+    fn list<V: Visitor<'de>>(&mut self, wanted: Wanted, visitor: V) -> Result<V::Value, Error> {
+        match self.next()? {
+            first @ (Token::Array | Token::ByteArray(_)) => self.items(first, wanted, |items| visitor.visit_seq(items)),
+            Token::Bytes(bytes) => self.items(Token::ByteArray(bytes), wanted, |items| visitor.visit_seq(items)),
+            other => Err(other.is_not(&visitor)),
+        }
+    }
+
+    fn map<V: Visitor<'de>>(&mut self, wanted: Wanted, visitor: V) -> Result<V::Value, Error> {
+        match self.next()? {
+            Token::Map => self.items(Token::Map, wanted, |items| visitor.visit_map(items)),
+            other => Err(other.is_not(&visitor)),
+        }
     }
 }
 
@@ -160,9 +180,10 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
             Token::F64(value) => visitor.visit_f64(value),
             Token::Text(text) => visitor.visit_borrowed_str(text),
             Token::Bytes(bytes) => visitor.visit_borrowed_bytes(bytes),
-            Token::ByteArray(bytes) => self.items(Some(bytes), |items| visitor.visit_seq(items)),
-            Token::Array => self.items(None, |items| visitor.visit_seq(items)),
-            Token::Map => self.items(None, |items| visitor.visit_map(items)),
+            first @ (Token::Array | Token::ByteArray(_)) => {
+                self.items(first, Wanted::Any, |items| visitor.visit_seq(items))
+            }
+            first @ (Token::Map | Token::Variant) => self.items(first, Wanted::Any, |items| visitor.visit_map(items)),
             Token::End => Err(Token::End.is_not(&visitor)),
         }
     }
@@ -195,16 +216,34 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         self.nested(|reader| visitor.visit_newtype_struct(reader))
     }
 
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.list(Wanted::Any, visitor)
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Error> {
+        self.list(Wanted::Every, visitor)
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        self.list(Wanted::Every, visitor)
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.map(Wanted::Any, visitor)
+    }
+
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: &'static str,
-        _: &'static [&'static str],
+        fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        match self.next()? {
-            Token::Map => self.items(None, |items| visitor.visit_map(items)),
-            other => Err(other.is_not(&visitor)),
-        }
+        self.map(Wanted::Fields(fields), visitor)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -215,56 +254,82 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     ) -> Result<V::Value, Error> {
         match self.next()? {
             Token::Text(name) => visitor.visit_enum(BorrowedStrDeserializer::new(name)),
-            Token::Map => self.items(None, |items| visitor.visit_enum(&mut *items.reader)),
-            other => Err(other.is_not(&visitor)),
-        }
-    }
-
-    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.next()? {
-            Token::Text(name) => visitor.visit_borrowed_str(name),
+            Token::Variant => match self.peek()? {
+                Token::Text(name) => {
+                    self.nested(|reader| visitor.visit_enum(reader)).map_err(|error| error.within(name))
+                }
+                other => Err(other.is_not(&"the name of a variant")),
+            },
             other => Err(other.is_not(&visitor)),
         }
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 char str string bytes byte_buf unit unit_struct seq tuple tuple_struct
-        map ignored_any
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 char str string bytes byte_buf unit unit_struct identifier ignored_any
     }
+}
 
-    fn is_human_readable(&self) -> bool {
-        false
-    }
+/// What a type asks of its items.
+#[derive(Clone, Copy)]
+enum Wanted {
+    Any,
+    /// A tuple's item is known by its place alone, so none may be absent.
+    Every,
+    Fields(&'static [&'static str]),
 }
 
 struct Items<'a, 'de> {
     reader: &'a mut Reader<'de>,
-    /// What is left of a byte array.
-    bytes: Option<&'de [u8]>,
-    has_ended: bool,
+    /// The token that would begin what is left, which is `End` after the last.
+    rest: Token<'de>,
+    wanted: Wanted,
+    /// The latest key, if that is a text.
+    key: Option<&'de str>,
+}
+
+/// Whether two names differ only as serde's `rename_all` would make them.
+fn differ_in_case_only(one: &str, other: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        name.bytes().filter(|byte| !b"-_".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(one).eq(letters(other))
 }
 
 impl<'de> Items<'_, 'de> {
     /// Leaves the next item's first token for the reader, or takes the end.
     #[inline]
     fn has_next(&mut self) -> Result<bool, Error> {
-        if self.has_ended {
-            return Ok(false);
-        }
-        let token = match &mut self.bytes {
-            Some(bytes) => bytes.split_off_first().map_or(Token::End, |&byte| Token::Unsigned(byte.into())),
-            None => self.reader.next()?,
+        let token = match &mut self.rest {
+            Token::End => return Ok(false),
+            Token::ByteArray(bytes) => bytes.split_off_first().map_or(Token::End, |&byte| Token::Unsigned(byte.into())),
+            _ => self.reader.next()?,
         };
-        self.has_ended = matches!(token, Token::End);
-        self.reader.peeked = (!self.has_ended).then_some(token);
-        Ok(!self.has_ended)
+        let has_next = !matches!(token, Token::End);
+        if !has_next || matches!(self.rest, Token::Variant) {
+            self.rest = Token::End;
+        }
+        self.reader.peeked = has_next.then_some(token);
+        Ok(has_next)
+    }
+
+    /// Refuses a key that serde would take for a field's index, or would pass over though it is surely meant for a field.
+    #[inline]
+    fn check_key(&mut self) -> Result<(), Error> {
+        let token = self.reader.peek()?;
+        self.key = if let Token::Text(key) = token { Some(key) } else { None };
+        match (self.wanted, self.key) {
+            (Wanted::Fields(_), None) => Err(token.is_not(&"the name of a field")),
+            (Wanted::Fields(fields), Some(key))
+                if !fields.contains(&key) && fields.iter().any(|field| differ_in_case_only(field, key)) =>
+            {
+                Err(Error::unknown_field(key, fields))
+            }
+            _ => Ok(()),
+        }
     }
 
     #[inline]
-    fn next<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
-        if !self.has_next()? {
-            return Ok(None);
-        }
+    fn read<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
         let item = seed.deserialize(&mut *self.reader)?;
         // A `Deserialize` that reads nothing would otherwise be given the same item for ever.
         if self.reader.peeked.is_none() { Ok(Some(item)) } else { Err(Error::custom("an item was not read")) }
@@ -276,11 +341,15 @@ impl<'de> de::SeqAccess<'de> for Items<'_, 'de> {
 
     #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
-        self.next(seed)
+        match (self.has_next()?, self.wanted) {
+            (true, _) => self.read(seed),
+            (false, Wanted::Every) => Err(Error::custom("there are fewer items than the type has")),
+            _ => Ok(None),
+        }
     }
 
     fn size_hint(&self) -> Option<usize> {
-        self.bytes.map(<[u8]>::len)
+        if let Token::ByteArray(bytes) = self.rest { Some(bytes.len()) } else { None }
     }
 }
 
@@ -289,12 +358,16 @@ impl<'de> de::MapAccess<'de> for Items<'_, 'de> {
 
     #[inline]
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
-        self.next(seed)
+        if !self.has_next()? {
+            return Ok(None);
+        }
+        self.check_key()?;
+        self.read(seed)
     }
 
     #[inline]
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
-        seed.deserialize(&mut *self.reader)
+        seed.deserialize(&mut *self.reader).map_err(|error| self.key.into_iter().fold(error, Error::within))
     }
 }
 
@@ -319,10 +392,10 @@ impl<'de> de::VariantAccess<'de> for &mut Reader<'de> {
     }
 
     fn tuple_variant<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Error> {
-        self.deserialize_any(visitor)
+        self.list(Wanted::Every, visitor)
     }
 
     fn struct_variant<V: Visitor<'de>>(self, fields: &'static [&'static str], visitor: V) -> Result<V::Value, Error> {
-        self.deserialize_struct("", fields, visitor)
+        self.map(Wanted::Fields(fields), visitor)
     }
 }

@@ -59,6 +59,8 @@ fn serdes_attributes_work() {
     #[serde(untagged)]
     enum Untagged {
         Number(u8),
+        Address(std::net::Ipv4Addr),
+        Ports(Vec<u16>),
         Tree(Tree),
     }
 
@@ -79,12 +81,17 @@ fn serdes_attributes_work() {
         #[serde(skip_serializing_if = "Option::is_none")]
         absent: Option<u8>,
         #[serde(flatten)]
-        rest: BTreeMap<String, Adjacent>,
+        rest: BTreeMap<u32, Adjacent>,
     }
 
-    let untagged = vec![Untagged::Number(1), Untagged::Tree(Tree::Pair(Tree::Leaf.into(), Some(None)))];
+    let untagged = vec![
+        Untagged::Number(1),
+        Untagged::Address([10, 0, 0, 1].into()),
+        Untagged::Ports(vec![80]),
+        Untagged::Tree(Tree::Pair(Tree::Leaf.into(), Some(None))),
+    ];
     let tagged = Tagged::Only { nothing: Some(()), bytes: vec![200; 100], untagged };
-    assert_round_trip(Outer { absent: None, rest: [("one".into(), Adjacent::Only(tagged))].into() });
+    assert_round_trip(Outer { absent: None, rest: [(1, Adjacent::Only(tagged))].into() });
 }
 
 #[test]
@@ -100,6 +107,16 @@ fn a_changed_type_gives_the_same_value_or_is_refused() {
         One,
     }
 
+    #[derive(Debug, Serialize, Deserialize)]
+    #[serde(rename_all(serialize = "camelCase"))]
+    struct Optional {
+        user_id: Option<u8>,
+    }
+
+    #[derive(Debug, Serialize, Deserialize)]
+    struct Range(#[serde(default, skip_serializing_if = "Option::is_none")] Option<u8>, #[serde(default)] Option<u8>);
+
+    assert_eq!(read_as(std::ffi::CString::new([7]).unwrap()), Ok(vec![7_u8]));
     assert_eq!((read_as(101_u64), read_as(7_u8), read_as(0.5_f64)), (Ok(101_i64), Ok(Some(7_u128)), Ok(0.5_f32)));
     let refusals = [
         read_as::<u64>(-51).err(),
@@ -119,8 +136,13 @@ fn a_changed_type_gives_the_same_value_or_is_refused() {
         read_as::<(u8, u8)>(Point { x: 1, y: 2 }).err(),
         read_as::<(u8, u8)>((1, 2, 3)).err(),
         read_as::<[u8; 20]>([1_u8; 21]).err(),
+        read_as::<Optional>(Optional { user_id: Some(1) }).err(),
+        read_as::<Optional>(Tree::One(Tree::Leaf.into())).err(),
+        read_as::<Range>(Range(None, Some(5))).err(),
     ];
-    assert_eq!(refusals, [Some(Refusal::Malformed); 17]);
+    assert_eq!(refusals, [Some(Refusal::Malformed); 20]);
+    let nested = to_bytes(&Ok::<_, ()>(BTreeMap::from([("x", -1)]))).unwrap();
+    assert!(from_bytes::<Result<Point, ()>>(&nested).unwrap_err().detail.ends_with("expected u8, in `x`, in `Ok`"));
 }
 
 #[test]
@@ -134,7 +156,7 @@ fn the_writer_refuses_what_a_reader_could_not_take() {
     assert_eq!(to_bytes(&vec![(); usize::MAX]), Err(Refusal::TooLarge.into()));
 }
 
-/// Every item takes a byte, so time is bounded as memory is.
+/// The reader never goes back, and each item takes a byte or a level. So its time is bounded as its memory is.
 #[test]
 fn damaged_and_random_bytes_never_panic_or_take_much_memory() {
     let mut outcomes = BTreeMap::<_, u32>::new();
@@ -145,7 +167,7 @@ fn damaged_and_random_bytes_never_panic_or_take_much_memory() {
             let place = random.usize(..=bytes.len());
             let (removed, added) = match random.u8(..20) {
                 0 => (bytes.len(), (0..random.usize(..64)).map(|_| random.u8(..)).collect()),
-                1 => (0, b"\xbf\x63One".repeat(random.usize(..2000))),
+                1 => (0, b"\xa1\x63One".repeat(random.usize(..2000))),
                 2 => (0, vec![[0x9f, 0xbf, 0x5b, 0x7b, 0x9b][random.usize(..5)]; random.usize(..2000)]),
                 _ => (random.usize(..2), (0..random.usize(..2)).map(|_| random.u8(..)).collect()),
             };
@@ -157,7 +179,7 @@ fn damaged_and_random_bytes_never_panic_or_take_much_memory() {
             _ = from_bytes::<serde_json::Value>(&bytes);
             read = Some(from_bytes::<Tree>(&bytes).map_err(|error| error.reason));
         });
-        assert!(memory.bytes_total < 4096 + 256 * bytes.len() as u64, "seed {seed}: {memory:?}");
+        assert!(memory.bytes_max < 4096 + 256 * bytes.len() as u64, "seed {seed}: {memory:?}");
         *outcomes.entry(format!("{:?}", read.unwrap().map(drop))).or_default() += 1;
     }
     assert!(outcomes.len() == 3 && outcomes.values().all(|&count| count > 100), "{outcomes:?}");

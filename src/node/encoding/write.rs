@@ -59,7 +59,7 @@ impl Writer {
 
     #[inline]
     fn begin_variant(&mut self, name: &str) -> Written {
-        self.put(name.len(), |output| output.begin_map()?.str(name))
+        self.put(name.len(), |output| output.map(1)?.str(name))
     }
 
     #[inline]
@@ -70,7 +70,7 @@ impl Writer {
         }
         let start = self.len();
         self.put(0, if is_map { Output::begin_map } else { Output::begin_array })?;
-        Ok(Items { writer: self, array_start: (!is_map).then_some(start), is_in_variant: variant.is_some() })
+        Ok(Items { writer: self, array_start: (!is_map).then_some(start) })
     }
 
     /// Packs the array that begins at `start` and has no end yet, if it is a list of bytes. Returns whether it was.
@@ -175,8 +175,7 @@ impl<'a> Serializer for &'a mut Writer {
         value: &T,
     ) -> Written {
         self.begin_variant(variant)?;
-        self.put_nested(value)?;
-        self.put(0, Output::end)
+        self.put_nested(value)
     }
 
     fn serialize_seq(self, _: Option<usize>) -> Result<Items<'a>, Error> {
@@ -218,27 +217,20 @@ impl<'a> Serializer for &'a mut Writer {
     ) -> Result<Items<'a>, Error> {
         self.begin(Some(name), true)
     }
-
-    fn is_human_readable(&self) -> bool {
-        false
-    }
 }
 
 /// An array or a map that has been begun.
 struct Items<'a> {
     writer: &'a mut Writer,
     array_start: Option<usize>,
-    is_in_variant: bool,
 }
 
 impl Items<'_> {
     #[inline]
     fn finish(self) -> Written {
         self.writer.depth -= 1;
-        if !self.array_start.map_or(Ok(false), |start| self.writer.pack_bytes(start))? {
-            self.writer.put(0, Output::end)?;
-        }
-        if self.is_in_variant { self.writer.put(0, Output::end) } else { Ok(()) }
+        let is_packed = self.array_start.map_or(Ok(false), |start| self.writer.pack_bytes(start))?;
+        if is_packed { Ok(()) } else { self.writer.put(0, Output::end) }
     }
 }
 

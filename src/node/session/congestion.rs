@@ -2,11 +2,18 @@
 //!
 //! A transport may buffer all that it is given, and then heartbeats and other peers' packets wait behind that. So the window
 //! grows only while acknowledgements come about as soon as on an idle link, and shrinks while they are late, as in LEDBAT.
+//!
+//! Many smallest windows would still fill such a buffer. So while its window is the smallest, a session sends a large piece only
+//! with one of the node's few *trial slots*, which it holds until that piece is acknowledged.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use super::Session;
 use crate::Instant;
+use crate::platform::Lock;
+use crate::sync::{Permit, Semaphore};
 use crate::time::now;
 use crate::util::shrink_if_sparse;
 
@@ -16,6 +23,36 @@ const LARGEST_WINDOW: usize = 4 << 20;
 pub(super) const ACKNOWLEDGED_STEP: usize = SMALLEST_WINDOW / 4;
 /// How long packets may wait in buffers.
 const TARGET_DELAY: Duration = Duration::from_millis(200);
+/// A longer round trip is put down to buffers, which other sessions may have filled.
+const LONGEST_IDLE_ROUND_TRIP: Duration = Duration::from_millis(500);
+const TRIAL_SLOTS: usize = 4;
+
+pub(in crate::node) struct TrialSlots {
+    slots: Semaphore,
+    /// The sessions that have been refused one, by number.
+    refused: Lock<BTreeMap<u64, Weak<Session>>>,
+}
+
+impl TrialSlots {
+    pub(in crate::node) fn new() -> Self {
+        Self { slots: Semaphore::new(TRIAL_SLOTS), refused: Lock::default() }
+    }
+
+    pub(super) fn enlist(&self, session: &Arc<Session>) {
+        self.refused.lock().insert(session.number, Arc::downgrade(session));
+    }
+
+    /// Lets the sessions that were refused try again, in rotation from the one `after` that number.
+    pub(in crate::node) fn offer(&self, after: u64) {
+        if self.slots.available() > 0 {
+            let mut earlier = std::mem::take(&mut *self.refused.lock());
+            let later = earlier.split_off(&(after + 1));
+            for session in later.values().chain(earlier.values()).filter_map(Weak::upgrade) {
+                session.retry_slot();
+            }
+        }
+    }
+}
 
 /// What a piece counts for, with its packet's header.
 pub(super) fn cost_of(piece_length: usize) -> usize {
@@ -28,6 +65,7 @@ struct Sent {
     cost: usize,
     /// Whether no other was on its way.
     was_alone: bool,
+    slot: Option<Permit>,
 }
 
 pub(super) struct Congestion {
@@ -45,7 +83,7 @@ impl Default for Congestion {
             acknowledged: 0,
             in_flight: VecDeque::new(),
             cost_in_flight: 0,
-            idle_round_trip: Duration::MAX,
+            idle_round_trip: LONGEST_IDLE_ROUND_TRIP,
         }
     }
 }
@@ -59,9 +97,25 @@ impl Congestion {
         self.acknowledged + self.in_flight.len() as u64
     }
 
-    pub(super) fn on_sent(&mut self, piece_length: usize) {
-        self.in_flight.push_back(Sent { at: now(), cost: cost_of(piece_length), was_alone: self.cost_in_flight == 0 });
-        self.cost_in_flight += cost_of(piece_length);
+    /// Counts a piece as sent, unless it needs a slot and none is free.
+    pub(super) fn try_send(&mut self, piece_length: usize, slots: &TrialSlots) -> bool {
+        let cost = cost_of(piece_length);
+        // A smaller piece is not acknowledged at once.
+        let needs_a_slot = self.window == SMALLEST_WINDOW && cost >= ACKNOWLEDGED_STEP;
+        let slot = needs_a_slot.then(|| slots.slots.try_acquire()).flatten();
+        if needs_a_slot && slot.is_none() {
+            return false;
+        }
+        self.in_flight.push_back(Sent { at: now(), cost, was_alone: self.cost_in_flight == 0, slot });
+        self.cost_in_flight += cost;
+        true
+    }
+
+    /// Gives back the slots of a session whose peer may never acknowledge.
+    pub(super) fn give_up_slots(&mut self) {
+        for sent in &mut self.in_flight {
+            sent.slot = None;
+        }
     }
 
     /// The peer says that it has `taken` so many pieces.
@@ -73,7 +127,7 @@ impl Congestion {
         let cost: usize = self.in_flight.drain(..count).map(|sent| sent.cost).sum();
         // A route can get longer. That shows in pieces which waited neither behind others nor for a later acknowledgement.
         if round_trip < self.idle_round_trip || (was_idle && cost >= ACKNOWLEDGED_STEP) {
-            self.idle_round_trip = round_trip;
+            self.idle_round_trip = round_trip.min(LONGEST_IDLE_ROUND_TRIP);
         }
         if round_trip - self.idle_round_trip > TARGET_DELAY {
             self.window = self.window.saturating_sub(cost / 2).max(SMALLEST_WINDOW);

@@ -82,15 +82,21 @@ impl Session {
 
     fn look_up(&self, name: &str, tag: Tag, request: &Incoming<'_>) -> Result<(), Error> {
         let (actor, message_type) = self.node.registry.find(name).ok_or(Refusal::UnknownName)?;
-        if self.node.settings.type_names.tag_of(message_type) != tag {
-            return Err(Refusal::WrongType.into());
+        let expected = self.node.settings.type_names.name_of(message_type);
+        if Tag::of(&expected) != tag {
+            return Err(Error::wrong_type("its messages", &expected));
         }
         request.unpack(None).map(|reply: Reply<AnyPid>| reply.send(actor))
     }
 
     fn spawn(&self, name: &str, tags: [Tag; 2], origin: Origin, request: &Incoming<'_>) -> Result<(), Error> {
         let behaviour = self.node.behaviours.lock().get(name).cloned().ok_or(Refusal::UnknownName)?;
-        if behaviour.tags == tags { (behaviour.spawn)(request, origin) } else { Err(Refusal::WrongType.into()) }
+        for ((what, expected), tag) in ["its messages", "its argument"].iter().zip(&behaviour.type_names).zip(tags) {
+            if Tag::of(expected) != tag {
+                return Err(Error::wrong_type(what, expected));
+            }
+        }
+        (behaviour.spawn)(request, origin)
     }
 
     async fn take_answer(self: &Arc<Self>, reply: u64, outcome: Result<Value<'_>, Failure>) -> Result<(), Loss> {

@@ -133,7 +133,11 @@ impl Session {
         let (since, beats) = inbound.silence.get_or_insert((now, 0));
         *beats = beats.saturating_add(1);
         let is_silent = *beats > FORGIVEN_BEATS.min(*patience) && now - *since >= heartbeat.saturating_mul(*patience);
+        let has_missed_a_beat = *beats > 1;
         drop(inbound);
+        if has_missed_a_beat {
+            self.state.lock().outbox.congestion.give_up_slots();
+        }
         if is_silent { self.lose(Loss::Silence) } else { self.call() }
     }
 
@@ -153,8 +157,9 @@ impl Session {
             Less => return,
             Equal => {}
         }
+        self.state.lock().outbox.congestion.on_acknowledged(stamp.taken);
+        self.node.trial_slots.offer(self.number);
         let mut state = self.state.lock();
-        state.outbox.congestion.on_acknowledged(stamp.taken);
         if stamp.wants_answer || owes_acknowledgement {
             state.outbox.add_beat(false);
         }

@@ -21,6 +21,7 @@ use std::collections::btree_map::Entry;
 use std::mem::take;
 use std::sync::Arc;
 
+pub(super) use congestion::TrialSlots;
 pub(super) use inbound::Handshake;
 use inbound::Inbound;
 use links::UnconfirmedLinks;
@@ -34,7 +35,7 @@ use super::transfer::{Attachments, Awaited, pack};
 use super::wire::{Failure, Frame, Kind, LARGEST_HEADER, Stamp};
 use super::{Loss, Name, NodeEvent, NodeState, Transfer};
 use crate::actor::remote::{ExitWatch, WeakPid, unique};
-use crate::actor::{AnyPid, AskError, Exit};
+use crate::actor::{AnyPid, AskError, Exit, Refusal};
 use crate::kernel::ext;
 use crate::platform::{Lock, MutexGuard, unwind};
 use crate::sync::Permit;
@@ -50,7 +51,7 @@ pub(super) struct Session {
     alias: u64,
     state: Lock<State>,
     inbound: Lock<Inbound>,
-    /// It is taken before the lock of the state, or of any actor.
+    /// Locked before the state is, and before the lock of any actor.
     unconfirmed_links: Lock<UnconfirmedLinks>,
 }
 
@@ -92,14 +93,25 @@ impl Session {
     }
 
     pub(super) fn answer<R: Transfer>(self: &Arc<Self>, reply: u64, outcome: Result<R, AskError>) {
-        let packed = outcome.as_ref().map_err(|error| error.clone().into());
-        match packed.and_then(|value| pack(value, self).map_err(Failure::Refused)) {
+        let value = match &outcome {
+            Ok(value) => value,
+            Err(error) => return self.post(&Frame::Answer { reply, outcome: Err(error.clone().into()) }),
+        };
+        let has_room = self.state.lock().outbox.has_room_for_answers();
+        match if has_room { pack(value, self) } else { Err(Refusal::AtCapacity) } {
             Ok((value, attached)) => {
                 let outgoing = Outgoing::new(&Frame::Answer { reply, outcome: Ok(value) }, attached);
                 self.commit(self.state.lock(), outgoing);
             }
-            Err(failure) => self.post(&Frame::Answer { reply, outcome: Err(failure) }),
+            Err(reason) => {
+                self.report_not_sent(reason, "it was an answer");
+                self.post(&Frame::Answer { reply, outcome: Err(Failure::Refused(reason)) });
+            }
         }
+    }
+
+    pub(super) fn report_not_sent(&self, reason: Refusal, detail: &str) {
+        self.node.report(NodeEvent::NotSent { peer: self.peer.to_string(), reason, detail: detail.into() });
     }
 
     /// Queues a frame, and takes on what is attached to it, as one act. So the news of an actor's end follows each frame
@@ -168,12 +180,22 @@ impl Session {
         self.release(state);
     }
 
+    /// Lets the session ask for a trial slot again, if it has been refused one.
+    pub(super) fn retry_slot(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        state.outbox.lacks_a_slot = false;
+        self.release(state);
+    }
+
     /// Takes the session's next packet, when the writer has come to this session.
     pub(super) fn take_packet(self: &Arc<Self>) -> Option<Vec<u8>> {
         let taken = self.inbound.lock().acknowledge();
         let mut state = Some(self.state.lock()).filter(|state| !state.is_lost)?;
         let echo = state.echo;
-        let (sequence, wants_answer, piece) = state.outbox.take(echo.is_some());
+        let (sequence, wants_answer, piece) = state.outbox.take(echo.is_some(), &self.node.trial_slots);
+        if state.outbox.lacks_a_slot {
+            self.node.trial_slots.enlist(self);
+        }
         self.release(state);
         let stamp = Stamp { to: self.life, session: self.number, echo, sequence, taken, wants_answer };
         Some(self.node.header(Kind::Data(stamp)).packet(&piece))

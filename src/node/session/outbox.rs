@@ -1,12 +1,11 @@
 //! Frames that wait for the writer, cut into pieces that each become a packet.
 //!
-//! Answers and credit share this one queue. So a peer gets credit for more asks only after the answers to its earlier ones,
-//! which bounds the answers here by the asks that fit its windows.
+//! Answers and credit share this one queue. So a peer gets credit for more asks only after the answers that are waiting for it.
 
 use std::collections::VecDeque;
 use std::mem::{replace, take};
 
-use super::congestion::Congestion;
+use super::congestion::{Congestion, TrialSlots};
 use crate::actor::Refusal;
 use crate::node::transfer::Attachments;
 use crate::node::wire::{Frame, LARGEST_FRAME};
@@ -14,6 +13,8 @@ use crate::util::shrink_if_sparse;
 
 /// Windows keep messages well below this. Signals cannot be refused, so past it the session is lost.
 const MOST_BYTES: usize = 64 << 20;
+/// Asks that have been read cannot be held back, so past this their answers are refused.
+const MOST_ANSWER_BYTES: usize = 512 << 20;
 
 /// A frame, ready to be queued.
 pub(in crate::node) struct Outgoing {
@@ -36,11 +37,19 @@ impl Outgoing {
 }
 
 #[derive(Default)]
-pub(super) struct Outbox {
-    pieces: VecDeque<Vec<u8>>,
-    bytes: usize,
-    /// How many of those may be answers.
+struct Piece {
+    bytes: Vec<u8>,
     answer_bytes: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Outbox {
+    pieces: VecDeque<Piece>,
+    bytes: usize,
+    /// How many of those are answers.
+    answer_bytes: usize,
+    /// Whether the next piece waits for a trial slot.
+    pub(super) lacks_a_slot: bool,
     pub(super) congestion: Congestion,
     /// A packet is due, even with no piece, and whether it wants an answer.
     beat: Option<bool>,
@@ -49,18 +58,25 @@ pub(super) struct Outbox {
 
 impl Outbox {
     /// Queues a frame, and returns whether the outbox is still within its bound.
-    pub(super) fn push(&mut self, frame: &[u8], is_answer: bool, largest_piece: usize) -> bool {
-        let room = self.pieces.back().map_or(0, |last| largest_piece - last.len());
-        let (first, rest) = frame.split_at(room.min(frame.len()));
-        if let Some(last) = self.pieces.back_mut() {
-            last.extend_from_slice(first);
-        }
-        self.pieces.extend(rest.chunks(largest_piece).map(<[u8]>::to_vec));
-        self.bytes += frame.len();
-        if is_answer {
-            self.answer_bytes += frame.len();
+    pub(super) fn push(&mut self, mut frame: &[u8], is_answer: bool, largest_piece: usize) -> bool {
+        while !frame.is_empty() {
+            if self.pieces.back().is_none_or(|last| last.bytes.len() == largest_piece) {
+                self.pieces.push_back(Piece::default());
+            }
+            let last = self.pieces.back_mut().expect("one has room now");
+            let (part, rest) = frame.split_at(frame.len().min(largest_piece - last.bytes.len()));
+            let answer_bytes = if is_answer { part.len() } else { 0 };
+            last.bytes.extend_from_slice(part);
+            last.answer_bytes += answer_bytes;
+            self.bytes += part.len();
+            self.answer_bytes += answer_bytes;
+            frame = rest;
         }
         self.bytes - self.answer_bytes <= MOST_BYTES
+    }
+
+    pub(super) fn has_room_for_answers(&self) -> bool {
+        self.answer_bytes < MOST_ANSWER_BYTES
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -73,7 +89,7 @@ impl Outbox {
 
     /// Pieces wait until the other end `is_established`.
     fn may_send_a_piece(&self, is_established: bool) -> bool {
-        is_established && self.bytes > 0 && self.congestion.has_room()
+        is_established && self.bytes > 0 && self.congestion.has_room() && !self.lacks_a_slot
     }
 
     /// Whether it needs a turn with the writer that it does not have.
@@ -82,17 +98,18 @@ impl Outbox {
     }
 
     /// Uses its turn: a packet's sequence number, whether that wants an answer, and its piece, which may be empty.
-    pub(super) fn take(&mut self, is_established: bool) -> (u64, bool, Vec<u8>) {
+    pub(super) fn take(&mut self, is_established: bool, slots: &TrialSlots) -> (u64, bool, Vec<u8>) {
         let sequence = self.congestion.pieces_sent();
-        let piece =
-            self.may_send_a_piece(is_established).then(|| self.pieces.pop_front()).flatten().unwrap_or_default();
-        if !piece.is_empty() {
-            self.congestion.on_sent(piece.len());
-            self.bytes -= piece.len();
-            self.answer_bytes = self.answer_bytes.min(self.bytes);
+        let mut piece = Piece::default();
+        if self.may_send_a_piece(is_established) {
+            let sent = self.pieces.pop_front_if(|next| self.congestion.try_send(next.bytes.len(), slots));
+            self.lacks_a_slot = sent.is_none();
+            piece = sent.unwrap_or_default();
+            self.bytes -= piece.bytes.len();
+            self.answer_bytes -= piece.answer_bytes;
             shrink_if_sparse(&mut self.pieces);
         }
         self.has_a_turn = false;
-        (sequence, take(&mut self.beat).unwrap_or(false), piece)
+        (sequence, take(&mut self.beat).unwrap_or(false), piece.bytes)
     }
 }

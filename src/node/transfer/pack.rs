@@ -45,7 +45,13 @@ pub(in crate::node) fn pack<T: Transfer>(
             let replies = attached.replies.len() as u16;
             Ok((Value { pids: count as u16 - replies, replies, bytes: Vec::into(bytes) }, attached))
         }
-        Ok(Err(error)) => Err(error.reason),
+        Ok(Err(error)) => {
+            // The sender's error has no room for serde's words.
+            if !error.detail.is_empty() {
+                session.report_not_sent(error.reason, &error.detail);
+            }
+            Err(error.reason)
+        }
         Err(panic) => {
             unwind::discard(panic);
             Err(Refusal::Unencodable)

@@ -32,7 +32,7 @@ struct Unpacking {
     session: Arc<Session>,
     asked: Option<AnyPid>,
     first_reply: u64,
-    /// For each reply that has been read, what has its outcome sent back.
+    /// What has a reply's outcome sent back, for each that has been read.
     return_paths: Vec<Option<Box<dyn FnOnce()>>>,
     readings_left: usize,
     /// Why a pid or a reply last failed, which serde passes on only as text.

@@ -8,16 +8,19 @@ use serde::{Deserialize, Serialize};
 pub(in crate::node) struct Tag([u8; 4]);
 
 impl Tag {
-    pub(super) fn hashing(name: impl Iterator<Item = u8>) -> Self {
-        Self(name.fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)).to_le_bytes())
+    pub(in crate::node) fn of(name: &str) -> Self {
+        Self(
+            name.bytes()
+                .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+                .to_le_bytes(),
+        )
     }
+}
 
-    /// That of a type which has only the compiler's name. A path loses its crate, so that two programs can share a module. One
-    /// into the standard library or this crate loses its modules too, as those may move.
-    pub(super) fn by_default(type_name: &str) -> Self {
-        let parts = type_name.split_inclusive(['<', '>', '(', ')', '[', ']', ',', ';', ' ']);
-        Self::hashing(parts.flat_map(|part| portable(part).bytes()))
-    }
+/// The name of a type that has only the compiler's. A path loses its crate, so that two programs can share a module. One into the
+/// standard library or this crate loses its modules too, as those may move.
+pub(super) fn default_name(type_name: &str) -> String {
+    type_name.split_inclusive(['<', '>', '(', ')', '[', ']', ',', ';', ' ']).map(portable).collect()
 }
 
 fn portable(path: &str) -> &str {
@@ -30,18 +33,22 @@ fn portable(path: &str) -> &str {
 
 /// The types that a node's user has named.
 #[derive(Default)]
-pub(in crate::node) struct TypeNames(BTreeMap<TypeId, Tag>);
+pub(in crate::node) struct TypeNames(BTreeMap<TypeId, String>);
 
 impl TypeNames {
     pub(in crate::node) fn insert<T: 'static>(&mut self, name: &str) {
-        self.0.insert(TypeId::of::<T>(), Tag::hashing(name.bytes()));
+        self.0.insert(TypeId::of::<T>(), name.into());
     }
 
     pub(in crate::node) fn tag<T: 'static>(&self) -> Tag {
-        self.tag_of((TypeId::of::<T>(), type_name::<T>()))
+        Tag::of(&self.name::<T>())
     }
 
-    pub(in crate::node) fn tag_of(&self, (id, type_name): (TypeId, &str)) -> Tag {
-        self.0.get(&id).copied().unwrap_or_else(|| Tag::by_default(type_name))
+    pub(in crate::node) fn name<T: 'static>(&self) -> String {
+        self.name_of((TypeId::of::<T>(), type_name::<T>()))
+    }
+
+    pub(in crate::node) fn name_of(&self, (id, type_name): (TypeId, &str)) -> String {
+        self.0.get(&id).cloned().unwrap_or_else(|| default_name(type_name))
     }
 }

@@ -9,6 +9,7 @@ enum Sample {
     Plain,
     Fields { text: &'static str, numbers: (u8, i64, u128, f64), options: [Option<Option<()>>; 3], bytes: [u8; 16] },
     Pid(Address),
+    Reply(u16),
 }
 
 fn value(content: impl Serialize) -> Value<'static> {
@@ -27,7 +28,7 @@ fn frames() -> Vec<(&'static str, Frame<'static>)> {
     let send = |value| Frame::Send { actor, tag: names.tag::<Sample>(), value };
     let numbers = (200, -51, u128::MAX, 0.5);
     let fields = Sample::Fields { text: "é", numbers, options: [None, Some(None), Some(Some(()))], bytes: [255; 16] };
-    let with_a_reply = || Value { replies: 1, ..value(BTreeMap::from([("Reply", 0)])) };
+    let with_a_reply = || Value { replies: 1, ..value(Sample::Reply(0)) };
     let tags = [names.tag::<Vec<String>>(), names.tag::<(Reply<u8>, Pid<()>)>()];
     let failed = |failure| Frame::Answer { reply: 4, outcome: Err(failure) };
     let refused = |reason| Frame::Refused { reason, detail: "why".into() };
@@ -122,8 +123,9 @@ fn no_header_is_longer_than_the_room_that_is_left_for_it() {
     assert!(Header { from: &name, life: most, kind: Kind::Data(stamp) }.packet(&[]).len() <= LARGEST_HEADER);
 }
 
+#[cfg(not(any(loom, target_family = "wasm")))]
 #[test]
-fn whatever_is_read_from_a_damaged_packet_survives_a_round_trip() {
+fn a_damaged_packet_takes_little_memory_and_what_is_read_of_it_survives_a_round_trip() {
     let samples: Vec<_> = packets().into_values().collect();
     let mut outcomes = BTreeMap::<_, u32>::new();
     for seed in 0..100_000 {
@@ -137,7 +139,9 @@ fn whatever_is_read_from_a_damaged_packet_survives_a_round_trip() {
                 _ => drop(bytes.remove(place)),
             }
         }
-        let read = rewrite(&bytes);
+        let mut read = None;
+        let memory = allocation_counter::measure(|| read = rewrite(&bytes));
+        assert!(memory.bytes_total < 2048, "seed {seed}: {memory:?}");
         if let Some((again, _)) = &read {
             assert!(again.len() <= bytes.len(), "seed {seed}: it grew");
             assert_eq!(rewrite(again), Some((again.clone(), true)), "seed {seed}");
@@ -149,10 +153,10 @@ fn whatever_is_read_from_a_damaged_packet_survives_a_round_trip() {
 
 #[test]
 fn a_type_with_no_name_is_known_by_its_path_within_its_crate() {
-    let same = |one, other| Tag::by_default(one) == Tag::by_default(other);
+    let same = |one, other| tag::default_name(one) == tag::default_name(other);
     assert!(same("client::chat::Message", "server::chat::Message"));
     assert!(same("alloc::vec::Vec<(a::Job, core::time::Duration)>", "std::Vec<(b::Job, std::Duration)>"));
     assert!(!same("app::chat::Message", "app::mail::Message"));
     assert!(!same("(u8, (u8, u8))", "((u8, u8), u8)"));
-    assert!(Tag::by_default("app::chat::Message") == Tag::hashing("chat::Message".bytes()));
+    assert_eq!(tag::default_name("app::chat::Message"), "chat::Message");
 }

@@ -27,7 +27,7 @@ extern "C" {
 }
 
 thread_local! {
-    /// It outlives every port, and so is never removed from a worker.
+    /// A listener that outlives every port, and so is never removed from a worker.
     static HANDLE_ERROR: Listener = Closure::new(|error: JsValue| {
         if field(&error, "preventDefault").is_function() {
             error.unchecked_ref::<Event>().prevent_default();
