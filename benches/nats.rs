@@ -60,26 +60,40 @@ impl Transport for Counted {
     async fn receive(&self) -> io::Result<Arrival> {
         self.0.receive().await
     }
+
+    async fn flush(&self) -> io::Result<()> {
+        self.0.flush().await
+    }
 }
 
-/// Also gives how many bytes were sent.
-async fn actors<M: Transfer + PartialEq>(sender: Client, receiver: Client, make: fn(u64) -> M) -> (Duration, usize) {
-    let (there, bytes) = (Node::builder("there").start(Nats::new(receiver, "bench")).await.unwrap(), Rc::default());
-    let here = Node::builder("here").start(Counted(Nats::new(sender, "bench"), Rc::clone(&bytes))).await.unwrap();
-    let counter = actor::spawn(async move |mut mailbox: Mailbox<M>| {
-        for number in 0..MESSAGES {
-            assert!(matches!(mailbox.recv().await, Event::Message(heard) if heard == make(number)));
-        }
+/// Each node has a thread, as each end of the bare client has. It also gives how many bytes were sent.
+fn actors<M: Transfer + PartialEq>(sender: Client, receiver: Client, make: fn(u64) -> M) -> (Duration, usize) {
+    let receive = async move {
+        let there = Node::builder("there").start(Nats::new(receiver, "bench")).await.unwrap();
+        let counter = actor::Builder::new().spawn_on(&fiberize::spawner(), async move |mut mailbox: Mailbox<M>| {
+            for number in 0..MESSAGES {
+                assert!(matches!(mailbox.recv().await, Event::Message(heard) if heard == make(number)));
+            }
+        });
+        there.register("counter", &counter).unwrap();
+        assert_eq!(counter.exited().await, Exit::Normal);
+        (Instant::now(), there.shutdown().await).0
+    };
+    let sending = std::thread::spawn(move || {
+        fiberize::block_on(async move {
+            let bytes = Rc::<Cell<usize>>::default();
+            let here = Node::builder("here").start(Counted(Nats::new(sender, "bench"), bytes.clone())).await.unwrap();
+            let counter = here.connect("there").await.unwrap().lookup::<M>("counter").await.unwrap();
+            let began = Instant::now();
+            for number in 0..MESSAGES {
+                assert!(counter.send_wait(make(number)).await.is_ok());
+            }
+            here.shutdown().await;
+            (began, bytes.get())
+        })
     });
-    let counter = counter.await;
-    there.register("counter", &counter).unwrap();
-    let far_counter = here.connect("there").await.unwrap().lookup::<M>("counter").await.unwrap();
-    let began = Instant::now();
-    for number in 0..MESSAGES {
-        assert!(far_counter.send_wait(make(number)).await.is_ok());
-    }
-    assert_eq!(counter.exited().await, Exit::Normal);
-    (began.elapsed(), bytes.get())
+    let (ended, (began, bytes)) = (fiberize::block_on(receive), sending.join().unwrap());
+    (ended - began, bytes)
 }
 
 /// Prints both rates, and gives ours as a multiple of the bare client's.
@@ -95,7 +109,7 @@ fn compare<M: Transfer + PartialEq>(name: &str, make: fn(u64) -> M) -> f64 {
             let round = tokio.block_on(async { tokio::time::timeout(Duration::from_secs(30), round).await });
             theirs.min(round.expect("the bare client lost messages"))
         };
-        ours = ours.min(fiberize::block_on(actors(connect(), connect(), make)));
+        ours = ours.min(actors(connect(), connect(), make));
     }
     let (bytes, without_names) = (ours.1 as f64 / MESSAGES as f64, postcard::to_stdvec(&make(MESSAGES)).unwrap().len());
     let [theirs, ours] = [theirs, ours.0].map(|took| MESSAGES as f64 / took.as_secs_f64());

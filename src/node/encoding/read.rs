@@ -315,10 +315,9 @@ impl<'de> Items<'_, 'de> {
     /// Refuses a key that serde would take for a field's index, or would pass over though it is surely meant for a field.
     #[inline]
     fn check_key(&mut self) -> Result<(), Error> {
-        let token = self.reader.peek()?;
-        self.key = if let Token::Text(key) = token { Some(key) } else { None };
+        self.key = if let Some(Token::Text(key)) = self.reader.peeked { Some(key) } else { None };
         match (self.wanted, self.key) {
-            (Wanted::Fields(_), None) => Err(token.is_not(&"the name of a field")),
+            (Wanted::Fields(_), None) => Err(self.reader.peek()?.is_not(&"the name of a field")),
             (Wanted::Fields(fields), Some(key))
                 if !fields.contains(&key) && fields.iter().any(|field| differ_in_case_only(field, key)) =>
             {
