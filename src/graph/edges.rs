@@ -29,7 +29,7 @@ impl GraphState {
             return Ok(());
         }
         let edges = after.plan.predecessors.as_slice();
-        if edges[edges.len().saturating_sub(RECENT_EDGES)..].iter().any(|&key| key == predecessor.key) {
+        if edges[edges.len().saturating_sub(RECENT_EDGES)..].contains(&predecessor.key) {
             return Ok(());
         }
         if before.plan.rank >= after.plan.rank {

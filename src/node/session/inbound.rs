@@ -159,11 +159,13 @@ impl Session {
         }
         self.state.lock().outbox.congestion.on_acknowledged(stamp.taken);
         self.node.trial_slots.offer(self.number);
-        let mut state = self.state.lock();
-        if stamp.wants_answer || owes_acknowledgement {
-            state.outbox.add_beat(false);
+        {
+            let mut state = self.state.lock();
+            if stamp.wants_answer || owes_acknowledgement {
+                state.outbox.add_beat(false);
+            }
+            self.release(state);
         }
-        self.release(state);
         if let Err(reason) = self.take_piece(piece).await {
             if reason == Loss::Malformed {
                 self.node.report_refusal(Some(&self.peer), Refusal::Malformed.into());
