@@ -10,7 +10,6 @@ use crate::kernel::ext::Handle;
 struct Holders(Cell<usize>);
 
 /// While there is one, the executor's `High` fibers go on under [`WhenHidden::Pause`](super::WhenHidden::Pause).
-#[cfg_attr(not(feature = "node"), expect(dead_code, reason = "only a node makes one"))]
 pub(crate) struct StayAwake(Rc<Holders>);
 
 impl StayAwake {
