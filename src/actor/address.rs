@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::gate::Gate;
 use super::{AskError, Exit, NoActor, Pid, Reply, SendError, time_limit};
 use crate::platform::Lock;
+use crate::util::probe::{self, Object};
 
 /// Reaches whichever actor is the latest start of a [`Child`](super::Child). It is `Send` when `M` is.
 ///
@@ -36,6 +37,7 @@ impl<M> Publisher<M> {
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut Latest<M>) -> T) {
+        probe::effect(Object::Names);
         let mut latest = self.0.0.lock();
         let _replaced = change(&mut latest);
         let changed = latest.changed.take();
@@ -55,6 +57,7 @@ impl<M> Drop for Publisher<M> {
 impl<M: 'static> Address<M> {
     /// The latest actor, which may have ended. `None` before the first start.
     pub fn pid(&self) -> Option<Pid<M>> {
+        probe::effect(Object::Names);
         self.0.lock().pid.clone()
     }
 
@@ -76,6 +79,7 @@ impl<M: 'static> Address<M> {
     /// # Errors
     /// If the child will never be started again: its supervisor has forgotten it, or has ended for good.
     pub async fn ready(&self) -> Result<Pid<M>, NoActor> {
+        probe::touch(Object::Names);
         loop {
             let changed = {
                 let mut latest = self.0.lock();

@@ -10,6 +10,7 @@ use super::id::unique;
 use super::{ActorId, NoActor, Pid};
 use crate::checkpoint;
 use crate::platform::Lock;
+use crate::util::probe::{self, Object};
 
 /// Named groups of actors that receive `M`, as Erlang's `pg` has. Clones share them, across threads too.
 ///
@@ -49,14 +50,16 @@ impl<M: Send + 'static> ActorGroups<M> {
     /// # Errors
     /// If the actor has ended.
     pub fn join(&self, group: &str, pid: &Pid<M>) -> Result<(), NoActor> {
+        probe::effect(Object::Names);
         let mut groups = self.0.lock();
         if groups.get(group).is_some_and(|members| members.contains_key(&pid.id())) {
-            return if pid.is_alive() { Ok(()) } else { Err(NoActor(())) };
+            return if pid.process().is_alive() { Ok(()) } else { Err(NoActor(())) };
         }
         let weak_groups = Arc::downgrade(&self.0);
         let (name, id, key) = (group.to_owned(), pid.id(), unique());
         let leave = move || {
             if let Some(groups) = weak_groups.upgrade() {
+                probe::touch(Object::Names);
                 remove(&mut groups.lock(), &name, id);
             }
         };
@@ -69,6 +72,7 @@ impl<M: Send + 'static> ActorGroups<M> {
 
     /// Takes an actor out of a group. Returns whether it was a member.
     pub fn leave(&self, group: &str, pid: &Pid<M>) -> bool {
+        probe::effect(Object::Names);
         let member = remove(&mut self.0.lock(), group, pid.id());
         if let Some(member) = &member {
             pid.process().release_name(member.key);
@@ -78,11 +82,13 @@ impl<M: Send + 'static> ActorGroups<M> {
 
     /// The members of a group, in order of their ids.
     pub fn members(&self, group: &str) -> Vec<Pid<M>> {
+        probe::effect(Object::Names);
         self.0.lock().get(group).into_iter().flat_map(BTreeMap::values).map(|member| member.pid.clone()).collect()
     }
 
     /// The groups that have members, in order.
     pub fn names(&self) -> Vec<String> {
+        probe::effect(Object::Names);
         self.0.lock().keys().cloned().collect()
     }
 

@@ -71,16 +71,19 @@ impl AnyPid {
     /// # Errors
     /// If either has ended. But if this actor traps exits, it gets a signal of [`Exit::NoActor`] from `other` instead.
     pub fn link(&self, other: &Self, kind: Link) -> Result<(), NoActor> {
+        other.process().note_effect();
         self.set_link(other, Some(kind))
     }
 
     /// Removes the link, if any. No signal comes of it after this, but one that is already in the mailbox stays.
     pub fn unlink(&self, other: &Self) {
+        other.process().note_effect();
         _ = self.set_link(other, None);
     }
 
     /// Has this actor told by a [`Down`](super::Down) when `target` ends: at once, if it has already.
     pub fn monitor(&self, target: &Self) -> Monitor {
+        target.process().note_effect();
         let monitor = Monitor::new();
         self.tie_monitor(target, &monitor);
         monitor
@@ -89,6 +92,7 @@ impl AnyPid {
     /// Removes one of this actor's monitors. A `Down` that is already in the mailbox stays;
     /// [`Mailbox::demonitor`](super::Mailbox::demonitor) takes that out too.
     pub fn demonitor(&self, monitor: &Monitor) {
+        self.process().note_effect();
         if !self.forwards(Control::Demonitor(monitor.number)) {
             self.untie_monitor(monitor);
         }
@@ -98,6 +102,7 @@ impl AnyPid {
     /// [`Exit::Normal`] from any other actor. An [`Actor`](super::Actor) first [stops in order](super::Actor::stopping), unless
     /// `reason` is a failure.
     pub fn signal(&self, target: &Self, reason: Exit) {
+        target.process().note_effect();
         let reason = if reason == Exit::Ignore { Exit::Normal } else { reason };
         if !target.forwards(Control::Signal(self, reason.clone())) {
             target.take_signal(self, &reason);
@@ -106,6 +111,7 @@ impl AnyPid {
 
     /// Ends this actor with [`Exit::Killed`]. It cannot be trapped.
     pub fn kill(&self) {
+        self.process().note_effect();
         if !self.forwards(Control::Kill) {
             self.end(&Exit::Killed);
         }
@@ -115,6 +121,7 @@ impl AnyPid {
     /// or a cancel of its fiber, only once they have. For an actor on another node, this turns false when the news
     /// arrives.
     pub fn is_alive(&self) -> bool {
+        self.process().note_effect();
         self.0.is_alive()
     }
 

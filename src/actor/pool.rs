@@ -10,6 +10,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::{Address, AskError, Exit, Pid, Reply, SendError, time_limit};
+use crate::util::probe::{self, Object};
 
 /// How a [`Pool`] picks the worker for a message that has no [key](Pool::for_key). Both pass over a worker that is not
 /// running, if any is.
@@ -81,6 +82,7 @@ impl<M: 'static> Pool<M> {
 
     /// The worker that the routing picks for the next message.
     pub fn pick(&self) -> &Address<M> {
+        probe::effect(Object::Names);
         let Workers { addresses, routing, turn } = &*self.0;
         let first = turn.fetch_add(1, Relaxed) % addresses.len();
         let mut best = (usize::MAX, 0);

@@ -10,6 +10,7 @@ use super::id::unique;
 use super::process::thread_number;
 use super::{ActorId, AnyPid, Pid};
 use crate::platform::Lock;
+use crate::util::probe::{self, Object};
 
 /// Names for actors, with typed look-up. Clones share them, across threads too.
 ///
@@ -68,6 +69,7 @@ impl Registry {
     }
 
     fn enter<M: 'static>(&self, name: String, pid: &Pid<M>, thread: Option<u64>) -> Result<(), RegistryError> {
+        probe::effect(Object::Names);
         let mut registry = self.0.lock();
         if let Some(holder) = registry.entries.get(&name) {
             return Err(RegistryError::Taken { name, by: holder.actor.clone() });
@@ -79,6 +81,7 @@ impl Registry {
         let id = pid.id();
         let free = move || {
             let Some(registry) = weak_names.upgrade() else { return };
+            probe::touch(Object::Names);
             let registry = &mut *registry.lock();
             registry.names.remove(&id).and_then(|name| registry.entries.remove(&name));
         };
@@ -103,6 +106,7 @@ impl Registry {
     /// # Errors
     /// If none has, if it receives another type than `M`, or if another thread registered it as local.
     pub fn lookup<M: 'static>(&self, name: &str) -> Result<Pid<M>, RegistryError> {
+        probe::effect(Object::Names);
         let registry = self.0.lock();
         match registry.entries.get(name) {
             None => Err(RegistryError::Unknown { name: name.into() }),
@@ -144,6 +148,7 @@ impl Registry {
 
     /// Every name and its actor, in order of name.
     pub fn entries(&self) -> Vec<(String, AnyPid)> {
+        probe::effect(Object::Names);
         self.0.lock().entries.iter().map(|(name, entry)| (name.clone(), entry.actor.clone())).collect()
     }
 }

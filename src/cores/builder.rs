@@ -138,13 +138,12 @@ impl CoresBuilder {
             return Err(io::Error::new(ErrorKind::InvalidInput, "a thread's name cannot contain NUL"));
         }
         if let Some(simulator) = Handle::simulator() {
-            let spawners = vec![simulator; self.threads.unwrap_or(SIMULATED_CORES)];
-            return Ok(Cores { pool: Arc::new(WorkerPool::new(std::iter::empty())), threads: Vec::new(), spawners });
+            return Ok(Cores::simulated(self.threads.unwrap_or(SIMULATED_CORES), simulator));
         }
         let count = self.threads.map_or_else(|| std::thread::available_parallelism().map(usize::from), Ok)?;
         let parkers: Vec<_> = (0..count).map(|_| Parker::new()).collect();
         let pool = Arc::new(WorkerPool::new(parkers.iter().map(Parker::unparker)));
-        let mut cores = Cores { pool, threads: Vec::new(), spawners: Vec::new() };
+        let mut cores = Cores { pool, threads: Vec::new(), spawners: Vec::new(), simulated: None };
         let mut stack_limit = DEFAULT_STACK_LIMIT;
         for (index, parker) in parkers.into_iter().enumerate() {
             let parker = Arc::new(Lock::new(Some(parker)));

@@ -8,7 +8,7 @@ use super::CoresBuilder;
 use super::placement::{BehindEarlierWork, Placement};
 use super::pool::{self, WorkerPool};
 use crate::inspect::{Snapshot, State};
-use crate::kernel::ext::{Placer, RemoteHandle};
+use crate::kernel::ext::{CoreMaker, Handle, Placer, RemoteHandle};
 use crate::platform::JoinHandle;
 use crate::{Builder, JoinError, Priority, SendHandle, SendSpawner};
 
@@ -33,6 +33,13 @@ pub struct Cores {
     pub(super) pool: Arc<WorkerPool>,
     pub(super) threads: Vec<JoinHandle<()>>,
     pub(super) spawners: Vec<SendSpawner>,
+    pub(super) simulated: Option<Simulated>,
+}
+
+pub(super) struct Simulated {
+    any_core: SendSpawner,
+    /// Whether each core has an executor, and does not share the simulator's first.
+    are_apart: bool,
 }
 
 impl Cores {
@@ -88,8 +95,8 @@ impl Cores {
     /// Places each spawn as [`spawn`](Self::spawn) does. An actor goes to a core that has few fibers and is not
     /// held up in a long step, and stays there.
     pub fn spawner(&self) -> SendSpawner {
-        if self.is_simulated() {
-            return self.spawners[0].clone();
+        if let Some(simulated) = &self.simulated {
+            return simulated.any_core.clone();
         }
         Placement(self.pool.clone()).into_spawner()
     }
@@ -103,8 +110,11 @@ impl Cores {
     pub fn snapshot(&self) -> SendHandle<Snapshot> {
         let options = || Builder::new().name("snapshot").priority(Priority::High);
         let in_order = |core: &pool::Core| BehindEarlierWork(core.handle().clone()).into_spawner();
-        let spawners =
-            if self.is_simulated() { vec![self.spawner()] } else { self.pool.cores.iter().map(in_order).collect() };
+        let spawners = match &self.simulated {
+            Some(Simulated { are_apart: true, .. }) => self.spawners.clone(),
+            Some(_) => vec![self.spawner()],
+            None => self.pool.cores.iter().map(in_order).collect(),
+        };
         options().spawn_via(&spawners[0].clone(), async move || {
             let mut whole = crate::spawner().snapshot();
             let me = crate::current().id();
@@ -128,7 +138,15 @@ impl Cores {
     }
 
     pub(super) fn is_simulated(&self) -> bool {
-        self.pool.cores.is_empty()
+        self.simulated.is_some()
+    }
+
+    pub(super) fn simulated(count: usize, here: SendSpawner) -> Self {
+        let apart = Handle::active().and_then(|at| at.local::<CoreMaker>().get()?(count));
+        let are_apart = apart.is_some();
+        let (spawners, any_core) = apart.unwrap_or_else(|| (vec![here.clone(); count], here));
+        let pool = Arc::new(WorkerPool::new(std::iter::empty()));
+        Self { pool, threads: Vec::new(), spawners, simulated: Some(Simulated { any_core, are_apart }) }
     }
 
     pub(super) fn own_index(&self) -> Option<usize> {
@@ -138,6 +156,11 @@ impl Cores {
 
 impl Drop for Cores {
     fn drop(&mut self) {
+        if let Some(Simulated { are_apart: true, .. }) = self.simulated {
+            for core in &self.spawners {
+                core.offer(Priority::High, Box::new(Handle::cancel_all));
+            }
+        }
         self.tell_to_stop();
         // One of these cores cannot wait for the others, which may be waiting for a fork that it has taken.
         if self.own_index().is_none() {

@@ -8,6 +8,7 @@ use super::runners::Runners;
 use super::state::GraphState;
 use crate::kernel::ext::{self, Handle, Placer};
 use crate::platform::{Lock, MutexGuard, unwind};
+use crate::util::probe::{self, Note};
 use crate::{JoinError, Priority, SendSpawner};
 
 /// How many successors are told of an end in one piece.
@@ -24,6 +25,7 @@ pub(super) struct Shared {
 
 impl Shared {
     pub(super) fn new(on: SendSpawner) -> Arc<Self> {
+        probe::note(|| Note::Opaque);
         static GRAPHS_MADE: AtomicU32 = AtomicU32::new(0);
         Arc::new_cyclic(|this| {
             let mut state = GraphState::default();

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::executor::Executor;
 use super::run_loop::{Deadline, SliceOptions};
-use super::sched::Kernel;
-use super::types::{FiberId, Status};
-use crate::platform::StoredWaker;
+use super::sched::{Fiber, FiberRef, Kernel, Sleeper};
+use super::types::{FiberId, Priority, Status};
+use crate::platform::{Instant, StoredWaker};
 
 /// Runs an executor's slices, and is what the executor notifies for as long as it lives.
 pub struct Driver<'a>(&'a mut Executor);
@@ -69,6 +69,15 @@ impl Driver<'_> {
     }
 }
 
+/// A fiber that could take a turn.
+#[derive(Clone, Copy)]
+pub struct Runnable {
+    pub id: FiberId,
+    pub priority: Priority,
+    /// The fiber of the actor that it is, or is a part of.
+    pub actor: Option<FiberId>,
+}
+
 /// What a driver needs to choose each step itself, as the simulator does.
 impl Driver<'_> {
     /// Marks the executor as simulated, so that nothing depends on real time. Fibers learn of it from
@@ -85,9 +94,26 @@ impl Driver<'_> {
     }
 
     /// Lists the fibers that could take a turn, in the order of the run queue.
-    pub fn runnable(&self) -> Vec<FiberId> {
+    pub fn runnable(&self) -> Vec<Runnable> {
         let kernel = self.kernel();
-        kernel.queue.fibers().filter(|fiber| fiber.has_use_for_a_turn()).map(|fiber| kernel.id_of(fiber)).collect()
+        let describe = |fiber: FiberRef| {
+            let root = std::iter::successors(Some(fiber), |fiber| fiber.parent()).last().unwrap_or(fiber);
+            let actor = root.is_actor().then(|| kernel.id_of(root));
+            Runnable { id: kernel.id_of(fiber), priority: fiber.priority(), actor }
+        };
+        kernel.queue.fibers().filter(|fiber| fiber.has_use_for_a_turn()).map(describe).collect()
+    }
+
+    /// When the next timer is due, of those whose fiber's name, if it has one, `is_wanted`.
+    pub fn next_timer(&self, is_wanted: impl Fn(Option<&str>) -> bool) -> Option<Instant> {
+        let kernel = self.kernel();
+        let is_wanted = |sleeper: &Sleeper| {
+            let fiber = if let Sleeper::Fiber(fiber) = sleeper { kernel.records.upgrade(*fiber) } else { None };
+            let handle = fiber.and_then(|fiber| fiber.peek_extra(|extra| extra.handle.clone()));
+            is_wanted(handle.as_ref().and_then(Fiber::name))
+        };
+        let first = |priority| Some(kernel.backlog(priority).timers.borrow().iter().find(|(_, it)| is_wanted(it))?.0);
+        Priority::all().filter_map(first).min()
     }
 
     /// Cancels the fiber that has `id`. It takes as long as there are fibers.

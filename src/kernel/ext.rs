@@ -8,12 +8,13 @@
 //! | [`Hooks`] | what [`Handle::spawn_with_hooks`] calls around each poll, and at the end |
 //! | [`LocalFiber`], [`RemoteFiber`] | waking, cancelling and failing a fiber without allocating a `Fiber` |
 //! | [`FiberSlot`], [`WeakFiber`] | waking a fiber of the same executor without counting a reference |
-//! | [`Driver`], [`SliceOptions`] | running slices, for hosts and for the simulator |
+//! | [`Driver`], [`SliceOptions`], [`Runnable`], [`CoreMaker`] | running slices, for hosts and for the simulator |
 //! | [`Placer`], [`ForkQueue`], [`Fork`] | placing and stealing work among several executors |
 //! | [`defer`], [`defer_shared`], [`defer_async`] | long work, an item at a time between turns |
 //! | [`Timer`], [`LateTimer`], [`PollScope`] | waiting for a time or a frame; keeping deep calls inside one poll |
 //! | [`clone_waker`], [`catch_failure`] | keeping a waker cheaply; turning a panic into a `JoinError` |
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 use std::task::Waker;
 
@@ -33,7 +34,7 @@ use crate::util::boxing_if_large;
 use crate::util::job;
 
 pub use super::coop::Coop;
-pub use super::driver::Driver;
+pub use super::driver::{Driver, Runnable};
 pub use super::error::catch_failure;
 pub use super::run_loop::SliceOptions;
 pub use super::sched::{
@@ -129,6 +130,11 @@ impl Handle {
     pub fn is_cancelled(fiber: &Fiber) -> bool {
         let kernel = context::active().expect("it is called by a fiber");
         fiber.shared().resolve(&kernel).is_none_or(|fiber| fiber.is(Flags::CANCELLED))
+    }
+
+    /// As [`Fiber::is_finished`], but a simulator does not count it as a look at the fiber.
+    pub fn has_finished(fiber: &Fiber) -> bool {
+        fiber.shared().is_finished()
     }
 
     /// Tells apart the groups of one executor, each of which has its own time.
@@ -386,3 +392,7 @@ pub fn clone_waker(waker: &Waker) -> StoredWaker {
     let own = context::fiber_woken_by(waker).and_then(|_| context::with_running(|kernel, fiber| kernel.handle(fiber)));
     own.map_or_else(|| StoredWaker::new(waker), |fiber| Waker::from(fiber.into_shared()).into())
 }
+
+/// Makes so many simulated cores, and gives a spawner for each and one for all. A simulator keeps it as a local of its first
+/// executor. If it gives `None`, the cores share that executor.
+pub type CoreMaker = OnceCell<Box<dyn Fn(usize) -> Option<(Vec<SendSpawner>, SendSpawner)>>>;

@@ -21,6 +21,7 @@ use super::sched::{ExitInfo, Kernel, RESULT_WAS_TAKEN, RemoteFiber, SpawnOptions
 use super::state::{Flags, Mark};
 use super::types::{Call, Priority};
 use crate::platform::{Lock, StoredWaker};
+use crate::util::probe::{self, Object};
 
 type Shared<T> = Lock<Exchange<T>>;
 
@@ -138,6 +139,7 @@ impl<T> SendHandle<T> {
 
     /// As [`Fiber::cancel`](crate::Fiber::cancel). A fiber that has not started never will.
     pub fn cancel(&self) {
+        probe::effect(Object::Everything);
         if self.is_result_taken {
             return;
         }
@@ -169,11 +171,13 @@ impl<T> SendHandle<T> {
 
     /// As [`Fiber::is_finished`](crate::Fiber::is_finished).
     pub fn is_finished(&self) -> bool {
+        probe::effect(Object::Handles);
         self.is_result_taken || self.shared().is_finished()
     }
 
     /// Takes the result. It gives `None` before the fiber's end, and after the result was taken.
     pub fn try_join(&mut self) -> Option<Result<T, JoinError>> {
+        probe::effect(Object::Handles);
         if self.is_result_taken {
             return None;
         }
@@ -195,6 +199,7 @@ impl<T> SendHandle<T> {
     #[inline(never)]
     #[track_caller]
     fn poll_shared(&mut self, waker: &Waker, is_charged: bool, polled: &mut Poll<Result<T, JoinError>>) {
+        probe::touch(Object::Handles);
         assert!(!self.is_result_taken, "{RESULT_WAS_TAKEN}");
         self.shared();
         let shared = &**self.shared.get().expect("it has just been claimed");
@@ -334,6 +339,7 @@ impl<T: Send + 'static> Sender<T> {
 impl<T> Sender<T> {
     pub(super) fn deliver(&mut self, result: Result<T, JoinError>, exit_info: Option<ExitInfo>) {
         let Some(shared) = self.0.take() else { return };
+        probe::effect(Object::Handles);
         let mut exchange = shared.lock();
         if result.is_err() || mem::needs_drop::<T>() {
             exchange.exit_info = exit_info;

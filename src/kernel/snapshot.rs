@@ -115,6 +115,13 @@ fn has_busy_descendants(fiber: FiberRef) -> bool {
     true
 }
 
+impl FiberRef {
+    /// Reads the label, for a report or a simulator.
+    pub(super) fn is_actor(self) -> bool {
+        self.is(Flags::ACTOR)
+    }
+}
+
 impl Kernel {
     /// Describes the unfinished fibers, each followed by its children, and older ones first.
     pub fn snapshot(&self) -> Vec<FiberInfo> {
@@ -172,7 +179,7 @@ impl Kernel {
             name: fiber.peek_extra(|extra| extra.handle.as_ref()?.name().map(String::from)),
             spawn_site: fiber.site.get(),
             priority: fiber.priority(),
-            is_actor: fiber.is(Flags::ACTOR),
+            is_actor: fiber.is_actor(),
             state,
             waits,
             reductions: fiber.reductions.get() + if state == State::Running { self.budget.spent_in_turn() } else { 0 },

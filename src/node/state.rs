@@ -59,8 +59,8 @@ impl NodeState {
             behaviours: Lock::default(),
             write_queue: WriteQueue::default(),
             trial_slots: TrialSlots::new(),
-            spawn_permits: Semaphore::new(settings.spawn_limit),
-            peer_permits: Semaphore::new(settings.peer_limit),
+            spawn_permits: Semaphore::internal(settings.spawn_limit),
+            peer_permits: Semaphore::internal(settings.peer_limit),
             settings,
             peers: Lock::default(),
         }

@@ -30,7 +30,7 @@ pub enum FailureKind {
     Root,
     /// Another fiber or an actor failed, and nothing saw it.
     Unobserved,
-    /// The root has not finished, nothing can run, and no timer is set.
+    /// The root has not finished, and nothing can run and no timer is set, or it waits for fibers that wait for each other.
     Deadlock,
     /// The run passed the [step limit](super::Sim::step_limit).
     Livelock,

@@ -1,7 +1,7 @@
 //! Finding a race in a unit test, and replaying it exactly.
 //!
 //! The real executor runs your code unchanged, a step at a time, while the simulator chooses who takes each step. Its
-//! clock jumps to the next timer whenever nothing can run.
+//! clock jumps to the next timer whenever nothing can run, and as one of the choices, while something can.
 //!
 //! ```
 //! use fiberize::{checkpoint, sim::Sim, spawn};
@@ -23,22 +23,35 @@
 //! assert_eq!(failure.unwrap_err().message, "an update was lost");
 //! ```
 
+mod cores;
+mod executor;
+mod exhaustive;
 mod failure;
+mod footprint;
 mod journal;
+mod random;
+mod record;
+mod report;
 mod run;
 mod schedule;
 mod search;
+mod steps;
+mod threads;
 mod verdict;
 
-use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
+use std::time::Duration;
 
 pub use failure::{Failure, FailureKind};
+use random::{Pct, Walk};
+pub use report::Report;
 pub use schedule::{BadSchedule, Schedule};
 use search::Search;
 pub use verdict::Verdict;
 
+/// The name of the fiber that times a node's heartbeats.
+pub(crate) const HEARTBEAT: &str = "heartbeat of a node";
 /// The environment variable that makes every simulation follow one schedule.
 const REPLAY: &str = "FIBERIZE_REPLAY";
 
@@ -66,28 +79,50 @@ pub struct Sim {
     run_limit: u64,
     step_limit: u64,
     victims: Vec<String>,
+    has_network_faults: bool,
+    steady_from: Duration,
+    steady_fibers: Vec<String>,
+    sharing: Sharing,
+}
+
+/// Where a program shares plain memory, such as a `Cell`, a `Mutex` or another crate's channel, which the simulator cannot see.
+///
+/// An exhaustive search does not try both orders of two things that share neither that, nor an actor, a semaphore or the like.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Sharing {
+    /// Anywhere, so no order is left out.
+    Anywhere,
+    /// Between any two steps, so every order of whole steps is tried. Two steps overlap only where they use the same actor or
+    /// the like.
+    #[default]
+    BetweenSteps,
+    /// Only among the fibers of one executor.
+    WithinCores,
+    /// Only within each actor and its children, and among the fibers that are in no actor. With `Cores`, it is `WithinCores`.
+    WithinActors,
 }
 
 #[derive(Debug, Clone)]
 enum Runs {
     Seeds(Range<u64>),
+    Pct { seeds: Range<u64>, depth: u32 },
     Exhaustive { preemptions: usize },
     Replay(Schedule),
 }
 
-/// What was tried, when nothing went wrong.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Report {
-    /// How many runs there were.
-    pub runs: u64,
-    /// Whether that was every interleaving within the bound on preemptions.
-    pub is_exhaustive: bool,
-}
-
 impl Sim {
     fn of(runs: Runs) -> Self {
-        Self { runs, run_limit: 1_000_000, step_limit: 100_000, victims: Vec::new() }
+        Self {
+            runs,
+            run_limit: 1_000_000,
+            step_limit: 100_000,
+            victims: Vec::new(),
+            has_network_faults: false,
+            steady_from: Duration::MAX,
+            steady_fibers: vec![HEARTBEAT.into()],
+            sharing: Sharing::default(),
+        }
     }
 
     /// One random run for each seed.
@@ -100,14 +135,27 @@ impl Sim {
         Self::of(Runs::Seeds(seeds))
     }
 
-    /// Every interleaving in which a fiber that could go on is switched away from at most so many times.
-    /// After a yield the usual way is round robin, and any other counts as one.
+    /// One run for each seed, by probabilistic concurrency testing, for a program that is too large to exhaust.
+    ///
+    /// A bug's *depth* is how many pairs of steps must come in a certain order for it to show, and is seldom over 3. With *n*
+    /// fibers and *k* steps, each run after the first finds a bug of this depth with a chance of at least 1 / (*n* · *k*^(depth − 1)).
+    ///
+    /// # Panics
+    /// If there is no seed, or the depth is zero.
+    #[track_caller]
+    pub fn pct(seeds: Range<u64>, depth: u32) -> Self {
+        assert!(depth > 0, "no bug has a depth of zero; give one such as 2");
+        Self { runs: Runs::Pct { seeds: seeds.clone(), depth }, ..Self::seeds(seeds) }
+    }
+
+    /// Every interleaving with at most so many preemptions. One is a switch away from a fiber that could go on, or a timer that
+    /// fires while there is work to do. What round robin or the priorities would do is none.
     /// Two find most races, and `usize::MAX` tries all.
     pub fn exhaustive(preemptions: usize) -> Self {
         Self::of(Runs::Exhaustive { preemptions })
     }
 
-    /// One run, as a [`Failure`] gave it. Name the same [victims](Self::cancel_at_every_step) as then.
+    /// One run, as a [`Failure`] gave it. Give the same faults and steady timers as then.
     pub fn replay(schedule: Schedule) -> Self {
         Self::of(Runs::Replay(schedule))
     }
@@ -128,6 +176,29 @@ impl Sim {
     pub fn cancel_at_every_step(mut self, name: impl Into<String>) -> Self {
         self.victims.push(name.into());
         self
+    }
+
+    /// Also tries each run with a fault at each packet that a `node::Network` carries: the packet is dropped, its two nodes are
+    /// cut apart for good, or its sender crashes. A run has at most one fault, of this kind or a cancel.
+    pub fn network_fault_at_every_packet(self) -> Self {
+        Self { has_network_faults: true, ..self }
+    }
+
+    /// Has a timer wait until nothing else can run, for as long as it is due in `span` or later. So it says that no work takes
+    /// that long, and with zero, that none takes any time.
+    pub fn steady_timers_from(self, span: Duration) -> Self {
+        Self { steady_from: span, ..self }
+    }
+
+    /// Has the timers of the fibers and actors of this name never beat work by themselves, as those of a node's heartbeats do not.
+    pub fn steady_timers_of(mut self, name: impl Into<String>) -> Self {
+        self.steady_fibers.push(name.into());
+        self
+    }
+
+    /// Says where the program shares plain memory. The less it does, the fewer runs an exhaustive search needs.
+    pub fn sharing(self, sharing: Sharing) -> Self {
+        Self { sharing, ..self }
     }
 
     /// Runs `program` as the root fiber of each run. A run ends when that has finished.
@@ -156,11 +227,11 @@ impl Sim {
     /// As [`check`](Self::check), but a failure is returned. [`Sim`] has an example.
     ///
     /// # Errors
-    /// The first run that goes wrong, shrunk.
+    /// The first run that goes wrong, shrunk. Its schedule has been replayed.
     ///
     /// # Panics
     /// If `FIBERIZE_REPLAY` holds text that is no schedule, a replayed schedule does not fit the program, no fiber
-    /// ever has a victim's name, or an exhaustive search notices that the program does not repeat itself.
+    /// ever has a victim's name, or the program does not repeat itself.
     #[track_caller]
     pub fn try_check<V: Verdict>(&self, program: impl AsyncFn() -> V + 'static) -> Result<Report, Failure> {
         let program = Rc::new(program);
@@ -174,7 +245,10 @@ impl Sim {
         let search = Search::new(self, &root);
         let searched = match replay.as_ref().unwrap_or(&self.runs) {
             Runs::Replay(schedule) => return search.replay(schedule),
-            Runs::Seeds(seeds) => search.at_random(seeds.clone()),
+            Runs::Seeds(seeds) => search.at_random(seeds.clone(), |random, _| Walk::new(random)),
+            Runs::Pct { seeds, depth } => {
+                search.at_random(seeds.clone(), |random, steps| Pct::new(random, *depth, steps))
+            }
             Runs::Exhaustive { preemptions } => search.exhaustively(*preemptions, self.run_limit),
         };
         let report = searched.map_err(|failure| search.shrink(failure))?;
@@ -184,12 +258,5 @@ impl Sim {
             );
         }
         Ok(report)
-    }
-}
-
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let extent = if self.is_exhaustive { "which is every one within the bound" } else { "which may not be all" };
-        write!(f, "{} runs passed, {extent}", self.runs)
     }
 }

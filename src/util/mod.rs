@@ -8,12 +8,14 @@
 //! | `waker_slot` | one waiter, which any thread may wake |
 //! | `oneshot` | one value for one waiter, on one thread |
 //! | `job`, `shared_jobs` | long work that is done an item at a time |
+//! | `probe` | notes for the simulator, of what a step touches |
 
 mod fifo;
 pub(crate) mod job;
 mod large;
 pub(crate) mod oneshot;
 mod pool;
+pub(crate) mod probe;
 mod shared_jobs;
 mod table;
 mod timers;

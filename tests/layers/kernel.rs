@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::{Source, enforce, paths_after, sources, words};
 
 const EXT: &str = "
-    Coop Handle RemoteHandle RemoteJob SpawnOptions ExitInfo LocalFiber RemoteFiber Driver SliceOptions Placer ForkQueue
+    Coop Handle RemoteHandle RemoteJob SpawnOptions ExitInfo LocalFiber RemoteFiber Driver SliceOptions Runnable CoreMaker Placer ForkQueue
     Fork defer defer_shared defer_async Timer LateTimer PollScope Hooks FiberSlot WeakFiber clone_waker catch_failure";
 
 /// The calls that the kernel itself answers. Every other is a label that a layer above gives it.

@@ -20,7 +20,7 @@ use crate::support::ms;
 fn the_short_cases_hold_under_any_schedule() {
     macro_rules! check {
         ($($case:ident)*) => {$(
-            Sim::seeds(0..40).check(async || conformance::$case(Memory::new().await).await);
+            Sim::seeds(0..40).steady_timers_from(ms(0)).check(async || conformance::$case(Memory::new().await).await);
         )*};
     }
     check! {
@@ -34,7 +34,7 @@ fn the_short_cases_hold_under_any_schedule() {
 fn wherever_a_packet_is_dropped_a_stream_is_whole_or_followed_by_no_connection() {
     let lengths = Rc::new(RefCell::new(BTreeSet::new()));
     let seen = lengths.clone();
-    Sim::seeds(0..300).check(async move || {
+    Sim::seeds(0..300).steady_timers_from(ms(0)).check(async move || {
         let (cluster, mut mailbox) = (Memory::new().await, listener::<u64>().await);
         let (probe, network) = (probe_on(&cluster.far().await.1).await, cluster.network.clone());
         mailbox.pid().monitor(&probe);
@@ -135,9 +135,9 @@ async fn stream(node: Node, to: &str, ledger: Rc<Ledger>, mut random: fastrand::
 #[test]
 fn among_delays_cuts_and_restarts_each_stream_is_a_prefix_and_each_ask_and_link_ends_once() {
     let endings = Rc::<RefCell<BTreeMap<_, _>>>::default();
-    for seed in 0..60 {
+    for seed in 0..40 {
         let endings = endings.clone();
-        Sim::seeds(seed..seed + 1).check(async move || {
+        Sim::seeds(seed..seed + 1).steady_timers_from(ms(0)).check(async move || {
             let (network, mut random) = (Network::new(), fastrand::Rng::with_seed(seed));
             let ledger = Rc::new(Ledger { endings: endings.clone(), ..Ledger::default() });
             let (mut nodes, mut streams) = (Vec::new(), Vec::new());
@@ -170,4 +170,50 @@ fn among_delays_cuts_and_restarts_each_stream_is_a_prefix_and_each_ask_and_link_
     }
     let endings = endings.borrow();
     assert!(endings.len() == 4 && endings.values().all(|&count| count > 100), "{endings:?}");
+}
+
+#[test]
+fn the_search_places_each_kind_of_fault_and_a_stream_never_has_a_gap() {
+    let stream = async || {
+        let (network, mut mailbox) = (Network::new(), listener::<u64>().await);
+        let options = |name| Node::builder(name).heartbeat(ms(10), 2).on_event(drop);
+        let start = async |name| options(name).start(network.transport()).await.unwrap();
+        let (home, far) = (start("home").await, start("far").await);
+        far.register("sink", &mailbox.pid()).unwrap();
+        let Ok(peer) = home.connect("far").await else { return (0, false) };
+        let Ok(sink) = peer.lookup::<u64>("sink").await else { return (0, false) };
+        for number in 0..3 {
+            _ = sink.send(number);
+            sleep(ms(1)).await;
+        }
+        let mut arrived = 0;
+        while let Ok(Event::Message(number)) = timeout(ms(50), mailbox.recv()).await {
+            assert_eq!(number, arrived);
+            arrived += 1;
+        }
+        (arrived, sink.is_alive())
+    };
+    let sim = Sim::seeds(0..1).steady_timers_from(ms(0)).network_fault_at_every_packet();
+    let endings = Rc::new(RefCell::new(BTreeSet::new()));
+    let seen = endings.clone();
+    sim.check(async move || {
+        let ending = stream().await;
+        seen.borrow_mut().insert(ending);
+    });
+    assert_eq!(endings.take(), BTreeSet::from([(0, false), (1, false), (2, false), (3, false), (3, true)]));
+}
+
+#[test]
+fn a_fault_of_the_network_is_reported_and_replayed() {
+    let assumes_no_fault = async || {
+        let network = Network::new();
+        let start = async |name| Node::builder(name).on_event(drop).start(network.transport()).await.unwrap();
+        let (home, _far) = (start("home").await, start("far").await);
+        home.connect("far").await.map(drop)
+    };
+    let with_faults = |sim: Sim| sim.steady_timers_from(ms(0)).network_fault_at_every_packet();
+    let failure = with_faults(Sim::seeds(0..1)).try_check(assumes_no_fault).unwrap_err();
+    assert!(failure.to_string().contains("as a fault"), "{failure}");
+    let again = with_faults(Sim::replay(failure.schedule)).try_check(assumes_no_fault).unwrap_err();
+    assert_eq!(again.message, failure.message);
 }

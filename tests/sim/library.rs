@@ -12,7 +12,9 @@ use crate::support::{Tally, ms, test};
 
 #[test]
 fn no_descendant_survives_a_shutdown_whoever_is_killed_and_when() {
-    let sim = ["middle", "bottom", "x", "z"].into_iter().fold(Sim::seeds(0..4), Sim::cancel_at_every_step);
+    let sim = ["middle", "bottom", "x", "z"]
+        .into_iter()
+        .fold(Sim::seeds(0..4).steady_timers_from(ms(100)), Sim::cancel_at_every_step);
     let report = sim.check(async || {
         let worker = |name| {
             let body = async |mut mailbox: Mailbox<()>| {
@@ -87,13 +89,12 @@ fn a_graph_on_simulated_cores_accounts_for_every_task_whichever_is_cancelled() {
     use fiberize::cores::{Cores, fork};
     let report =
         Sim::seeds(0..10).cancel_at_every_step("task").cancel_at_every_step("graph").check(async || {
-            let (cores, ran, here) =
-                (Cores::with_threads(4).unwrap(), Arc::new(Mutex::new(Vec::new())), std::thread::current().id());
+            let (cores, ran) = (Cores::with_threads(4).unwrap(), Arc::new(Mutex::new(Vec::new())));
             let graph = Graph::new(cores.spawner());
             let tasks = [0, 1, 2, 3].map(|number| {
                 let ran = ran.clone();
                 graph.create(async move || {
-                    assert_eq!(fork(async || std::thread::current().id()).await.await?, here);
+                    assert_eq!(fork(async move || number).await.await?, number);
                     ran.lock().unwrap().push(number);
                     Ok(())
                 })

@@ -5,6 +5,12 @@ mod support;
 
 mod library;
 mod misleading;
+#[cfg(not(target_family = "wasm"))]
+mod overlaps;
 mod planted;
+#[cfg(not(target_family = "wasm"))]
+mod random_programs;
+mod reports;
 mod search;
 mod stored;
+mod timers;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use fiberize::host::next_frame;
 use fiberize::sim::{Report, Schedule, Sim};
 use fiberize::time::{now, sleep, timeout};
-use fiberize::{Builder, Priority, checkpoint, park, spawn, spawner, yield_now};
+use fiberize::{checkpoint, park, spawn, spawner, yield_now};
 
 use crate::support::{Log, ms, test, with};
 
@@ -22,7 +22,7 @@ fn interleave(sim: &Sim, lengths: &'static [usize]) -> (Report, Vec<String>) {
             let done = Rc::new(done);
             for (number, &length) in lengths.iter().enumerate() {
                 let steps = with!(log, done => let _held = done; log.push(number); for _ in 1..length { checkpoint().await; log.push(number) });
-                Builder::new().priority([Priority::Low, Priority::High][number % 2]).spawn_on(&spawner(), steps).detach();
+                spawner().spawn(steps).detach();
             }
             drop(done);
             _ = all_done.await;

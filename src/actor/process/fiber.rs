@@ -15,6 +15,7 @@ use crate::actor::{AnyPid, AskError, Exit, IntoExit, Mailbox, Pid};
 use crate::kernel::ext::{ExitInfo, FiberSlot, Handle, Hooks, LocalFiber, RemoteHandle, SpawnOptions};
 use crate::platform::unwind::Contained;
 use crate::util::is_large;
+use crate::util::probe::{self, Note, Resource};
 use crate::{JoinError, Priority};
 
 /// An actor that can be tied and sent to, but has no fiber yet. Dropped, it ends as killed.
@@ -43,6 +44,7 @@ impl<M: 'static> Unstarted<M> {
 
     #[inline(always)]
     fn of(new_actor: AnyPid) -> Self {
+        probe::note(|| Note::MadeActor(new_actor.process().serial));
         #[allow(unsafe_code)]
         // SAFETY: the process is new, or is a spare that holds no mail and has no other pid. Only `start_remotely` starts it on another thread, and needs `M: Send`.
         Self(Some(unsafe { Pid::assume(new_actor) }))
@@ -84,6 +86,7 @@ impl<M: 'static> Unstarted<M> {
     where
         M: Send,
     {
+        self.pid().process().note_effect();
         let actor = self.pid().clone();
         super::note_send::<Pid<M>>();
         // A tuple fixes the order of dropping: a job that never runs drops the body before the actor ends.
@@ -161,6 +164,7 @@ impl<M: 'static> Hooks for ActorHooks<M> {
     fn poll<F: Future<Output = Exit>>(&mut self, body: Pin<&mut F>, cx: &mut Context<'_>) -> Poll<()> {
         let Some(actor) = &self.0 else { return Poll::Ready(()) };
         let process = actor.process();
+        probe::note(|| Note::Hold(Resource::Actor(process.serial)));
         if process.flags.has(Flags::HAS_RECORDED_WAITS) {
             cold_path();
             process.withdraw_waits();
@@ -177,6 +181,7 @@ impl<M: 'static> Hooks for ActorHooks<M> {
             }
             return Poll::Pending;
         };
+        process.note_effect();
         let is_unseen = actor.is_only_pid() && process.rare.is_plain();
         if !matches!(reason, Exit::Normal) || !actor.try_end_with_no_teardown(is_unseen) {
             actor.conclude(reason);

@@ -60,6 +60,7 @@ impl<M: 'static> Pid<M> {
     /// read-modify-write.
     #[inline(always)]
     pub(in crate::actor) fn deliver(&self, message: M) -> Result<Seq, SendError<M>> {
+        self.process().note_effect();
         let process = self.process();
         let Some(queue) = process.queue.get().filter(|_| !process.rare.must_lock()) else {
             cold_path();
@@ -94,6 +95,7 @@ impl<M: 'static> Pid<M> {
     /// Receives a message from this thread, which is the fast path. After `Ready(None)`, call `receive_slowly`.
     #[inline(always)]
     pub(in crate::actor) fn try_receive_local(&self, waker: &Waker) -> Poll<Option<M>> {
+        self.process().note_touch();
         let process = self.process();
         let flags = process.flags.get() - Flags::OF_MESSAGE_IN_HAND;
         if flags.contains(Flags::SLOW) {
@@ -124,6 +126,7 @@ impl<M: 'static> Pid<M> {
 
     /// Goes back to the oldest item, or to the oldest that may have `key`. The actor is done with the last one that it took.
     pub(in crate::actor) fn begin_scan(&self, key: Option<&Key>) {
+        self.process().note_touch();
         let process = self.process();
         if !process.queue.is_here() {
             return;

@@ -57,6 +57,7 @@ use super::{ActorId, AnyPid, Exit};
 use crate::Priority;
 use crate::kernel::ext::{FiberSlot, RemoteHandle};
 use crate::platform::{MutexGuard, unwind};
+use crate::util::probe::{self, Note, Object};
 
 pub(super) struct Process {
     serial: u64,
@@ -138,6 +139,17 @@ impl Process {
     }
 
     #[inline(always)]
+    pub(super) fn note_touch(&self) {
+        probe::note(|| Note::Touch(Object::Actor(self.serial)));
+    }
+
+    /// Lets a simulator run other cores before what follows, which they could see.
+    #[inline(always)]
+    pub(super) fn note_effect(&self) {
+        probe::note(|| Note::Effect(Object::Actor(self.serial)));
+    }
+
+    #[inline(always)]
     pub(super) fn executor(&self) -> &RemoteHandle {
         self.fiber.executor()
     }
@@ -153,15 +165,18 @@ impl Process {
 
     /// Takes the lock, which makes the rare part if there is none.
     fn lock(&self) -> MutexGuard<'_, Shared> {
+        self.note_touch();
         self.rare.get_or_make().shared.lock()
     }
 
     /// Takes the lock, unless there is no rare part, and so nothing under it.
     fn lock_if_any(&self) -> Option<MutexGuard<'_, Shared>> {
+        self.note_touch();
         Some(self.rare.get()?.shared.lock())
     }
 
     fn phase(&self) -> Phase {
+        self.note_touch();
         match self.rare.look() {
             Seen::Rare(rare) => rare.shared.lock().phase,
             Seen::Plain | Seen::Served => Phase::Alive,
@@ -198,7 +213,7 @@ impl Process {
 
 impl AnyPid {
     pub(super) fn end(&self, reason: &Exit) {
-        if self.is_alive() {
+        if self.process().is_alive() {
             let action = self.process().begin_to_end(&mut self.process().lock(), reason);
             self.perform(action);
         }

@@ -77,7 +77,7 @@ impl AnyPid {
     /// As `set_link`, without telling any other node. It runs no user code, but what it gives must be called, and may.
     pub(crate) fn tie_link(&self, other: &Self, kind: Option<Link>) -> Result<impl FnOnce(), NoActor> {
         let action = match kind {
-            _ if self == other => self.is_alive().then_some(Action::Nothing).ok_or(NoActor(()))?,
+            _ if self == other => self.process().is_alive().then_some(Action::Nothing).ok_or(NoActor(()))?,
             Some(kind) => self.enter_link(other, kind)?,
             None => with_both(self, other, |ours, theirs| {
                 ours.ties().links.remove(&other.id());

@@ -49,6 +49,7 @@ impl<R> Reader<R> {
 
     /// Ready with an error for a deadlock, and otherwise as `Slot::poll` is.
     fn poll_slot(&mut self, takes: bool, waker: &Waker) -> Poll<Result<Option<Outcome<R>>, AskError>> {
+        self.slot.producer.process().note_touch();
         let earlier_wait = self.waiting.take();
         if let Poll::Ready(outcome) = self.slot.poll(self.key, takes, waker) {
             return Poll::Ready(Ok(outcome));

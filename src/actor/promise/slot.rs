@@ -98,6 +98,7 @@ impl<R: 'static> Slot<R> {
 impl<R> Slot<R> {
     /// The first outcome stands.
     pub(super) fn settle(&self, outcome: Outcome<R>) {
+        self.producer.process().note_touch();
         let mut state = self.state.lock();
         if std::mem::replace(&mut state.is_settled, true) {
             drop(state);

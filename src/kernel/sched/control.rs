@@ -17,6 +17,7 @@ use super::{Kernel, PIECE};
 use crate::kernel::state::{Control, Flags, Mark, OnControl, OnPermit, OnWake};
 use crate::kernel::types::Priority;
 use crate::platform::StoredWaker;
+use crate::util::probe::{self, Object};
 use crate::util::{Waiter, job, push_pruning};
 
 /// A fiber with more ancestors than this waits for the propagations, as climbing to its root would take too long.
@@ -122,6 +123,7 @@ impl Kernel {
 
     #[inline(never)]
     fn serve_in_general(&self, fiber: FiberRef, requests: Requests) {
+        probe::touch(Object::Everything);
         if requests.intersects(Requests::HOLD | Requests::RELEASE) {
             self.control(fiber, Control::Hold(requests.contains(Requests::HOLD)));
         }
@@ -160,6 +162,7 @@ impl Kernel {
     }
 
     pub fn cancel(&self, fiber: FiberRef) {
+        probe::touch(Object::Everything);
         self.control(fiber, Control::Cancel);
     }
 

@@ -14,6 +14,7 @@ use crate::kernel::error::JoinError;
 use crate::kernel::inbox::Inbox;
 use crate::kernel::types::{FiberId, Priority};
 use crate::platform::print_error;
+use crate::util::probe::{self, Object};
 
 /// A handle that steers a fiber from anywhere: another fiber, the host, a callback or another thread.
 ///
@@ -106,27 +107,32 @@ impl Fiber {
 
     /// Whether its body and all its children have ended, and their destructors have run.
     pub fn is_finished(&self) -> bool {
+        probe::effect(Object::Everything);
         self.shared().is_finished()
     }
 
     /// Holds the fiber, wherever it is suspended, until [`unpark`](Self::unpark). Its children run on, and wakes
     /// that arrive meanwhile are kept.
     pub fn park(&self) {
+        probe::effect(Object::Everything);
         self.shared().request(Requests::HOLD);
     }
 
     /// Gives the fiber its permit for [`park`](crate::park), and lifts a hold made by [`Fiber::park`].
     pub fn unpark(&self) {
+        probe::effect(Object::Everything);
         self.shared().request(Requests::UNPARK);
     }
 
     /// Holds the fiber and all its descendants until [`resume`](Self::resume). Wakes that arrive meanwhile are kept.
     pub fn pause(&self) {
+        probe::effect(Object::Everything);
         self.shared().request(Requests::PAUSE);
     }
 
     /// Lifts this fiber's [`pause`](Self::pause). A pause of an ancestor or a descendant stays.
     pub fn resume(&self) {
+        probe::effect(Object::Everything);
         self.shared().request(Requests::RESUME);
     }
 
@@ -134,6 +140,7 @@ impl Fiber {
     /// in later turns, children's before their parent's, and only then does a join give
     /// [`Cancelled`](crate::JoinError::Cancelled).
     pub fn cancel(&self) {
+        probe::effect(Object::Everything);
         self.shared().request(Requests::CANCEL);
     }
 }

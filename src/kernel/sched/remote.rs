@@ -93,7 +93,7 @@ impl FiberShared {
     }
 
     /// Whether the fiber has finished. After `true`, all that it did is visible.
-    pub(super) fn is_finished(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         self.fiber.is_empty()
     }
 
@@ -274,6 +274,10 @@ impl RemoteHandle {
     /// Whether the executor lives on this thread.
     pub fn is_here(&self) -> bool {
         context::local_kernel(&self.0).is_some()
+    }
+
+    pub fn has_messages(&self) -> bool {
+        self.0.has_messages()
     }
 
     /// As `post`, but it runs `job` at once if this is the executor's thread.

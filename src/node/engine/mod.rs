@@ -15,6 +15,7 @@ use super::{Name, NodeEvent, NodeState, Transport};
 use crate::actor::{self, Exit, Mailbox};
 use crate::kernel::ext::{self, Handle};
 use crate::time::sleep;
+use crate::util::probe::{self, Note};
 use crate::{Builder, Priority, checkpoint};
 
 /// A shutdown also waits for so many bytes that are queued after it has begun.
@@ -31,6 +32,7 @@ impl Drop for Closing {
 }
 
 pub(super) fn start(name: Name, settings: Settings, transport: impl Transport) -> Arc<NodeState> {
+    probe::note(|| Note::Opaque);
     let closing = Rc::new(OnceCell::<Closing>::new());
     let given = closing.clone();
     let body = async move |_: Mailbox<()>| run(&given.get().expect("it is set before any step").0, transport).await;
@@ -45,7 +47,7 @@ async fn run(node: &Arc<NodeState>, transport: impl Transport) -> Exit {
     let _awake = crate::host::web::StayAwake::new();
     let (transport, written) = (Rc::new(transport), Rc::<Cell<usize>>::default());
     let reader = Builder::new().name("reader").spawn(Reader::new(node.clone()).read(transport.clone())).await.fiber();
-    Builder::new().name("heart").spawn(beat(node.clone(), written.clone())).await.detach();
+    Builder::new().name(crate::sim::HEARTBEAT).spawn(beat(node.clone(), written.clone())).await.detach();
     write(node, &*transport, &written).await;
     reader.cancel();
     node.close_sessions().await;

@@ -35,7 +35,7 @@ pub(in crate::node) struct TrialSlots {
 
 impl TrialSlots {
     pub(in crate::node) fn new() -> Self {
-        Self { slots: Semaphore::new(TRIAL_SLOTS), refused: Lock::default() }
+        Self { slots: Semaphore::internal(TRIAL_SLOTS), refused: Lock::default() }
     }
 
     pub(super) fn enlist(&self, session: &Arc<Session>) {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -9,11 +11,12 @@ use super::{Arrival, Inbox, Transport};
 use crate::Instant;
 use crate::platform::Lock;
 use crate::time::now;
+use crate::util::probe::{self, Note};
 
 /// Joins nodes in one process, on any threads, with no server. Clones are the same network.
 ///
-/// It can delay, drop and cut, by the executors' timers. Under [`Sim`](crate::sim::Sim), a fiber that does so is
-/// scheduled like any other, so a search tries the fault at each step.
+/// It can delay, drop and cut, by the executors' timers. [A simulator](crate::sim::Sim::network_fault_at_every_packet) can do
+/// so by itself.
 ///
 /// ```
 /// # use fiberize::actor::Exit;
@@ -56,7 +59,7 @@ impl Network {
 
     /// A transport for one more node.
     pub fn transport(&self) -> InMemory {
-        InMemory { network: self.clone(), name: String::new(), inbox: Arc::default() }
+        InMemory { network: self.clone(), name: String::new(), inbox: Arc::default(), has_crashed: false.into() }
     }
 
     /// Loses every packet between two nodes, both ways, until they are [healed](Self::heal).
@@ -106,6 +109,22 @@ pub struct InMemory {
     network: Network,
     name: String,
     inbox: Arc<Inbox>,
+    has_crashed: AtomicBool,
+}
+
+impl InMemory {
+    /// Has the next packet meet the fault that a simulator chooses, if any.
+    fn simulate_a_fault(&self, to: &str) {
+        match probe::ask(|| Note::Packet(4)) {
+            1 => self.network.drop_next(&self.name, to, 1),
+            2 => self.network.cut(&self.name, to),
+            3 => {
+                self.has_crashed.store(true, Relaxed);
+                self.inbox.push(Arrival::Packet(Vec::new()), None);
+            }
+            _ => {}
+        }
+    }
 }
 
 impl Transport for InMemory {
@@ -116,6 +135,10 @@ impl Transport for InMemory {
     }
 
     async fn send(&self, to: &str, packet: Vec<u8>) -> io::Result<()> {
+        self.simulate_a_fault(to);
+        if self.has_crashed.load(Relaxed) {
+            return Ok(());
+        }
         let mut wiring = self.network.0.lock();
         let faults = wiring.faults.get_mut(&self.name).and_then(|faults| faults.get_mut(to));
         let Some(due) = faults.map_or(Some(None), Faults::next_packet) else { return Ok(()) };
@@ -128,7 +151,12 @@ impl Transport for InMemory {
     }
 
     async fn receive(&self) -> io::Result<Arrival> {
-        Ok(self.inbox.pop().await)
+        let arrival = self.inbox.pop().await;
+        if self.has_crashed.load(Relaxed) {
+            Err(io::Error::other("the simulator has crashed this node"))
+        } else {
+            Ok(arrival)
+        }
     }
 }
 

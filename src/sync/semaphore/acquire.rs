@@ -10,6 +10,7 @@ use super::{Permit, Semaphore};
 use crate::kernel::Call;
 use crate::kernel::ext::{Coop, Handle};
 use crate::platform::StoredWaker;
+use crate::util::probe::{self, Note, Object};
 
 /// The semaphore was [closed](Semaphore::close).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,6 +61,7 @@ impl Future for AcquireOwned {
             key.is_none_or(|key| !counter.is_waiting(key)) || counter.next_to_serve().is_some() || counter.is_closed
         };
         ready!(coop.poll_charge_wait(Call::Acquire, cx.waker(), may_be_served));
+        probe::touch(Object::Semaphores);
         // Declared before the guard, so that a waker is never dropped under the lock.
         let mut waker = StoredWaker::new(cx.waker());
         let mut counter = semaphore.0.lock();
@@ -81,8 +83,9 @@ impl Future for AcquireOwned {
         drop(counter);
         if waiting.is_none() || (is_behind_free_permits && self.serve_those_ahead(cx)) {
             self.key = None;
-            return Poll::Ready(Ok(Permit { semaphore: self.semaphore.clone(), count: self.wanted }));
+            return Poll::Ready(Ok(self.semaphore.permit(self.wanted)));
         }
+        probe::note(|| Note::Wait(self.semaphore.resource()));
         Coop::noting_wait(Call::Acquire, Poll::Pending)
     }
 }

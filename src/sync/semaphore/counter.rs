@@ -16,6 +16,7 @@ pub(super) struct Counter {
     arrivals: u64,
     /// Nobody is served any more. Those who wait stay listed until they have seen that.
     pub(super) is_closed: bool,
+    pub(super) is_internal: bool,
 }
 
 /// Where a waiter is in `Counter::waiting`.

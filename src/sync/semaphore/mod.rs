@@ -10,6 +10,7 @@ use counter::Counter;
 use crate::Priority;
 use crate::kernel::ext;
 use crate::platform::{Lock, unwind};
+use crate::util::probe::{self, Note, Object, Resource};
 
 /// Permits, given first come, first served. Clones share them, across threads too. It works on any executor.
 ///
@@ -66,11 +67,14 @@ impl Semaphore {
     /// As [`try_acquire`](Self::try_acquire), for `count` permits together.
     #[must_use = "dropping a permit gives it back at once"]
     pub fn try_acquire_many(&self, count: usize) -> Option<Permit> {
-        self.0.lock().try_take(count).then(|| Permit { semaphore: self.clone(), count })
+        self.note_effect();
+        let is_taken = self.0.lock().try_take(count);
+        is_taken.then(|| self.permit(count))
     }
 
     /// How many permits nobody holds.
     pub fn available(&self) -> usize {
+        self.note_effect();
         self.0.lock().available
     }
 
@@ -88,6 +92,7 @@ impl Semaphore {
 
     /// Does away with up to `count` available permits that no waiter needs, and returns how many that were.
     pub fn forget_permits(&self, count: usize) -> usize {
+        self.note_effect();
         self.0.lock().forget(count)
     }
 
@@ -100,6 +105,7 @@ impl Semaphore {
     /// assert!(fiberize::block_on(downloads.acquire_owned()).is_err());
     /// ```
     pub fn close(&self) {
+        self.note_effect();
         if std::mem::replace(&mut self.0.lock().is_closed, true) {
             return;
         }
@@ -119,10 +125,12 @@ impl Semaphore {
 
     /// Whether [`close`](Self::close) has been called.
     pub fn is_closed(&self) -> bool {
+        self.note_effect();
         self.0.lock().is_closed
     }
 
     fn release(&self, count: usize) {
+        self.note_effect();
         let mut counter = self.0.lock();
         counter.available += count;
         let Some(first) = counter.serve_first() else { return };
@@ -138,9 +146,36 @@ impl Semaphore {
 
     /// Serves and wakes the first waiter. Returns false if there are no permits for it.
     fn wake_first(&self) -> bool {
+        probe::touch(Object::Semaphores);
         let Some(first) = self.0.lock().serve_first() else { return false };
         first.wake();
         true
+    }
+}
+
+/// What a simulator is told.
+impl Semaphore {
+    /// Makes one for the library's own use, which may be under a lock. So a simulator runs no other core at its calls.
+    #[cfg(feature = "node")]
+    pub(crate) fn internal(permits: usize) -> Self {
+        let this = Self::new(permits);
+        this.0.lock().is_internal = true;
+        this
+    }
+
+    fn note_effect(&self) {
+        if probe::may_be_heard() && !self.0.lock().is_internal {
+            probe::effect(Object::Semaphores);
+        }
+    }
+
+    fn resource(&self) -> Resource {
+        Resource::Permit(Arc::as_ptr(&self.0).addr())
+    }
+
+    fn permit(&self, count: usize) -> Permit {
+        probe::note(|| Note::Hold(self.resource()));
+        Permit { semaphore: self.clone(), count }
     }
 }
 
@@ -191,12 +226,13 @@ impl Permit {
     /// Moves `count` of the permits to a new `Permit`, unless there are fewer.
     pub fn split(&mut self, count: usize) -> Option<Self> {
         self.count = self.count.checked_sub(count)?;
-        Some(Self { semaphore: self.semaphore.clone(), count })
+        Some(self.semaphore.permit(count))
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
+        probe::note(|| Note::Release(self.semaphore.resource()));
         self.semaphore.release(self.count);
     }
 }
