@@ -8,10 +8,10 @@ use crate::util::probe::Object;
 /// Plain memory that a piece may use, which the library cannot see.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Memory {
-    OfAllCores,
-    OfCore(usize),
+    AllCores,
+    Core(usize),
     /// That of an actor by its fiber's serial, or of all the fibers that are in no actor.
-    OfActor(Option<u64>),
+    Actor(Option<u64>),
 }
 
 #[derive(Clone, Default)]

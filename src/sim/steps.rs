@@ -158,11 +158,11 @@ impl Run {
         let (sharing, cores) = (self.options.sharing, self.cores.borrow());
         let by_actor = sharing == Sharing::WithinActors && cores.len() == 1;
         let mut memory = BTreeSet::from([match self.runnable(thread).filter(|_| by_actor) {
-            Some(fiber) => Memory::OfActor(fiber.actor.map(|actor| actor.serial())),
-            None => Memory::OfCore(thread.core),
+            Some(fiber) => Memory::Actor(fiber.actor.map(|actor| actor.serial())),
+            None => Memory::Core(thread.core),
         }]);
         if sharing == Sharing::BetweenSteps && !is_continuation && thread.is_fiber() {
-            memory.insert(Memory::OfAllCores);
+            memory.insert(Memory::AllCores);
         }
         // Among several priorities, the order of two steps decides which ways are free after them.
         let view = cores[thread.core].view.borrow();
