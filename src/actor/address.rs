@@ -79,12 +79,12 @@ impl<M: 'static> Address<M> {
     /// # Errors
     /// If the child will never be started again: its supervisor has forgotten it, or has ended for good.
     pub async fn ready(&self) -> Result<Pid<M>, NoActor> {
-        probe::touch(Object::Names);
         loop {
+            probe::effect(Object::Names);
             let changed = {
                 let mut latest = self.0.lock();
                 match &latest.pid {
-                    Some(pid) if pid.is_alive() => return Ok(pid.clone()),
+                    Some(pid) if pid.process().is_alive() => return Ok(pid.clone()),
                     _ if latest.is_final => return Err(NoActor(())),
                     _ => latest.changed.get_or_insert_default().clone(),
                 }

@@ -44,6 +44,7 @@ impl<M: 'static> Mailbox<M> {
 
     /// The next event, if one is there.
     pub fn try_recv(&mut self) -> Option<Event<M>> {
+        self.pid.process().note_effect();
         self.pid.receive_slowly(None).map(Item::into_event)
     }
 

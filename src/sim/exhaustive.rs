@@ -4,7 +4,8 @@
 //!
 //! 1. *Sleep sets* (Godefroid, 1996). Once a thread has been tried at a choice, it sleeps in that choice's other ways until a piece
 //!    conflicts with what it did. That is all that it did until it had to wait, since to move less of it would take a preemption.
-//! 2. An *overlap* is tried only if, in some run without it, another thread touches later what the rest of the step has touched.
+//! 2. An *overlap* is tried only if, in some run without it, another thread touches later what the rest of the step has touched,
+//!    or could still have run at the end.
 
 use std::collections::BTreeMap;
 
@@ -92,7 +93,7 @@ impl Exhaustive {
     /// Learns from a run, and moves on to the next. Returns false if there is none.
     pub(super) fn advance(&mut self, outcome: &Outcome) -> bool {
         self.has_diverged |= self.passed < self.given;
-        let races = Races::of(&outcome.pieces);
+        let races = Races::of(outcome);
         for (index, node) in self.path.iter_mut().enumerate().take(self.passed) {
             if !node.has_race && !node.untried.is_empty() {
                 node.has_race = races.follow(node.choice.pieces);
@@ -143,19 +144,20 @@ fn sleeper_of(choices: &[Choice], pieces: &[Piece]) -> Option<Sleeper> {
 /// Who has touched each object last, in one run.
 struct Races<'a> {
     pieces: &'a [Piece],
+    unfinished: &'a [Thread],
     /// By object, or `None` for any piece at all, and then by thread.
     last_touches: BTreeMap<Option<usize>, BTreeMap<Thread, usize>>,
 }
 
 impl<'a> Races<'a> {
-    fn of(pieces: &'a [Piece]) -> Self {
+    fn of(Outcome { pieces, unfinished, .. }: &'a Outcome) -> Self {
         let mut last_touches = BTreeMap::<_, BTreeMap<_, _>>::new();
         for (index, piece) in pieces.iter().enumerate() {
             for object in piece.footprint.objects.iter().copied().map(Some).chain([None]) {
                 last_touches.entry(object).or_default().insert(piece.thread, index);
             }
         }
-        Self { pieces, last_touches }
+        Self { pieces, unfinished, last_touches }
     }
 
     /// Whether the step whose rest begins at the piece `start` is followed by something that could have overlapped it.
@@ -172,5 +174,6 @@ impl<'a> Races<'a> {
         let objects = footprint.objects.iter().copied().map(Some).chain(is_everything.then_some(None));
         let mut touches = objects.filter_map(|object| self.last_touches.get(&object)).flatten();
         touches.any(|(other, &index)| index > start && could_overlap(other))
+            || self.unfinished.iter().any(could_overlap)
     }
 }

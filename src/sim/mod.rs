@@ -148,9 +148,10 @@ impl Sim {
         Self { runs: Runs::Pct { seeds: seeds.clone(), depth }, ..Self::seeds(seeds) }
     }
 
-    /// Every interleaving with at most so many preemptions. One is a switch away from a fiber that could go on, or a timer that
-    /// fires while there is work to do. What round robin or the priorities would do is none.
-    /// Two find most races, and `usize::MAX` tries all.
+    /// Every interleaving with at most so many preemptions. A bound of 2 finds most races, and `usize::MAX` tries all.
+    ///
+    /// A preemption is a switch away from a fiber that could go on, or a timer that fires while there is work to do. A switch
+    /// that round robin or the priorities would make does not count.
     pub fn exhaustive(preemptions: usize) -> Self {
         Self::of(Runs::Exhaustive { preemptions })
     }
@@ -191,6 +192,7 @@ impl Sim {
     }
 
     /// Has the timers of the fibers and actors of this name never beat work by themselves, as those of a node's heartbeats do not.
+    /// The root is named `root`, and the timer of an ask is the asker's.
     pub fn steady_timers_of(mut self, name: impl Into<String>) -> Self {
         self.steady_fibers.push(name.into());
         self
@@ -201,7 +203,7 @@ impl Sim {
         Self { sharing, ..self }
     }
 
-    /// Runs `program` as the root fiber of each run. A run ends when that has finished.
+    /// Runs `program` as the root fiber of each run. A run ends when that and all its children have finished.
     ///
     /// ```
     /// use fiberize::{Builder, park, sim::Sim};

@@ -18,6 +18,7 @@ pub(super) struct LeftOut {
     steady_timers: bool,
     memory: Option<&'static str>,
     overlaps: bool,
+    pub(super) other_schedules: bool,
 }
 
 impl Sim {
@@ -29,7 +30,7 @@ impl Sim {
             Sharing::BetweenSteps | Sharing::Anywhere => Some("races within a step on memory that cores share"),
         };
         let steady_timers = self.steady_from < std::time::Duration::MAX || self.steady_fibers != [super::HEARTBEAT];
-        LeftOut { steady_timers, memory, overlaps: has_whole_steps }
+        LeftOut { steady_timers, memory, overlaps: has_whole_steps, other_schedules: false }
     }
 }
 
@@ -37,11 +38,12 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let extent = if self.is_exhaustive { "which is every one within the bound" } else { "which may not be all" };
         write!(f, "{} runs passed, {extent}", self.runs)?;
-        let LeftOut { steady_timers, memory, overlaps } = self.left_out;
+        let LeftOut { steady_timers, memory, overlaps, other_schedules } = self.left_out;
         let overlaps =
             overlaps.then_some("steps that overlap, since one blocked on a lock that another held, or took seconds");
         let timers = steady_timers.then_some("steady timers beating work");
-        let left_out: Vec<_> = [timers, memory, overlaps].into_iter().flatten().collect();
+        let others = other_schedules.then_some("any schedule but the one from `Sim::replay` or FIBERIZE_REPLAY");
+        let left_out: Vec<_> = [others, timers, memory, overlaps].into_iter().flatten().collect();
         if left_out.is_empty() { Ok(()) } else { write!(f, ". Not covered: {}", left_out.join("; ")) }
     }
 }

@@ -40,6 +40,8 @@ pub(super) enum End {
 pub(super) struct Outcome {
     pub(super) choices: Vec<Choice>,
     pub(super) pieces: Vec<Piece>,
+    /// Those who could still have run when the root finished, if there are several cores. What they would touch is unknown.
+    pub(super) unfinished: Vec<Thread>,
     pub(super) trace: u64,
     pub(super) failure: Option<Failure>,
     pub(super) is_blocked: bool,
@@ -89,6 +91,8 @@ pub(super) fn run(options: &Sim, root: Root, strategy: Rc<RefCell<dyn Strategy>>
     }
     let (trace, last_events) = (run.record.borrow().trace(), run.record.borrow().journal.last_events());
     let (has_cores, pieces) = (run.cores.borrow().len() > 1, std::mem::take(&mut run.record.borrow_mut().pieces));
+    let has_passed = matches!(*run.end.borrow(), Some(End::Passed));
+    let unfinished = if has_cores && has_passed { run.candidates() } else { Vec::new() };
     run.wind_up(&mut home);
     drop(home);
     drop(executor);
@@ -106,7 +110,7 @@ pub(super) fn run(options: &Sim, root: Root, strategy: Rc<RefCell<dyn Strategy>>
         Failure { kind, message, before_shrinking: None, seed: None, schedule, last_events, runs: 1 }
     });
     let (choices, victims_met) = (std::mem::take(choices), run.victims_met.take());
-    Outcome { choices, pieces, trace, failure, is_blocked, has_cores, victims_met }
+    Outcome { choices, pieces, unfinished, trace, failure, is_blocked, has_cores, victims_met }
 }
 
 impl Run {
@@ -161,10 +165,10 @@ impl Run {
         if self.steps.get() > limit || self.rounds_since_a_step.get() > limit {
             let fibers = self.fibers(home);
             let who_waits = self.record.borrow().journal.who_waits(&fibers);
-            return Err(End::Failed(
-                FailureKind::Livelock,
-                format!("the root has not finished in {limit} steps:\n{who_waits}"),
-            ));
+            let has_returned = fibers.get(&ROOT).is_some_and(|root| root.state == State::WaitingForChildren);
+            let cause = if has_returned { ", since it waits for its children, detached or not" } else { "" };
+            let message = format!("the root has not finished in {limit} steps{cause}:\n{who_waits}");
+            return Err(End::Failed(FailureKind::Livelock, message));
         }
         self.rounds_since_a_step.update(|rounds| rounds + 1);
         if let Some(message) = self.record.borrow_mut().unobserved.take() {

@@ -90,7 +90,9 @@ impl<'a> Search<'a> {
             Schedule::of(&choices) == *schedule && !is_blocked,
             "the schedule {schedule} does not fit this program and its options, so its passing shows nothing; search again"
         );
-        Ok(self.report(1, false))
+        let mut report = self.report(1, false);
+        report.left_out.other_schedules = true;
+        Ok(report)
     }
 
     /// Tries random schedules. Each seed is run once whole, and once more for each fault that it could have had. An `order` is

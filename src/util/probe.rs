@@ -13,7 +13,7 @@ pub(crate) enum Object {
     Semaphores,
     /// Registries, groups and addresses.
     Names,
-    /// The ends of fibers, as other threads see them.
+    /// The starts and ends of fibers, as other threads see them.
     Handles,
     /// What may affect any step, as a cancel does.
     Everything,

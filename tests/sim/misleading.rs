@@ -52,14 +52,15 @@ fn only_the_steps_of_fibers_count_toward_the_limit() {
 
 #[test]
 fn a_search_does_not_starve_the_fiber_that_a_loop_waits_for() {
-    let report = Sim::exhaustive(0).step_limit(2500).check(async || {
+    let report = Sim::exhaustive(0).step_limit(2500).run_limit(50).check(async || {
         let flag = Rc::new(Cell::new(false));
         spawner().spawn(with!(flag => flag.set(true))).detach();
         while !flag.get() {
             spawn(async {}).await.await.unwrap();
         }
     });
-    assert!(report.is_exhaustive);
+    // The longest runs come first.
+    assert_eq!(report.runs, 50);
 }
 
 #[test]

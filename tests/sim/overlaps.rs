@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use fiberize::actor::{self, Event, Mailbox, Pid, Reply};
 use fiberize::cores::Cores;
 use fiberize::sim::Sim;
+use fiberize::sync::Semaphore;
 
 use crate::support::assert_mentions;
 
@@ -80,4 +81,40 @@ fn an_actor_can_die_between_a_check_and_a_send_in_one_step() {
         if is_lost { Err("it was alive, and then it was not") } else { Ok(()) }
     });
     assert_eq!(failure.unwrap_err().message, "it was alive, and then it was not");
+}
+
+#[test]
+fn what_a_step_has_spawned_can_run_within_that_step_though_nothing_joins_it() {
+    for is_between_two_looks in [false, true] {
+        let failure = Sim::exhaustive(1).try_check(async move || {
+            let (cores, gate) = (Cores::with_threads(1).unwrap(), Semaphore::new(1));
+            let theirs = gate.clone();
+            fiberize::checkpoint().await;
+            let _closer = cores.spawner().spawn(async move || theirs.close());
+            let was_closed = is_between_two_looks && gate.is_closed();
+            if !was_closed && gate.is_closed() { Err("it has closed") } else { Ok(()) }
+        });
+        assert_eq!(failure.unwrap_err().message, "it has closed");
+    }
+}
+
+#[test]
+fn mail_can_come_and_an_asker_can_leave_within_a_step() {
+    type Look = fn(&mut Mailbox<Reply<()>>) -> bool;
+    let looks: [Look; 2] = [
+        |mailbox| mailbox.try_recv().is_none() && mailbox.try_recv().is_some(),
+        |mailbox| matches!(mailbox.try_recv(), Some(Event::Message(reply)) if !reply.is_closed() && reply.is_closed()),
+    ];
+    for look in looks {
+        let failure = Sim::exhaustive(2).try_check(async move || {
+            let cores = Cores::with_threads(1).unwrap();
+            let body = async move |mut mailbox| assert!(!look(&mut mailbox), "it has changed");
+            let looker = actor::Builder::new().spawn_via(&cores.spawner(), body);
+            let answer = looker.ask(|reply| reply);
+            fiberize::yield_now().await;
+            drop(answer);
+            assert_eq!(looker.exited().await, actor::Exit::Normal);
+        });
+        assert_mentions(&failure.unwrap_err().message, &["it has changed"]);
+    }
 }

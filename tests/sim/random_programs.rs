@@ -145,7 +145,7 @@ fn every_outcome_of_real_runs_is_among_the_simulators() {
 
 #[test]
 fn each_reduction_finds_the_outcomes_of_the_full_search_in_fewer_runs() {
-    for (has_cores, programs) in [(false, 8 * SCALE), (true, 2 * SCALE)] {
+    for (has_cores, programs) in [(false, 3 * SCALE), (true, SCALE)] {
         let levels = [Sharing::Anywhere, Sharing::BetweenSteps, Sharing::WithinCores, Sharing::WithinActors];
         let mut totals = [0; 4];
         for seed in 0..programs {

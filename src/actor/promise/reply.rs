@@ -8,6 +8,7 @@ use super::thin::Sender;
 #[cfg(doc)]
 use crate::actor::AskError;
 use crate::actor::process::note_send;
+use crate::util::probe::{self, Object};
 
 /// The right to answer a request. It is `Send` when `R` is.
 ///
@@ -25,6 +26,8 @@ impl<R> Reply<R> {
     /// Whether nobody can read the answer any more, so that the work for it can be skipped. That is so once the promise
     /// has been dropped, as a `timeout` drops it. The promise of an asker on another node is not seen from here.
     pub fn is_closed(&self) -> bool {
+        // The drop of a promise is not noted, so any step may change the answer.
+        probe::effect(Object::Everything);
         self.0.as_ref().is_none_or(Sender::is_closed)
     }
 

@@ -20,6 +20,7 @@ use crate::kernel::inbox::Inbox;
 use crate::kernel::state::Mark;
 use crate::kernel::types::Priority;
 use crate::platform::atomic::AtomicU8;
+use crate::util::probe::{self, Object};
 
 /// Something to do on an executor's thread, between turns. If the executor is gone, it is dropped instead.
 pub type RemoteJob = Box<dyn FnOnce(&Handle) + Send>;
@@ -263,6 +264,7 @@ impl RemoteHandle {
     /// Runs `job` on the executor's thread, between turns, after earlier ones of the same priority. If the executor is
     /// gone, it drops the job instead.
     pub fn post(&self, priority: Priority, job: RemoteJob) {
+        probe::touch(Object::Handles);
         self.0.post(priority, Message::Job(job));
     }
 
