@@ -88,7 +88,7 @@ fn try_run_borrowed_stops_at_the_stack_limit_that_is_set() {
         *depth += 1;
         try_run_borrowed(sink(depth)).await.unwrap_or_else(|too_deep| too_deep)
     }
-    let [shallow, deep] = [8 << 10, 64 << 10].map(|limit| {
+    let [shallow, deep] = [8 << 10, 128 << 10].map(|limit| {
         Rig::with(|builder, _| builder.stack_limit(limit)).finish(async {
             let mut depth = 0;
             sink(&mut depth).await;
