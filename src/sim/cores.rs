@@ -13,11 +13,10 @@ use super::schedule::{Kind, Thread};
 use super::threads::{CoreThread, FromCore, Watch, needs_answer};
 use crate::SendSpawner;
 use crate::kernel::ext::{Placer, RemoteHandle};
-use crate::util::probe::{Note, Object};
+use crate::util::probe::{NetworkFault, Note, Object};
 
 /// So many rounds of slices are given to cancelled fibers. Dropping their executors does the rest.
 const MOST_ROUNDS_TO_WIND_UP: usize = 100_000;
-const NETWORK_FAULTS: [&str; 3] = ["a packet is dropped", "two nodes are cut apart", "a node crashes"];
 
 pub(super) struct Core {
     /// Absent for the root's.
@@ -125,21 +124,26 @@ impl Run {
     fn hear(&self, thread: Thread, signal: Signal) -> Option<usize> {
         match signal {
             Signal::Note(Note::Placement(count)) => return Some(self.ask(Kind::Placement, count)),
-            Signal::Note(Note::Packet(count)) => return Some(self.choose_a_network_fault(count)),
+            Signal::Note(Note::Packet) => return Some(self.choose_a_network_fault()),
             Signal::Note(Note::Effect(object)) if self.stops_before(thread, object) => return None,
             signal => self.record.borrow_mut().hear(thread, signal),
         }
         Some(0)
     }
 
-    fn choose_a_network_fault(&self, count: usize) -> usize {
+    fn choose_a_network_fault(&self) -> usize {
         if !self.options.has_network_faults || self.has_had_its_fault.get() {
             return 0;
         }
-        let way = self.ask(Kind::Network, count);
-        if let Some(fault) = way.checked_sub(1) {
+        let way = self.ask(Kind::Network, NetworkFault::ALL.len() + 1);
+        if let Some(fault) = NetworkFault::of_answer(way) {
             self.has_had_its_fault.set(true);
-            self.record.borrow_mut().journal.remark(format!("{}, as a fault", NETWORK_FAULTS[fault]));
+            let what = match fault {
+                NetworkFault::Drop => "a packet is dropped",
+                NetworkFault::Cut => "two nodes are cut apart",
+                NetworkFault::Crash => "a node crashes",
+            };
+            self.record.borrow_mut().journal.remark(format!("{what}, as a fault"));
         }
         way
     }

@@ -130,7 +130,7 @@ impl Record {
             }
             Note::Release(resource) => self.journal.on_release(thread, resource),
             Note::Wait(resource) => self.journal.on_wait(thread, resource),
-            Note::Placement(_) | Note::Packet(_) => {}
+            Note::Placement(_) | Note::Packet => {}
         }
     }
 }

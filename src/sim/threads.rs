@@ -62,7 +62,7 @@ pub(super) struct CoreThread {
 
 /// Whether the core waits for an answer to it.
 pub(super) fn needs_answer(signal: &Signal) -> bool {
-    matches!(signal, Signal::Note(Note::Effect(_) | Note::Packet(_) | Note::Placement(_)))
+    matches!(signal, Signal::Note(Note::Effect(_) | Note::Packet | Note::Placement(_)))
 }
 
 impl CoreThread {

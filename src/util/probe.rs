@@ -41,9 +41,25 @@ pub(crate) enum Note {
     Wait(Resource),
     /// Asks which of so many cores gets a spawn or a fork.
     Placement(usize),
-    /// Asks which of so many things the network does to a packet. The answer 0 is to carry it.
+    /// Asks what the network does to a packet. The answer 0 is to carry it, and the others count through `NetworkFault::ALL`.
     #[cfg_attr(not(feature = "node"), expect(dead_code, reason = "only nodes have a network"))]
-    Packet(usize),
+    Packet,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum NetworkFault {
+    Drop,
+    Cut,
+    Crash,
+}
+
+impl NetworkFault {
+    /// Stored schedules rely on this order.
+    pub(crate) const ALL: [Self; 3] = [Self::Drop, Self::Cut, Self::Crash];
+
+    pub(crate) fn of_answer(answer: usize) -> Option<Self> {
+        Some(Self::ALL[answer.checked_sub(1)?])
+    }
 }
 
 /// Hears each note, and answers those that ask.

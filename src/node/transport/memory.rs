@@ -11,7 +11,7 @@ use super::{Arrival, Inbox, Transport};
 use crate::Instant;
 use crate::platform::Lock;
 use crate::time::now;
-use crate::util::probe::{self, Note};
+use crate::util::probe::{self, NetworkFault, Note};
 
 /// Joins nodes in one process, on any threads, with no server. Clones are the same network.
 ///
@@ -115,14 +115,14 @@ pub struct InMemory {
 impl InMemory {
     /// Has the next packet meet the fault that a simulator chooses, if any.
     fn simulate_a_fault(&self, to: &str) {
-        match probe::ask(|| Note::Packet(4)) {
-            1 => self.network.drop_next(&self.name, to, 1),
-            2 => self.network.cut(&self.name, to),
-            3 => {
+        match NetworkFault::of_answer(probe::ask(|| Note::Packet)) {
+            Some(NetworkFault::Drop) => self.network.drop_next(&self.name, to, 1),
+            Some(NetworkFault::Cut) => self.network.cut(&self.name, to),
+            Some(NetworkFault::Crash) => {
                 self.has_crashed.store(true, Relaxed);
                 self.inbox.push(Arrival::Packet(Vec::new()), None);
             }
-            _ => {}
+            None => {}
         }
     }
 }
