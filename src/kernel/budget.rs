@@ -24,8 +24,6 @@ const ASSUMED_STEP_NANOS: u64 = 100;
 pub struct Budget {
     pub meter: Arc<Meter>,
     pub reductions_per_turn: u64,
-    /// The meter's count when the running turn began.
-    turn_began_at: Cell<u64>,
     /// The `turn_began_at` of the last turn that was cut short. Comparing the two saves resetting a flag in each turn.
     cut_turn_began_at: Cell<Option<u64>>,
     /// Steps that were let through on the slow path without a reduction.
@@ -73,7 +71,6 @@ impl Budget {
         Self {
             meter,
             reductions_per_turn: reductions_per_turn.into(),
-            turn_began_at: Cell::new(0),
             cut_turn_began_at: Cell::new(None),
             free_steps: Cell::new(0),
             refusals: Cell::new(0),
@@ -170,7 +167,7 @@ impl Budget {
         let steps_before_clock = STEPS_BEFORE_CLOCK.min(stride.div_ceil(2)).min(self.reductions_per_turn);
         // The last turn to begin still fits in the stride.
         self.meter.set_batch_limit(self.meter.spent() + stride + 1 - steps_before_clock);
-        Batch { meter: &self.meter, turn_began_at: &self.turn_began_at, steps_before_clock }
+        Batch { meter: &self.meter, steps_before_clock }
     }
 
     /// Ends the batch once the present turn is over.
@@ -191,7 +188,7 @@ impl Budget {
 
     /// The reductions of the running turn so far.
     pub fn spent_in_turn(&self) -> u64 {
-        self.meter.spent() - self.turn_began_at.get()
+        self.meter.spent_in_turn()
     }
 
     /// Whether the running fiber has spent its reductions. The meter then stands at its limit.
@@ -201,13 +198,13 @@ impl Budget {
 
     /// Notes that the running turn is polling its way down through many calls, before it can take a step.
     pub fn note_deep_resume(&self) {
-        self.deep_turn_began_at.set(Some(self.turn_began_at.get()));
+        self.deep_turn_began_at.set(Some(self.meter.turn_began_at()));
         self.meter.stop();
     }
 
     fn extended_until(&self) -> Option<Instant> {
         let (began_at, until) = self.extension.get()?;
-        (began_at == self.turn_began_at.get()).then_some(until)
+        (began_at == self.meter.turn_began_at()).then_some(until)
     }
 
     /// Lengthens a turn whose way down to its first step took until `now`, so that it is not all overhead. It gets as long
@@ -219,12 +216,12 @@ impl Budget {
         }
         let wanted = now + descent * WORK_PER_DESCENT;
         let until = timing.deadline.map_or(wanted, |deadline| wanted.min(deadline.max(now + descent)));
-        self.extension.set(Some((self.turn_began_at.get(), until)));
+        self.extension.set(Some((self.meter.turn_began_at(), until)));
     }
 
     /// Ends the running fiber's turn at its next syscall.
     pub fn cut_turn(&self) {
-        self.cut_turn_began_at.set(Some(self.turn_began_at.get()));
+        self.cut_turn_began_at.set(Some(self.meter.turn_began_at()));
         self.meter.stop();
     }
 
@@ -242,7 +239,7 @@ impl Budget {
     /// Whether the running fiber may resume another future at `now`. `None` if no time has passed in its turn.
     pub fn review_resumption(&self, now: Instant) -> Option<bool> {
         let timing = &mut *self.timing.borrow_mut();
-        let elapsed = timing.time_in_turn(now, self.turn_began_at.get());
+        let elapsed = timing.time_in_turn(now, self.meter.turn_began_at());
         if elapsed.is_zero() {
             return None;
         }
@@ -257,7 +254,7 @@ impl Budget {
     /// Allows the running fiber more steps, and charges it for the first, unless its turn is over.
     pub fn review_turn(&self, now: Instant) -> Review {
         let timing = &mut *self.timing.borrow_mut();
-        let began_at = self.turn_began_at.get();
+        let began_at = self.meter.turn_began_at();
         let time_in_turn = timing.time_in_turn(now, began_at);
         if self.deep_turn_began_at.take() == Some(began_at) && self.extended_until().is_none() {
             self.extend_deep_turn(timing, time_in_turn, now);
@@ -289,7 +286,6 @@ impl Budget {
 #[derive(Clone, Copy)]
 pub struct Batch<'a> {
     meter: &'a Meter,
-    turn_began_at: &'a Cell<u64>,
     /// How many steps a turn may take before its first reading of the clock.
     steps_before_clock: u64,
 }
@@ -302,15 +298,12 @@ impl Batch<'_> {
 
     #[inline(always)]
     pub fn begin_turn(self) {
-        let spent = self.meter.spent();
-        self.turn_began_at.set(spent);
-        self.meter.begin_step(spent, spent + self.steps_before_clock);
-        self.meter.set_credit(true);
+        self.meter.begin_turn(self.steps_before_clock);
     }
 
     #[inline(always)]
     pub fn spent_in_turn(self) -> u64 {
-        self.meter.spent() - self.turn_began_at.get()
+        self.meter.spent_in_turn()
     }
 
     #[inline(always)]

@@ -184,8 +184,8 @@ impl Coop {
     /// Reads the running executor's counts, which are zero outside a slice.
     #[inline]
     pub fn counts() -> Counts {
-        let Some(kernel) = context::active() else { return Counts::default() };
-        Counts { refusals: kernel.budget.refusals(), progress: kernel.budget.progress() }
+        let (refusals, progress) = context::refusals_and_progress().unwrap_or_default();
+        Counts { refusals, progress }
     }
 
     /// Tells snapshots that the running fiber, if there is one, waits in `call`.

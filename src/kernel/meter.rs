@@ -28,6 +28,8 @@ pub struct Meter {
     limit: AtomicU64,
     /// A turn that ends at this reading ends the batch.
     batch_limit: AtomicU64,
+    /// What `spent` was when the running turn began.
+    turn_began_at: AtomicU64,
     /// The running turn has been charged for its first step, and no syscall has yet resumed to take that step.
     has_credit: AtomicBool,
     alarm_rang: AtomicBool,
@@ -39,6 +41,7 @@ impl Meter {
             spent: AtomicU64::new(0),
             limit: AtomicU64::new(0),
             batch_limit: AtomicU64::new(0),
+            turn_began_at: AtomicU64::new(0),
             has_credit: AtomicBool::new(false),
             alarm_rang: AtomicBool::new(false),
         }
@@ -47,6 +50,26 @@ impl Meter {
     #[inline]
     pub fn spent(&self) -> u64 {
         self.spent.load(Relaxed)
+    }
+
+    /// Charges a turn for its first step, and lets it take so many `steps` in all.
+    #[inline(always)]
+    pub fn begin_turn(&self, steps: u64) {
+        let spent = self.spent();
+        self.turn_began_at.store(spent, Relaxed);
+        self.begin_step(spent, spent + steps);
+        self.set_credit(true);
+    }
+
+    #[inline(always)]
+    pub fn turn_began_at(&self) -> u64 {
+        self.turn_began_at.load(Relaxed)
+    }
+
+    /// The reductions of the running turn so far.
+    #[inline(always)]
+    pub fn spent_in_turn(&self) -> u64 {
+        self.spent() - self.turn_began_at()
     }
 
     /// Charges for a step at the reading `spent`, and lets more follow until the meter reads `limit`.

@@ -331,7 +331,7 @@ impl<'a> Driving<'a> {
     #[inline]
     pub fn begin(segments: &'a mut Option<Rc<dyn Any>>) -> Self {
         CALLS.with(|calls| {
-            calls.segments.swap(Cell::from_mut(segments));
+            *segments = calls.segments.replace(segments.take());
             Self { segments, outer: calls.driver.replace(StackAddr::here()) }
         })
     }
@@ -362,7 +362,7 @@ impl Drop for Driving<'_> {
     fn drop(&mut self) {
         CALLS.with(|calls| {
             calls.driver.set(self.outer);
-            calls.segments.swap(Cell::from_mut(self.segments));
+            *self.segments = calls.segments.replace(self.segments.take());
         });
     }
 }

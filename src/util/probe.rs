@@ -92,6 +92,12 @@ pub(crate) fn may_be_heard() -> bool {
     INSTALLED.load(Relaxed) != 0
 }
 
+/// Whether this thread is in a simulation.
+#[inline(always)]
+pub(crate) fn is_heard() -> bool {
+    may_be_heard() && PROBE.try_with(|probe| probe.borrow().is_some()).unwrap_or(false)
+}
+
 /// Gives 0 outside a simulation.
 #[inline(always)]
 pub(crate) fn ask(note: impl FnOnce() -> Note) -> usize {

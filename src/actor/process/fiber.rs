@@ -164,10 +164,8 @@ impl<M: 'static> Hooks for ActorHooks<M> {
     fn poll<F: Future<Output = Exit>>(&mut self, body: Pin<&mut F>, cx: &mut Context<'_>) -> Poll<()> {
         let Some(actor) = &self.0 else { return Poll::Ready(()) };
         let process = actor.process();
-        probe::note(|| Note::Hold(Resource::Actor(process.serial)));
-        if process.flags.has(Flags::HAS_RECORDED_WAITS) {
-            cold_path();
-            process.withdraw_waits();
+        if process.flags.has(Flags::HAS_RECORDED_WAITS | Flags::SIMULATED) {
+            process.before_poll();
         }
         let polled = running::run_as(
             actor,
@@ -195,6 +193,17 @@ impl<M: 'static> Hooks for ActorHooks<M> {
     fn on_exit(&mut self, error: Option<JoinError>, exit_info: ExitInfo) {
         if let Some(actor) = self.0.take() {
             teardown::begin(actor, error, Some(exit_info));
+        }
+    }
+}
+
+impl Process {
+    #[cold]
+    #[inline(never)]
+    fn before_poll(&self) {
+        probe::note(|| Note::Hold(Resource::Actor(self.serial)));
+        if self.flags.has(Flags::HAS_RECORDED_WAITS) {
+            self.withdraw_waits();
         }
     }
 }

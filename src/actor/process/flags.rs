@@ -38,6 +38,8 @@ bitflags::bitflags! {
         const HAS_ASKED_AGAIN = 1 << 15;
         /// One of its asks since then could hold a `Reply` besides its own.
         const HAS_GIVEN_IN_ASK = 1 << 16;
+        /// The actor was made in a simulation. It keeps to the slow paths, since only those tell the simulator what they touch.
+        const SIMULATED = 1 << 17;
     }
 }
 
@@ -52,10 +54,14 @@ impl Flags {
 }
 
 /// Only the actor's thread writes it, so a change is a plain load and store. It orders no memory.
-#[derive(Default)]
 pub(super) struct FlagsCell(AtomicU32);
 
 impl FlagsCell {
+    #[inline(always)]
+    pub(super) fn new(flags: Flags) -> Self {
+        Self(AtomicU32::new(flags.bits()))
+    }
+
     #[inline(always)]
     pub(super) fn get(&self) -> Flags {
         Flags::from_bits_retain(self.0.load(Relaxed))

@@ -60,25 +60,41 @@ impl<M: 'static> Pid<M> {
     /// read-modify-write.
     #[inline(always)]
     pub(in crate::actor) fn deliver(&self, message: M) -> Result<Seq, SendError<M>> {
-        self.process().note_effect();
         let process = self.process();
-        let Some(queue) = process.queue.get().filter(|_| !process.rare.must_lock()) else {
-            cold_path();
-            return self.send_shared(message);
+        if process.flags.has(Flags::SLOW | Flags::SIMULATED) {
+            return self.deliver_slowly(message);
+        }
+        let seq = match self.push_local(message) {
+            Ok(seq) => seq,
+            Err(message) => return self.deliver_slowly(message),
         };
+        let flags = process.flags.get();
+        if flags.contains(Flags::RECEIVING) {
+            if process.fiber.try_wake_in_slice() {
+                process.flags.replace(flags - Flags::RECEIVING);
+            } else {
+                self.wake_receiver();
+            }
+        }
+        Ok(seq)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn deliver_slowly(&self, message: M) -> Result<Seq, SendError<M>> {
+        self.process().note_effect();
+        self.push_local(message).inspect(|_| self.wake_receiver()).or_else(|message| self.send_shared(message))
+    }
+
+    /// Adds to the local queue, or gives the message back if it must go through the shared one.
+    #[inline(always)]
+    fn push_local(&self, message: M) -> Result<Seq, M> {
+        let process = self.process();
+        let Some(queue) = process.queue.get().filter(|_| !process.rare.must_lock()) else { return Err(message) };
         // SAFETY: rule TYPED of `thread_bound`.
         unsafe { queue.push(message) };
         let number = process.sent.load(Relaxed);
         process.sent.store(number + 1, Relaxed);
-        let flags = process.flags.get();
-        if flags.intersects(Flags::RECEIVING | Flags::SLOW) {
-            if flags.contains(Flags::RECEIVING) && process.fiber.try_wake_in_slice() {
-                process.flags.replace(flags - Flags::RECEIVING);
-            } else {
-                cold_path();
-                self.wake_receiver();
-            }
-        }
         Ok(Seq::local(number))
     }
 
@@ -95,10 +111,9 @@ impl<M: 'static> Pid<M> {
     /// Receives a message from this thread, which is the fast path. After `Ready(None)`, call `receive_slowly`.
     #[inline(always)]
     pub(in crate::actor) fn try_receive_local(&self, waker: &Waker) -> Poll<Option<M>> {
-        self.process().note_touch();
         let process = self.process();
         let flags = process.flags.get() - Flags::OF_MESSAGE_IN_HAND;
-        if flags.contains(Flags::SLOW) {
+        if flags.intersects(Flags::SLOW | Flags::SIMULATED) {
             cold_path();
             return Poll::Ready(None);
         }
@@ -225,6 +240,7 @@ impl<M: 'static> Pid<M> {
 }
 
 impl AnyPid {
+    #[cold]
     #[inline(never)]
     fn wake_receiver(&self) {
         if self.process().is_receiving() {

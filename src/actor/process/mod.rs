@@ -129,13 +129,18 @@ impl Process {
             queue,
             sent: AtomicU64::new(0),
             taken: AtomicU32::new(0),
-            flags: FlagsCell::default(),
+            flags: FlagsCell::new(if probe::is_heard() { Flags::SIMULATED } else { Flags::empty() }),
         }
     }
 
     #[inline]
     pub(super) fn id(&self) -> ActorId {
         ActorId::of(self.rare.get().map_or(0, |rare| rare.node), self.serial)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_simulated(&self) -> bool {
+        self.flags.has(Flags::SIMULATED)
     }
 
     #[inline(always)]

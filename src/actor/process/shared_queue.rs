@@ -121,9 +121,14 @@ impl Process {
     pub(super) fn take_shared_queue<M: 'static>(&self, collected: &mut Collected<M>, credits: &mut Vec<CreditGuard>) {
         let shared = &mut *self.lock();
         if let Some(queue) = shared.queue.as_mut().filter(|_| shared.phase == Phase::Alive) {
-            std::mem::swap(&mut collected.early, &mut queue.early);
+            // A write, even of nothing, would take another cache line from the senders.
+            if !queue.early.is_empty() {
+                std::mem::swap(&mut collected.early, &mut queue.early);
+            }
+            if !queue.credits.is_empty() {
+                std::mem::swap(credits, &mut queue.credits);
+            }
             std::mem::swap(&mut collected.items, &mut queue.typed().queue);
-            std::mem::swap(credits, &mut queue.credits);
             queue.is_announced = false;
             self.rare.get_or_make().must_lock.store(queue.room.is_some(), Relaxed);
         }
@@ -177,7 +182,6 @@ impl Process {
 
 impl<M: 'static> Pid<M> {
     /// Sends through the shared queue, or to another node.
-    #[inline(never)]
     pub(super) fn send_shared(&self, message: M) -> Result<Seq, SendError<M>> {
         let Some(remote) = self.remote_if_alive() else {
             return self.send_shared_or_wait(message, false).map(|(seq, _)| seq);

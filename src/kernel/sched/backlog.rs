@@ -214,6 +214,7 @@ impl Kernel {
             backlog.messages_read.update(|count| count + 1);
             match message {
                 Message::Requests(fiber) => fiber.serve_pending(self),
+                Message::Wake(fiber) => self.wake_if_unfinished(fiber),
                 Message::Job(job) => {
                     unwind::call_out(|| job(&Handle::new(self.clone())));
                     backlog.has_messages.set(self.inbox.has_messages_for(priority));
@@ -222,6 +223,12 @@ impl Kernel {
             }
         }
         Continue(())
+    }
+
+    pub(super) fn wake_if_unfinished(&self, fiber: WeakRef) {
+        if let Some(fiber) = self.records.upgrade(fiber) {
+            self.wake(fiber);
+        }
     }
 
     fn fire_frame_waiters(&self, priority: Priority) -> ControlFlow<()> {

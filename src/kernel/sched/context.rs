@@ -119,6 +119,13 @@ pub fn running() -> Option<FiberRef> {
     unsafe { with_uncounted(|kernel| kernel.running()) }
 }
 
+/// The active kernel's `Budget::refusals` and `Budget::progress`.
+#[inline(always)]
+pub fn refusals_and_progress() -> Option<(u64, u64)> {
+    // SAFETY: it only reads fields.
+    unsafe { with_uncounted(|kernel| Some((kernel.budget.refusals(), kernel.budget.progress()))) }
+}
+
 /// Lends the running fiber and its kernel.
 #[inline(always)]
 pub fn with_running<T>(use_it: impl FnOnce(&Rc<Kernel>, FiberRef) -> T) -> Option<T> {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use slab::Slab;
 
-use super::{Kernel, PIECE, Sleeper, context};
+use super::{Kernel, PIECE, Sleeper, WeakRef, context};
 use crate::kernel::types::Priority;
 use crate::platform::Instant;
 use crate::util::TimerKey;
@@ -29,7 +29,7 @@ pub struct LateTimers {
 struct Waiting {
     span: Duration,
     place: Place,
-    sleeper: Sleeper,
+    fiber: WeakRef,
 }
 
 /// Where a timer goes among those that are in order.
@@ -82,16 +82,16 @@ impl LateTimer {
         let kernel = &*self.kernel;
         let fiber = kernel.running_with_waker(waker.data()).filter(|fiber| fiber.state.get().group().is_none());
         let Some(fiber) = fiber.filter(|_| self.began.get().is_none()) else { return false };
-        let sleeper = Sleeper::Fiber(kernel.records.downgrade(fiber));
+        let fiber = kernel.records.downgrade(fiber);
         let mut waiting = kernel.late_timers.waiting.borrow_mut();
         match self.entry {
-            Some((index, _)) => waiting[index].sleeper = sleeper,
+            Some((index, _)) => waiting[index].fiber = fiber,
             // The end of the batch puts them all in order in one go.
             None if waiting.len() == PIECE => return false,
             None => {
                 let priority = kernel.queue.serving();
                 let place = Place { priority, serial: kernel.backlog(priority).timers.borrow_mut().new_serial() };
-                self.entry = Some((waiting.insert(Waiting { span: self.span, place, sleeper }), place));
+                self.entry = Some((waiting.insert(Waiting { span: self.span, place, fiber }), place));
             }
         }
         true
@@ -121,9 +121,9 @@ impl Kernel {
             return;
         }
         timers.batch_end.take().set(Some(now));
-        for Waiting { span, place, sleeper } in timers.waiting.borrow_mut().drain() {
+        for Waiting { span, place, fiber } in timers.waiting.borrow_mut().drain() {
             let key = TimerKey::new(now + span, place.serial);
-            _ = self.backlog_to_fill(place.priority).timers.borrow_mut().set(key, sleeper);
+            _ = self.backlog_to_fill(place.priority).timers.borrow_mut().set(key, Sleeper::Fiber(fiber));
         }
     }
 }

@@ -29,6 +29,7 @@ pub type RemoteJob = Box<dyn FnOnce(&Handle) + Send>;
 pub enum Message {
     /// Says that this fiber has pending requests.
     Requests(Arc<FiberShared>),
+    Wake(WeakRef),
     Job(RemoteJob),
 }
 
@@ -288,6 +289,13 @@ impl RemoteHandle {
             return self.post(priority, Box::new(|executor| job(&executor.kernel)));
         };
         job(&kernel);
+        kernel.tell_host();
+    }
+
+    /// Wakes one of the executor's fibers, from any thread. Unlike a job, that allocates nothing.
+    pub(super) fn wake(&self, fiber: WeakRef, priority: Priority) {
+        let Some(kernel) = context::local_kernel(&self.0) else { return self.0.post(priority, Message::Wake(fiber)) };
+        kernel.wake_if_unfinished(fiber);
         kernel.tell_host();
     }
 

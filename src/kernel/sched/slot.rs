@@ -74,13 +74,12 @@ pub struct WeakFiber {
 impl WeakFiber {
     /// Notes that the running fiber waits in `call` and returns it, if `waker` is its own. Unless it is one of
     /// `executor`'s, its own executor comes with it.
-    /// A simulated fiber is never returned, because its holder may wake it for nothing, and schedules count every turn.
     #[inline(always)]
     pub fn waiting_in(call: Call, waker: &Waker, executor: &RemoteHandle) -> Option<(Self, Option<RemoteHandle>)> {
         // SAFETY: it only reads and writes fields.
         unsafe {
             context::with_uncounted(|kernel| {
-                let fiber = kernel.running_with_waker(waker.data()).filter(|_| !kernel.host.is_simulated.get())?;
+                let fiber = kernel.running_with_waker(waker.data())?;
                 fiber.state.note_wait(call);
                 let this = Self { fiber: kernel.records.downgrade(fiber), priority: kernel.queue.serving() };
                 Some((this, (!executor.is(kernel)).then(|| RemoteHandle::new(kernel))))
@@ -96,11 +95,7 @@ impl WeakFiber {
 
     /// Wakes the fiber, which is one of `executor`'s, from any thread.
     pub fn wake(self, executor: &RemoteHandle) {
-        executor.run_or_post(self.priority, move |kernel| {
-            if let Some(fiber) = kernel.records.upgrade(self.fiber) {
-                kernel.wake(fiber);
-            }
-        });
+        executor.wake(self.fiber, self.priority);
     }
 }
 

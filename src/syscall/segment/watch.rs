@@ -134,10 +134,11 @@ impl Drop for Watching {
 /// Ends the watch of the future at `start`, and shares what it has seen with the outer one. Returns whether that
 /// includes a busy segment.
 #[cold]
-fn end_watch(watching: Watching, start: usize, owned: &mut DeepCalls) -> bool {
+fn end_watch(watching: Watching, start: usize, calls: &mut DeepCalls) -> bool {
     let seen = watching.take_seen();
     let outer = watching.outer;
     drop(watching);
+    let owned = &mut **calls.0.get_or_insert_default();
     let owned_before = mem::take(owned);
     let mut has_busy_segments = false;
     for seen in seen {
@@ -158,6 +159,7 @@ fn end_watch(watching: Watching, start: usize, owned: &mut DeepCalls) -> bool {
             note(Seen::Owned(Subtree::new(&subtree.segments, subtree.top, call)));
         }
     }
+    calls.0.take_if(|owned| owned.subtrees.is_empty() && owned.chains.is_empty());
     note_wait_for_segment(|| has_busy_segments);
     has_busy_segments
 }
@@ -191,9 +193,12 @@ impl Drop for WatchedCall {
     }
 }
 
-/// The deep calls that a future owns.
+/// The deep calls that a future owns. Most own none, and then this is one word with nothing to drop.
 #[derive(Default)]
-pub(crate) struct DeepCalls {
+pub(crate) struct DeepCalls(Option<Box<Owned>>);
+
+#[derive(Default)]
+struct Owned {
     subtrees: Vec<Subtree>,
     /// The `#[fiber]` calls that the future has polled, whether it owns them or not.
     chains: Vec<Weak<Chain>>,
@@ -213,7 +218,7 @@ impl DeepCalls {
         if let Poll::Ready(output) = future.poll(cx) {
             return Polled::Ready(output);
         }
-        let has_news = watching.has_seen_anything() || !self.subtrees.is_empty() || !self.chains.is_empty();
+        let has_news = watching.has_seen_anything() || self.0.is_some();
         let has_busy_segments = has_news && end_watch(watching, start, self);
         let after = Coop::counts();
         if after.refusals != before.refusals {
@@ -225,6 +230,13 @@ impl DeepCalls {
         }
     }
 
+    /// Drops those of `future`, innermost first, for as long as the turn lasts. It must not be polled again.
+    pub(crate) fn poll_drop<F>(&mut self, future: Pin<&mut F>, waker: &Waker) -> Poll<()> {
+        self.0.as_mut().map_or(Poll::Ready(()), |owned| owned.poll_drop(future, waker))
+    }
+}
+
+impl Owned {
     /// Keeps those of the `earlier` poll that may be out of sight: a call that becomes a segment when it is resumed
     /// takes along the ones that it was waiting for. They go last, and so are dropped first.
     fn keep_hidden(&mut self, earlier: Self) {
@@ -236,9 +248,8 @@ impl DeepCalls {
         self.subtrees.extend(earlier.subtrees.into_iter().filter(is_hidden));
     }
 
-    /// Drops those of `future`, innermost first, for as long as the turn lasts. It must not be polled again.
     #[allow(unsafe_code)]
-    pub(crate) fn poll_drop<F>(&mut self, future: Pin<&mut F>, waker: &Waker) -> Poll<()> {
+    fn poll_drop<F>(&mut self, future: Pin<&mut F>, waker: &Waker) -> Poll<()> {
         for subtree in &mut self.subtrees {
             subtree.stop_polling();
         }
