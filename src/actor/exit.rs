@@ -168,6 +168,9 @@ pub(super) mod sealed {
     pub struct Key(pub(in crate::actor) ());
 
     pub trait Reason {
+        /// Whether `serve` gives this type.
+        const MAY_BE_SERVED: bool = false;
+
         fn reason(self, _: Key) -> Exit;
     }
 
@@ -185,6 +188,8 @@ pub(super) mod sealed {
     }
 
     impl Reason for Exit {
+        const MAY_BE_SERVED: bool = true;
+
         fn reason(self, _: Key) -> Exit {
             self
         }

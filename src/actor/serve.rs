@@ -7,7 +7,7 @@ use std::future::poll_fn;
 use std::time::Duration;
 
 use super::chain::Step;
-use super::process::{Item, SystemMessage};
+use super::process::{Item, Stopping, SystemMessage};
 use super::stash::Stash;
 use super::{Down, Exit, Mailbox, Monitor, Pid, Refused, Signal};
 use crate::kernel::Call;
@@ -74,28 +74,30 @@ pub trait Actor: Sized + 'static {
     /// [`shutdown_limit`](super::Child::shutdown_limit): after half of that it skips the rest of the mail, and after all of it,
     /// it is killed. After an error, this method has the same limit, and is dropped if it runs out.
     ///
-    /// A panic, a kill, the signal of a failure that is not trapped, or any signal that ends the actor before `started` has
-    /// returned runs only destructors.
+    /// A panic, a kill, or the signal of a failure that is not trapped runs only destructors.
     async fn stopping(&mut self, reason: &Exit, cx: &mut Context<Self>) {}
 }
 
 /// Runs `actor` on `mailbox` until one of its methods returns an error, or a signal stops it.
 ///
+/// The actor stops in order from its spawn on, if its body returns what this gives and awaits nothing before it. Any other body
+/// is a plain one until it gets here.
+///
 /// [`Actor`] has an example. Dropping the future drops the state, and does not call `stopping`.
 pub async fn serve<A: Actor>(mut actor: A, mailbox: Mailbox<A::Message>) -> Exit {
     let mut cx = Context { mailbox, steps: RefCell::default(), stash: None, exit: None };
     cx.mailbox.own_pid().process().set_starting(true);
+    cx.mailbox.own_pid().set_stopping(Stopping::InOrder);
     if let Err(reason) = actor.started(&mut cx).await {
         return cx.exit.take().unwrap_or(reason);
     }
-    cx.mailbox.own_pid().process().set_stops_in_order(true);
     cx.mailbox.own_pid().process().set_starting(false);
     let ending = cx.receive_loop(&mut actor).await;
     let was_signalled = ending.is_ok();
     let reason = cx.exit.take().unwrap_or(ending.unwrap_or_else(|error| error));
-    cx.mailbox.own_pid().process().set_stopping(true);
+    cx.mailbox.own_pid().process().set_is_stopping(true);
     cx.run_stopping(&mut actor, &reason, was_signalled).await;
-    cx.mailbox.own_pid().process().set_stopping(false);
+    cx.mailbox.own_pid().process().set_is_stopping(false);
     if was_signalled {
         // A signal ends the actor, whatever its body would do after this call.
         cx.mailbox.own_pid().end(&reason);
@@ -222,8 +224,8 @@ impl<A: Actor> Context<A> {
 
 impl<A: Actor> Drop for Context<A> {
     fn drop(&mut self) {
+        self.mailbox.own_pid().set_stopping(Stopping::AtOnce);
         let process = self.mailbox.own_pid().process();
-        process.set_stops_in_order(false);
         if let Some(mut stash) = self.stash.take() {
             stash.release_all();
             if stash.has_released() {

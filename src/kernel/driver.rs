@@ -86,11 +86,10 @@ impl Driver<'_> {
         self.kernel().host.is_simulated.set(true);
     }
 
-    /// Whether the executor has something to do besides giving turns.
+    /// Whether the executor knew of something to do besides giving turns when it last looked. A message or a timer may have
+    /// come since.
     pub fn has_own_work(&self) -> bool {
-        let kernel = self.kernel();
-        let timer_is_due = kernel.next_timer().is_some_and(|due| due <= kernel.timer_now());
-        !kernel.with_own_work().is_empty() || kernel.inbox.has_messages() || timer_is_due
+        !self.kernel().with_own_work().is_empty()
     }
 
     /// Lists the fibers that could take a turn, in the order of the run queue.
@@ -104,8 +103,12 @@ impl Driver<'_> {
         kernel.queue.fibers().filter(|fiber| fiber.has_use_for_a_turn()).map(describe).collect()
     }
 
+    pub fn next_timer(&self) -> Option<Instant> {
+        self.kernel().next_timer()
+    }
+
     /// When the next timer is due, of those whose fiber's name, if it has one, `is_wanted`.
-    pub fn next_timer(&self, is_wanted: impl Fn(Option<&str>) -> bool) -> Option<Instant> {
+    pub fn next_timer_of(&self, is_wanted: impl Fn(Option<&str>) -> bool) -> Option<Instant> {
         let kernel = self.kernel();
         let is_wanted = |sleeper: &Sleeper| {
             let fiber = if let Sleeper::Fiber(fiber) = sleeper { kernel.records.upgrade(*fiber) } else { None };

@@ -18,8 +18,9 @@ use super::state::{Flags, Kind, OnSuspend};
 #[inline(always)]
 pub fn nesting_fiber(kernel: &Kernel) -> Option<FiberRef> {
     let parent = kernel.running()?;
-    let may_nest = !parent.is(Flags::ENDING | Flags::ON_HOLD | Flags::NEEDS_FAIRNESS | Flags::IS_JOINING)
-        && parent.state.get().has_priority(kernel.queue.serving())
+    let flags = parent.state.get();
+    let may_nest = !flags.intersects(Flags::ENDING | Flags::ON_HOLD | Flags::NEEDS_FAIRNESS | Flags::IS_JOINING)
+        && flags.has_priority(kernel.queue.serving())
         && !kernel.observers.exist()
         && !kernel.is_propagating()
         && !kernel.host.is_simulated.get()
@@ -56,8 +57,9 @@ pub fn spawn_and_try_run(
 /// `parent` is the running fiber of `kernel`, and `child` is one of its unfinished fibers.
 #[inline(always)]
 pub unsafe fn try_run(kernel: &Kernel, parent: FiberRef, child: FiberRef) -> Option<BoxedBody> {
-    let is_unusual = child.is(Flags::SCHEDULED | Flags::ENDING | Flags::ON_HOLD | Flags::HAS_WAKER);
-    if is_unusual || child.parent() != Some(parent) || !child.state.get().has_priority(kernel.queue.serving()) {
+    let flags = child.state.get();
+    let is_unusual = flags.intersects(Flags::SCHEDULED | Flags::ENDING | Flags::ON_HOLD | Flags::HAS_WAKER);
+    if is_unusual || child.parent() != Some(parent) || !flags.has_priority(kernel.queue.serving()) {
         cold_path();
         return None;
     }

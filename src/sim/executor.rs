@@ -111,8 +111,8 @@ impl<'a> Obedient<'a> {
         View {
             runnable: self.driver.runnable(),
             has_own_work: self.driver.has_own_work(),
-            next_timer: self.driver.next_timer(|_| true),
-            next_racing_timer: self.driver.next_timer(races),
+            next_timer: self.driver.next_timer(),
+            next_racing_timer: self.driver.next_timer_of(races),
             wants_frame: self.driver.executor().wants_frame(),
             is_done: Handle::of(&self.at).is_done(),
             ..View::default()

@@ -45,7 +45,8 @@ fn children_start_and_stop_side_by_side() {
         let _stuck = supervisor.start_child(secs(3600));
         let children = join_all((0..100).map(|_| supervisor.start_child(secs(1)))).await;
         assert_eq!((now() - began, supervisor.children().await.unwrap().len()), (secs(1), 101));
-        assert_eq!((supervisor.shutdown().await, now() - began), (Exit::Shutdown, secs(2)));
+        // The stuck child is killed at its limit, and the others stop meanwhile.
+        assert_eq!((supervisor.shutdown().await, now() - began), (Exit::Shutdown, secs(1 + 5)));
         assert!(
             children
                 .into_iter()

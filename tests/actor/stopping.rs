@@ -94,6 +94,79 @@ fn earlier_mail_is_handled_for_half_the_limit_and_later_mail_is_not() {
 }
 
 #[test]
+fn a_signal_before_the_first_turn_loses_no_mail() {
+    thread_local!(static LOG: Log = Log::default());
+    fn tidy() -> Tidy {
+        Tidy("a", LOG.with(Log::clone))
+    }
+
+    let (mut rig, log) = (Rig::new(), LOG.with(Log::clone));
+    let spawns: [fn(&Rig) -> Pid<Order>; 3] = [
+        |rig| Builder::new().spawn_on(&rig.spawner(), |mailbox| serve(tidy(), mailbox)),
+        |rig| Builder::new().spawn_on(&rig.spawner(), async |mailbox| serve(tidy(), mailbox).await),
+        |rig| Builder::new().spawn_via(&rig.executor.send_spawner(), |mailbox| serve(tidy(), mailbox)),
+    ];
+    for spawn in spawns {
+        let tidy = spawn(&rig);
+        tidy.send(Order::Work(secs(1))).unwrap();
+        tidy.signal(&tidy, Exit::Shutdown);
+        assert_eq!((rig.finish(tidy.exited()), log.take()), (Exit::Shutdown, "worked, a:shutdown".into()));
+    }
+}
+
+#[test]
+fn a_signal_during_started_waits_for_that_within_the_limit() {
+    struct Late(Duration, Log);
+
+    impl Actor for Late {
+        type Message = ();
+
+        async fn started(&mut self, _: &mut Context<Self>) -> Result<(), Exit> {
+            sleep(self.0).await;
+            Ok(())
+        }
+
+        async fn handle(&mut self, (): (), _: &mut Context<Self>) -> Result<(), Exit> {
+            self.1.push("worked");
+            Ok(())
+        }
+
+        async fn stopping(&mut self, _: &Exit, _: &mut Context<Self>) {
+            self.1.push("stopped");
+        }
+    }
+
+    for (start, reason, logged) in [(secs(1), Exit::Shutdown, "worked, stopped"), (secs(6), Exit::Killed, "")] {
+        let (mut rig, log) = (Rig::new(), Log::default());
+        let late = Late(start, log.clone());
+        let late = Builder::new().spawn_on(&rig.spawner(), |mailbox| serve(late, mailbox));
+        rig.settle();
+        late.send(()).unwrap();
+        late.signal(&late, Exit::Shutdown);
+        assert_eq!((rig.finish(late.exited()), log.take()), (reason, logged.into()));
+    }
+}
+
+#[test]
+fn a_plain_body_that_returns_an_exit_ends_with_the_signals_reason_in_its_first_turn() {
+    for (traps, waits) in [(false, false), (false, true), (true, true)] {
+        let mut rig = Rig::new();
+        let plain = Builder::new().spawn_on(&rig.spawner(), async move |mut mailbox: Mailbox<()>| {
+            if traps {
+                mailbox.trap_exits(true);
+            }
+            if waits {
+                mailbox.recv().await;
+            }
+            boom()
+        });
+        plain.signal(&plain, Exit::Shutdown);
+        rig.settle();
+        assert_eq!((plain.info().exit, rig.executor.fiber_count()), (Some(Exit::Shutdown), 0));
+    }
+}
+
+#[test]
 fn an_actor_that_is_stuck_in_a_handler_is_killed_at_its_limit() {
     let (mut rig, log) = (Rig::new(), Log::default());
     let tidy = start(&mut rig, &log);

@@ -108,6 +108,37 @@ fn a_kill_races_a_remote_start() {
 }
 
 #[test]
+fn an_orderly_signal_races_the_first_turn_of_a_body_that_may_serve() {
+    struct Tidy(Count);
+
+    impl actor::Actor for Tidy {
+        type Message = ();
+
+        async fn handle(&mut self, (): (), _: &mut actor::Context<Self>) -> Result<(), Exit> {
+            Ok(())
+        }
+
+        async fn stopping(&mut self, _: &Exit, _: &mut actor::Context<Self>) {
+            self.0.add();
+        }
+    }
+
+    for serves in [true, false] {
+        crate::model_with(2, move || {
+            let (mut executor, stops) = (Executor::new(), Count::default());
+            let tidy = Tidy(stops.clone());
+            let actor = Builder::new().spawn_on(&executor.spawner(), async move |mailbox| {
+                if serves { actor::serve(tidy, mailbox).await } else { std::future::pending().await }
+            });
+            let signalled = actor.clone();
+            spawn(move || signalled.signal(&signalled, Exit::Shutdown));
+            assert_eq!(executor.block_on(actor.exited()), Exit::Shutdown);
+            assert_eq!(stops.get(), serves.into());
+        });
+    }
+}
+
+#[test]
 fn of_two_actors_that_ask_each_other_at_once_at_least_one_is_told_and_neither_hangs() {
     fn side(
         deadlocks: Count,

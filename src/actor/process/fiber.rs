@@ -8,7 +8,7 @@ use pin_project_lite::pin_project;
 
 use super::shared_queue::SharedQueue;
 use super::thread_bound::LocalQueue;
-use super::{Action, Flags, Process, Rare, Shared, running, spares, teardown};
+use super::{Action, Flags, Process, Rare, Shared, Stopping, running, spares, teardown};
 use crate::actor::exit::sealed::{Key, Reason};
 use crate::actor::id::unique;
 use crate::actor::{AnyPid, AskError, Exit, IntoExit, Mailbox, Pid};
@@ -66,6 +66,10 @@ impl<M: 'static> Unstarted<M> {
         let actor = self.0.take().expect("only this takes it");
         let process = actor.process();
         process.queue.claim();
+        if R::MAY_BE_SERVED {
+            actor.set_stopping(Stopping::Undecided);
+            process.flags.insert(Flags::HAS_PENDING_WORK);
+        }
         let mailbox = Mailbox::new(actor.clone());
         let hooks = ActorHooks(Some(actor.clone()));
         spawn_fiber(executor, spawn_options, move || body(mailbox), hooks, &process.fiber);
@@ -88,6 +92,9 @@ impl<M: 'static> Unstarted<M> {
     {
         self.pid().process().note_effect();
         let actor = self.pid().clone();
+        if R::MAY_BE_SERVED {
+            actor.set_stopping(Stopping::Undecided);
+        }
         super::note_send::<Pid<M>>();
         // A tuple fixes the order of dropping: a job that never runs drops the body before the actor ends.
         let captured = (Contained::new(body), self);
@@ -226,6 +233,7 @@ impl AnyPid {
     /// Begins the end of an actor whose body has returned `reason`.
     #[inline(never)]
     fn conclude(&self, reason: Exit) {
+        self.decide_to_be_plain();
         let mut shared = self.process().lock();
         _ = self.process().begin_to_end(&mut shared, &reason);
         let declined = shared.ties.as_mut().and_then(|ties| ties.start.take_if(|_| reason == Exit::Ignore));
@@ -249,6 +257,7 @@ impl AnyPid {
             self.list_for_sweep();
         }
         if flags.has(Flags::HAS_PENDING_WORK) {
+            self.decide_to_be_plain();
             self.process().do_pending_work();
         }
     }

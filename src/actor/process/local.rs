@@ -83,7 +83,13 @@ impl<M: 'static> Pid<M> {
     #[inline(never)]
     fn deliver_slowly(&self, message: M) -> Result<Seq, SendError<M>> {
         self.process().note_effect();
-        self.push_local(message).inspect(|_| self.wake_receiver()).or_else(|message| self.send_shared(message))
+        match self.push_local(message) {
+            Ok(seq) => {
+                self.wake_receiver();
+                Ok(seq)
+            }
+            Err(message) => self.send_shared(message),
+        }
     }
 
     /// Adds to the local queue, or gives the message back if it must go through the shared one.

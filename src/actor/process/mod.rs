@@ -47,7 +47,7 @@ pub(crate) use proxy::CreditGuard;
 use rare::{Rare, RareWord, Seen};
 pub(super) use running::running_actor;
 use shared_queue::SharedQueue;
-pub(super) use signals::DEFAULT_STOP_LIMIT;
+pub(super) use signals::{DEFAULT_STOP_LIMIT, Stopping};
 use thread_bound::LocalQueue;
 pub(super) use thread_bound::thread_number;
 use ties::Ties;
@@ -77,8 +77,7 @@ pub(super) struct Process {
 struct Shared {
     phase: Phase,
     traps_exits: bool,
-    /// Whether it wants to hear of a signal to stop, as `serve` and supervisors do. `signals` says how.
-    stops_in_order: bool,
+    stopping: Stopping,
     queue: Option<Box<SharedQueue>>,
     ties: Option<Box<Ties>>,
 }
@@ -184,7 +183,7 @@ impl Process {
         self.note_touch();
         match self.rare.look() {
             Seen::Rare(rare) => rare.shared.lock().phase,
-            Seen::Plain | Seen::Served => Phase::Alive,
+            Seen::Alive(_) => Phase::Alive,
             Seen::Dead => Phase::Dead,
         }
     }

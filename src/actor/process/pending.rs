@@ -46,7 +46,7 @@ impl Process {
     }
 
     /// Sets whether the actor is stopping. Meanwhile the replies that it has dropped are kept, to fail with its end.
-    pub(in crate::actor) fn set_stopping(&self, is_stopping: bool) {
+    pub(in crate::actor) fn set_is_stopping(&self, is_stopping: bool) {
         self.add_pending_work(|extra| extra.is_stopping = is_stopping);
     }
 

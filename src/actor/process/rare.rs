@@ -2,7 +2,7 @@
 //!
 //! Without it an idle actor is over a quarter smaller, and its end is one compare-and-swap; `docs/performance.md` has the figures.
 //!
-//! 4. FINAL: the word is one of three small numbers, or owns a `Box<Rare>`. Once it owns one, it never changes again, and
+//! 4. FINAL: the word is one of four small numbers, or owns a `Box<Rare>`. Once it owns one, it never changes again, and
 //!    the box is freed only with the word.
 #![allow(unsafe_code)]
 
@@ -11,14 +11,15 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::thread_bound::LocalExtraCell;
-use super::{Phase, Shared};
+use super::{Phase, Shared, Stopping};
 use crate::Priority;
 use crate::platform::Lock;
 use crate::platform::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
-const PLAIN: usize = 0;
-const SERVED: usize = 1;
-const DEAD: usize = 2;
+const PLAIN: usize = Stopping::AtOnce as usize;
+const UNDECIDED: usize = Stopping::Undecided as usize;
+const SERVED: usize = Stopping::InOrder as usize;
+const DEAD: usize = 3;
 
 pub(super) struct Rare {
     /// Zero, except in a proxy.
@@ -53,10 +54,7 @@ impl Rare {
 
 /// What the word holds.
 pub(super) enum Seen<'a> {
-    /// The actor is alive.
-    Plain,
-    /// The actor is alive, and stops in order.
-    Served,
+    Alive(Stopping),
     /// The actor has ended normally, and left nothing to clean up.
     Dead,
     Rare(&'a Rare),
@@ -78,8 +76,9 @@ impl RareWord {
     pub(super) fn look(&self) -> Seen<'_> {
         let word = self.0.load(Acquire);
         match word.addr() {
-            PLAIN => Seen::Plain,
-            SERVED => Seen::Served,
+            PLAIN => Seen::Alive(Stopping::AtOnce),
+            UNDECIDED => Seen::Alive(Stopping::Undecided),
+            SERVED => Seen::Alive(Stopping::InOrder),
             DEAD => Seen::Dead,
             // SAFETY: rule FINAL, and the load has acquired what the box was filled with.
             _ => Seen::Rare(unsafe { &*word }),
@@ -93,7 +92,7 @@ impl RareWord {
 
     #[inline(always)]
     pub(super) fn is_plain(&self) -> bool {
-        matches!(self.look(), Seen::Plain)
+        matches!(self.look(), Seen::Alive(Stopping::AtOnce))
     }
 
     /// As `Rare::must_lock`, for the actor's thread while it has its local queue.
@@ -106,8 +105,7 @@ impl RareWord {
         loop {
             let (seen, shared) = match self.look() {
                 Seen::Rare(rare) => return rare,
-                Seen::Plain => (PLAIN, Shared::default()),
-                Seen::Served => (SERVED, Shared { stops_in_order: true, ..Shared::default() }),
+                Seen::Alive(stopping) => (stopping as usize, Shared { stopping, ..Shared::default() }),
                 Seen::Dead => (DEAD, Shared { phase: Phase::Dead, ..Shared::default() }),
             };
             let made = Box::into_raw(Rare::new(0, Priority::Normal, shared));
@@ -118,9 +116,9 @@ impl RareWord {
         }
     }
 
-    /// Sets whether the actor stops in order. Returns false if the caller must do that under the lock instead.
-    pub(super) fn try_set_served(&self, is_served: bool) -> bool {
-        if is_served { self.try_change(PLAIN, SERVED) } else { self.try_change(SERVED, PLAIN) }
+    /// Changes how the actor stops. Returns false if the caller must do that under the lock instead.
+    pub(super) fn try_change_stopping(&self, change: impl FnOnce(Stopping) -> Stopping) -> bool {
+        matches!(self.look(), Seen::Alive(before) if self.try_change(before as usize, change(before) as usize))
     }
 
     /// Ends the actor normally, if it has no rare part. Whoever sees that also sees all that the actor did.

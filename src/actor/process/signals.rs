@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | a plain body | gets an `Event::Exit` | ends at once |
 //! | stops in order | the same, and its fiber is woken to see `stop_reason` | gets a `Stop` for an orderly reason, and else ends at once |
+//! | is undecided | gets an `Event::Exit` | keeps an orderly reason until it has decided, and else ends at once |
 
 use std::time::Duration;
 
@@ -17,6 +18,17 @@ use crate::time::sleep;
 
 /// How long an actor has to stop, unless its supervisor says otherwise.
 pub(in crate::actor) const DEFAULT_STOP_LIMIT: Duration = Duration::from_secs(5);
+
+/// How an actor takes an orderly signal. The numbers are those of `rare`'s word.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(in crate::actor) enum Stopping {
+    #[default]
+    AtOnce = 0,
+    /// The body returns an `Exit` and has yet to suspend, so it may be about to call `serve`.
+    Undecided = 1,
+    /// The actor wants to hear of the signal, as `serve` and supervisors do.
+    InOrder = 2,
+}
 
 impl AnyPid {
     pub(in crate::actor) fn take_signal(&self, from: &Self, reason: &Exit) {
@@ -32,17 +44,44 @@ impl AnyPid {
         } else if shared.traps_exits {
             let signal = Signal { from: from.clone(), reason: reason.clone() };
             let wake = process.push_system_message(shared, SystemMessage::Exit(signal));
-            if shared.stops_in_order && !is_normal && shared.note_stop(reason) { Action::Interrupt } else { wake }
+            if shared.stopping == Stopping::InOrder && !is_normal && shared.note_stop(reason) {
+                Action::Interrupt
+            } else {
+                wake
+            }
         } else if is_normal && !normal_ends_it {
             Action::Nothing
-        } else if !shared.stops_in_order || !reason.is_orderly() {
+        } else if shared.stopping == Stopping::AtOnce || !reason.is_orderly() {
             process.begin_to_end(shared, reason)
         } else if shared.note_stop(reason) {
-            _ = process.push_system_message(shared, SystemMessage::Stop(reason.clone()));
-            Action::Stop
+            process.obey_stop(shared, reason)
         } else {
             Action::Nothing
         }
+    }
+
+    pub(in crate::actor) fn set_stopping(&self, stopping: Stopping) {
+        self.change_stopping(|_| stopping);
+    }
+
+    /// Has an actor that is still undecided stop as a plain body does.
+    pub(in crate::actor) fn decide_to_be_plain(&self) {
+        self.change_stopping(|before| if before == Stopping::Undecided { Stopping::AtOnce } else { before });
+    }
+
+    /// Changes how the actor stops, and obeys a signal that has come while it was undecided.
+    fn change_stopping(&self, change: impl Fn(Stopping) -> Stopping) {
+        let process = self.process();
+        if process.rare.try_change_stopping(&change) {
+            return;
+        }
+        let Some(mut shared) = process.lock_if_any() else { return };
+        let before = shared.stopping;
+        shared.stopping = change(before);
+        let kept = shared.ties.as_ref().filter(|_| before == Stopping::Undecided).and_then(|ties| ties.stop.clone());
+        let action = kept.as_ref().map_or(Action::Nothing, |reason| process.obey_stop(&mut shared, reason));
+        drop(shared);
+        self.perform(action);
     }
 
     /// Starts a fiber that lets the `Stop` overtake the mail after half of the limit, and kills the actor after all of it.
@@ -75,6 +114,18 @@ impl Shared {
 }
 
 impl Process {
+    /// Acts on the first orderly signal that the actor does not trap.
+    fn obey_stop(&self, shared: &mut Shared, reason: &Exit) -> Action {
+        match shared.stopping {
+            Stopping::AtOnce => self.begin_to_end(shared, reason),
+            Stopping::Undecided => Action::Nothing,
+            Stopping::InOrder => {
+                _ = self.push_system_message(shared, SystemMessage::Stop(reason.clone()));
+                Action::Stop
+            }
+        }
+    }
+
     pub(in crate::actor) fn trap_exits(&self, on: bool) {
         // A signal that was trapped has been dealt with, and must not hide a later one.
         let _trapped = {
@@ -82,14 +133,6 @@ impl Process {
             let was_on = std::mem::replace(&mut shared.traps_exits, on);
             shared.ties.as_mut().and_then(|ties| ties.stop.take_if(|_| was_on && !on))
         };
-    }
-
-    pub(in crate::actor) fn set_stops_in_order(&self, on: bool) {
-        if !self.rare.try_set_served(on)
-            && let Some(mut shared) = self.lock_if_any()
-        {
-            shared.stops_in_order = on;
-        }
     }
 
     pub(in crate::actor) fn set_stop_limit(&self, limit: Duration) {

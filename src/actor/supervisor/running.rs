@@ -10,6 +10,7 @@ use super::handle::Request;
 use super::history::{History, give_up};
 use super::ward::{Start, Ward, wait_for_start};
 use super::{ChildError, ChildStatus, Command, Restart, Spec, StartError, Strategy, Supervisor};
+use crate::actor::process::Stopping;
 use crate::actor::{Builder, Event, Exit, Mailbox, Monitor, Pid};
 use crate::{checkpoint, time};
 
@@ -50,7 +51,7 @@ pub(super) async fn supervise(
     mailbox.trap_exits(true);
     let specs = std::mem::take(&mut plan.children);
     let mut this = Running::new(plan, mailbox.pid());
-    this.me.process().set_stops_in_order(true);
+    this.me.set_stopping(Stopping::InOrder);
     this.me.process().set_starting(true);
     for spec in specs {
         let child = spec.name.clone();
