@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # As a new user would: in an empty folder, depends on the packaged crate, and then on a git URL, and runs the README's code.
+# Then it builds the packages with the oldest version of each dependency that they allow.
 set -euo pipefail
 checkout=$PWD
 elsewhere=$(mktemp -d)
@@ -30,3 +31,11 @@ run_readme() (
 )
 run_readme from_package --path "$elsewhere/package"
 run_readme from_git --git "file://$elsewhere/repository"
+
+# What only the tests need would raise the versions.
+cd "$elsewhere/package"
+awk '/^\[/ { is_kept = !/dev-dependencies/ } is_kept' Cargo.toml >trimmed && mv trimmed Cargo.toml
+mv "$elsewhere/macros" macros
+printf '\n[workspace]\nmembers = ["macros"]\n[patch.crates-io]\nfiberize-macros = { path = "macros" }\n' >>Cargo.toml
+RUSTC_BOOTSTRAP=1 cargo generate-lockfile -q -Zdirect-minimal-versions
+cargo check -q --locked --all-features

@@ -1,29 +1,59 @@
 # Installs what the checks need, unless it is there already. A tool that cannot be had fails the run.
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/fiberize-ci
+mkdir -p "$tools"
 
-need_packages() {
-    dpkg -s "$@" >/dev/null 2>&1 && return
+# Steps run side by side, and no installer can.
+alone() (
+    flock 9
+    "$@" 9>&-
+) 9>"$tools/lock"
+
+install_packages() {
     local as_root=
     [ "$(id -u)" = 0 ] || as_root=sudo
     $as_root apt-get update -qq
     $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@"
 }
 
-# Where rustup cannot fetch a part of Rust, conda-forge's toolchain has it: use_part DIRECTORY RUSTUP_COMMAND...
+need_packages() {
+    [ "$(dpkg -s "$@" 2>/dev/null | grep -c '^Status: install ok installed')" = $# ] || alone install_packages "$@"
+}
+
+# Where rustup cannot fetch a part of Rust, conda-forge's toolchain has it.
+install_part() {
+    [ -x "$tools/rust/bin/cargo" ] || rustup "$@" ||
+        micromamba create -q -y -p "$tools/rust" -c conda-forge \
+            {rust,rust-src,rust-std-{wasm32-unknown-unknown,x86_64-pc-windows-msvc,aarch64-apple-darwin}}=1.96.0
+}
+
+# use_part DIRECTORY RUSTUP_COMMAND...
 use_part() {
     [ -d "$1" ] && return
-    [ -x "$tools/rust/bin/cargo" ] || rustup "${@:2}" ||
-        micromamba create -q -y -p "$tools/rust" -c conda-forge \
-            rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0 rust-src=1.96.0
+    alone install_part "${@:2}"
     PATH=$tools/rust/bin:$PATH
+}
+
+use_target() {
+    use_part "$(rustc --print target-libdir --target "$1")" target add "$1"
+}
+
+use_cargo_deny() {
+    PATH=$PATH:$tools/deny/bin
+    if command -v cargo-deny >/dev/null; then
+        return
+    elif command -v micromamba >/dev/null; then
+        alone micromamba create -q -y -p "$tools/deny" -c conda-forge cargo-deny
+    else
+        alone cargo install -q --locked cargo-deny --root "$tools/deny"
+    fi
 }
 
 use_oldest_rust() {
     local oldest
     oldest=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
     [[ $(rustc --version) = "rustc $oldest."* ]] && return
-    rustup toolchain install --profile minimal --component clippy "$oldest"
+    alone rustup toolchain install --profile minimal --component clippy "$oldest"
     export RUSTUP_TOOLCHAIN=$oldest
 }
 
@@ -32,11 +62,11 @@ use_rust_source() {
 }
 
 use_wasm_toolchain() {
-    use_part "$(rustc --print target-libdir --target wasm32-unknown-unknown)" target add wasm32-unknown-unknown
+    use_target wasm32-unknown-unknown
     local version
     version=$(cargo pkgid wasm-bindgen | cut -d @ -f 2)
     [ -x "$tools/wasm-bindgen-$version/bin/wasm-bindgen" ] ||
-        cargo install -q wasm-bindgen-cli --version "$version" --no-default-features --root "$tools/wasm-bindgen-$version"
+        alone cargo install -q wasm-bindgen-cli --version "$version" --no-default-features --root "$tools/wasm-bindgen-$version"
     export PATH=$tools/wasm-bindgen-$version/bin:$PATH CARGO_TARGET_DIR=$PWD/target/wasm
     export CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER=wasm-bindgen-test-runner WASM_BINDGEN_TEST_TIMEOUT=300
     command -v node >/dev/null || need_packages nodejs
@@ -50,7 +80,7 @@ use_nats_server() {
 need_npm_packages() {
     command -v npm >/dev/null || need_packages npm
     for package; do
-        [ -d "$tools/node_modules/${package%@*}" ] || npm install --silent --prefix "$tools" "$package"
+        [ -d "$tools/node_modules/${package%@*}" ] || alone npm install --silent --prefix "$tools" "$package"
     done
     export NODE_PATH=$tools/node_modules
 }

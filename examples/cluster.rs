@@ -13,9 +13,12 @@ use fiberize::time::sleep;
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
 async fn counter(mut mailbox: Mailbox<Reply<u64>>, mut count: u64) {
-    while let Event::Message(reply) = mailbox.recv().await {
-        count += 1;
-        reply.send(count);
+    loop {
+        // Any other event stands for a message that this build could not read, which is no reason to stop.
+        if let Event::Message(reply) = mailbox.recv().await {
+            count += 1;
+            reply.send(count);
+        }
     }
 }
 

@@ -19,7 +19,8 @@
 //! assert_eq!(answer.try_join().unwrap().unwrap(), 75_025);
 //! ```
 //!
-//! [`#[fiber]`](macro@fiber) puts a preemption point in each loop and at each call.
+//! [`#[fiber]`](macro@fiber) puts a preemption point in each loop and at each call. The [manual] has a recipe for each kind
+//! of code and of host.
 //!
 //! A fiber talks to its [`Executor`] through five syscalls: [`run`], [`spawn`], [`join`], [`park`] and [`unpark`].
 //! Each costs a *reduction*, as does a [`checkpoint`], and is a point where the fiber can be preempted. The code
@@ -38,11 +39,15 @@
 //! | `tokio` | slices inside a tokio task are not stalled by its budget |
 //! | `tracing` | an observer that reports to that crate |
 //! | `instant` | deadlines from that crate's instants |
+#![cfg_attr(docsrs, feature(doc_cfg), doc(auto_cfg(hide(loom))))]
 #![warn(clippy::disallowed_methods)]
 #![cfg_attr(
     target_family = "wasm",
     allow(dead_code, unused_imports, reason = "the kernel's hooks for threads go unused")
 )]
+
+#[cfg(not(target_has_atomic = "64"))]
+compile_error!("fiberize needs 64-bit atomics, which this target lacks");
 
 pub mod actor;
 pub mod compute;
@@ -51,6 +56,9 @@ pub mod graph;
 pub mod host;
 pub mod inspect;
 mod kernel;
+#[cfg(all(doc, feature = "macros"))]
+#[cfg_attr(docsrs, doc(auto_cfg = false))]
+pub mod manual;
 #[cfg(feature = "node")]
 pub mod node;
 mod platform;
@@ -106,15 +114,3 @@ pub mod __private {
         type Output = T;
     }
 }
-
-/// The manual's code is tested with the rest.
-#[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/actors.md")]
-#[doc = include_str!("../docs/coming-from.md")]
-#[doc = include_str!("../docs/cores.md")]
-#[doc = include_str!("../docs/guide.md")]
-#[doc = include_str!("../docs/hosts.md")]
-#[doc = include_str!("../docs/inspect.md")]
-#[doc = include_str!("../docs/testing.md")]
-struct Manual;

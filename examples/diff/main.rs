@@ -1,4 +1,4 @@
-//! A diff that never drops a frame: `cargo run --release --example diff -- OLD NEW`.
+//! A diff that never drops a frame: `cargo run --release -p diff -- OLD NEW`.
 //!
 //! The comparison is a recursive fiber, and a 60 Hz loop gives it 4 ms of each frame. With no arguments, it compares
 //! two generated texts. It exits as `diff` does: 0 if the files are the same, 1 if they differ, 2 on trouble.

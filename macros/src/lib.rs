@@ -19,6 +19,7 @@
 mod body;
 mod function;
 mod lifetimes;
+mod manual;
 mod options;
 mod std_macros;
 
@@ -36,6 +37,13 @@ pub fn fiber(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) 
         // The user's own tokens stay, so that an editor can still complete them and their callers still compile.
         Err(error) => TokenStream::from_iter([error.into_compile_error(), item]).into(),
     }
+}
+
+/// Gives a module of `fiberize::manual` its page. It is no part of the API.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn manual_page(_: proc_macro::TokenStream, module: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    manual::expand(module.into()).unwrap_or_else(Error::into_compile_error).into()
 }
 
 fn expand(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {

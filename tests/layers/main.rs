@@ -50,7 +50,7 @@ fn sources() -> Vec<Source> {
         .into_iter()
         .filter(|file| file.extension() == Some("rs".as_ref()))
         .map(read)
-        .filter(|source| source.path != "lib.rs")
+        .filter(|source| !["lib.rs", "manual.rs"].contains(&&*source.path))
         .collect();
     assert!(sources.len() > 50);
     sources

@@ -1,13 +1,6 @@
 //! Fibers in a page, a worker or Node. It needs the feature `web`.
 //!
-//! ```no_run
-//! use fiberize::host::web::{Policy, attach};
-//! use std::time::Duration;
-//!
-//! let executor = fiberize::Executor::new();
-//! executor.spawn(async { /* a long job */ }).detach();
-//! attach(executor, Policy::Idle { max_wait: Duration::from_millis(200) }).detach();
-//! ```
+//! [`attach`] hands an executor to the event loop. [The manual](crate::manual::web) has a whole program.
 //!
 //! A fiber awaits a JavaScript promise as any future does, through `wasm_bindgen_futures::JsFuture`.
 
@@ -30,7 +23,7 @@ use crate::kernel::ext::Driver;
 use crate::util::oneshot;
 use crate::{Executor, JoinHandle, Spawner};
 
-/// Hands `executor` to the JavaScript event loop, which runs it by `policy`. The [module](self) has an example.
+/// Hands `executor` to the JavaScript event loop, which runs it by `policy`.
 ///
 /// An idle executor has no callback pending, so it costs nothing, and Node exits when the work is done.
 /// After a panic, the reason goes to the console and no further slice runs.

@@ -1,36 +1,7 @@
 //! A pool of Web Workers, or of Node's `worker_threads`, each a node. It needs the features `node` and `web`.
 //!
-//! Each worker loads your module, and passes its own end of the channel to an export that calls [`serve`]:
-//!
-//! ```js
-//! // worker.js. In Node, pass `parentPort`.
-//! import init, { work } from "./app.js";
-//! await init();
-//! work(self);
-//! ```
-//!
-//! ```no_run
-//! use fiberize::actor::{Event, Mailbox, Reply};
-//! use fiberize::node::{Node, NodeError, workers::{self, Pool}};
-//! use wasm_bindgen::prelude::*;
-//!
-//! #[wasm_bindgen]
-//! pub fn work(port: JsValue) {
-//!     workers::serve(port, |node| {
-//!         node.offer("sum", async |mut mailbox: Mailbox<Reply<u64>>, last: u64| {
-//!             if let Event::Message(reply) = mailbox.recv().await {
-//!                 reply.send((0..=last).sum());
-//!             }
-//!         });
-//!     });
-//! }
-//!
-//! // In a fiber on the page. `new_worker` is `() => new Worker("worker.js", { type: "module" })`.
-//! async fn sum(new_worker: js_sys::Function) -> Result<u64, NodeError> {
-//!     let pool = Pool::builder(new_worker).start(Node::builder("page")).await?;
-//!     Ok(pool.spawn::<Reply<u64>>("sum", 100_u64).await?.ask(|reply| reply).await?)
-//! }
-//! ```
+//! Each worker loads your module, and passes its own end of the channel to an export that calls [`serve`]. The page starts a
+//! [`Pool`], and spawns actors on that. [The manual](crate::manual::web#more-cores) has a whole program.
 
 mod pool;
 mod port;

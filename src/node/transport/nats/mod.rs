@@ -29,18 +29,37 @@ const LONGEST_LISTEN: Duration = Duration::from_secs(5);
 /// A node listens on the subject `fiberize.<cluster>.<name>`. It starts once it has heard itself there, and fails if it does
 /// not within 5 seconds. So its user needs the right to publish and subscribe to that, and its client must not set `no_echo`.
 ///
-/// ```no_run
+/// ```
+/// # #[cfg(target_family = "wasm")] fn main() {}
 /// # #[cfg(not(target_family = "wasm"))]
-/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-/// use fiberize::node::{Nats, Node};
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # use std::{io::{BufRead, BufReader}, process::{Child, Command, Stdio}};
+/// # struct Server(Child);
+/// # impl Drop for Server { fn drop(&mut self) { _ = self.0.kill(); } }
+/// # let mut server = Server(Command::new("nats-server").args(["-a", "127.0.0.1", "-p", "-1"]).stderr(Stdio::piped()).spawn()?);
+/// # let mut log = BufReader::new(server.0.stderr.take().unwrap()).lines().map_while(Result::ok);
+/// # let address = log.find_map(|line| Some(line.split_once("client connections on ")?.1.to_owned())).unwrap();
+/// use fiberize::actor::{self, Event, Mailbox, Reply};
+/// use fiberize::node::{Nats, Node, NodeError};
 ///
-/// let client = async_nats::connect("nats://127.0.0.1:4222").await?;
+/// let client = async_nats::connect(address).await?;
 /// let mut executor = fiberize::Executor::new();
-/// let job = executor.spawn(async {
-///     let node = Node::builder("worker-1").start(Nats::new(client, "shop")).await?;
-///     node.connect("front").await
+/// let job = executor.spawn(async move {
+///     // As a rule, each node has a process of its own.
+///     let store = Node::builder("store").start(Nats::new(client.clone(), "shop")).await?;
+///     let stock = actor::spawn(async |mut mailbox: Mailbox<Reply<u32>>| {
+///         if let Event::Message(reply) = mailbox.recv().await {
+///             reply.send(7);
+///         }
+///     });
+///     store.register("stock", &stock.await).unwrap();
+///
+///     let front = Node::builder("front").start(Nats::new(client, "shop")).await?;
+///     let stock = front.connect("store").await?.lookup::<Reply<u32>>("stock").await?;
+///     Ok::<_, NodeError>(stock.ask(|reply| reply).await?)
 /// });
-/// let front = executor.drive(std::time::Duration::from_millis(1), job).await??;
+/// assert_eq!(executor.drive(std::time::Duration::from_millis(1), job).await??, 7);
 /// # Ok(())
 /// # }
 /// ```
