@@ -16,7 +16,7 @@ cd "$old"
     printf '[dependencies]\nfiberize = { path = "%s", features = ["nats", "tracing"] }\n' "$checkout"
     awk '/^\[/ { is_kept = /dev-dependencies/ || /not\(target_family = "wasm"\).*dependencies/ } is_kept' Cargo.toml
     printf '[dependencies.futures-lite]\nversion = "2"\n'
-} | sed 's/, optional = true//' >manifest
+} | sed 's/, optional = true//; /^criterion /d' >manifest
 mv manifest Cargo.toml
 mkdir src
 for page in README.md docs/{coming-from,guide,hosts,inspect,testing}.md; do

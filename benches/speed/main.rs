@@ -1,4 +1,4 @@
-//! The cost of each operation: `cargo bench --features stackful --bench speed`. One element is one operation.
+//! The cost of each operation: `cargo bench -p speed`. One element is one operation.
 
 mod compute;
 #[path = "../../examples/interpreter/eval.rs"]
