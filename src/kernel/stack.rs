@@ -64,6 +64,12 @@ impl StackAddr {
         Self(&raw const local as usize)
     }
 
+    /// The base for the calls under a driver of segments that begins here.
+    #[inline(always)]
+    pub fn of_driver() -> Self {
+        Self(Self::here().0.saturating_sub(CALLS.with(|calls| calls.extra_room.get())))
+    }
+
     #[cfg(all(feature = "stackful", not(target_family = "wasm")))]
     pub fn is_in(self, stack: &Range<usize>) -> bool {
         stack.contains(&self.0)
@@ -163,6 +169,8 @@ struct Calls {
     /// Where the outermost `run_borrowed` is.
     borrower: Cell<StackAddr>,
     stack_limit: Cell<usize>,
+    /// How much more stack than usual the calls may use before one becomes a segment.
+    extra_room: Cell<usize>,
     /// The owner of the innermost `PollScope`.
     scope_owner: Cell<*const ()>,
     watch: Cell<Watch>,
@@ -179,6 +187,7 @@ impl Calls {
             segments: ManuallyDrop::new(Cell::new(None)),
             borrower: Cell::new(StackAddr::NOWHERE),
             stack_limit: Cell::new(stack_limit),
+            extra_room: Cell::new(0),
             scope_owner: Cell::new(std::ptr::null()),
             watch: Cell::new(Watch::NONE),
             is_on_own_stack: Cell::new(false),
@@ -191,6 +200,7 @@ impl Calls {
         self.driver.swap(&other.driver);
         self.segments.swap(&other.segments);
         self.stack_limit.swap(&other.stack_limit);
+        self.extra_room.swap(&other.extra_room);
         self.scope_owner.swap(&other.scope_owner);
         self.watch.swap(&other.watch);
         self.is_on_own_stack.swap(&other.is_on_own_stack);
@@ -206,8 +216,11 @@ per_thread! {
 pub struct OuterCalls(Calls);
 
 impl OuterCalls {
-    pub fn set_aside(stack_limit: usize) -> Self {
+    /// A segment takes steps of its own, and where one begins depends on the size of native frames, which differs from build
+    /// to build. So an executor that `is_simulated` begins them much deeper, and its schedules fit every build.
+    pub fn set_aside(stack_limit: usize, is_simulated: bool) -> Self {
         let outer = Calls::none(stack_limit);
+        outer.extra_room.set(if is_simulated { stack_limit / 4 } else { 0 });
         CALLS.with(|calls| calls.swap(&outer));
         Self(outer)
     }
@@ -230,7 +243,7 @@ pub struct OwnStack {
 impl OwnStack {
     pub fn enter(stack_size: usize) -> Self {
         let scope_owner = PollScope::owner();
-        let outer = OuterCalls::set_aside(CALLS.with(|calls| calls.stack_limit.get()).min(stack_size / 4));
+        let outer = OuterCalls::set_aside(CALLS.with(|calls| calls.stack_limit.get()).min(stack_size / 4), false);
         CALLS.with(|calls| {
             calls.is_on_own_stack.set(true);
             // A job in a generator's body can give that generator's items.
@@ -332,7 +345,7 @@ impl<'a> Driving<'a> {
     pub fn begin(segments: &'a mut Option<Rc<dyn Any>>) -> Self {
         CALLS.with(|calls| {
             *segments = calls.segments.replace(segments.take());
-            Self { segments, outer: calls.driver.replace(StackAddr::here()) }
+            Self { segments, outer: calls.driver.replace(StackAddr::of_driver()) }
         })
     }
 

@@ -56,7 +56,7 @@ struct Polling<'a>(&'a Cell<StackAddr>);
 
 impl<'a> Polling<'a> {
     fn begin(driver: &'a Cell<StackAddr>) -> Self {
-        driver.set(StackAddr::here());
+        driver.set(StackAddr::of_driver());
         Self(driver)
     }
 }

@@ -6,7 +6,7 @@ use fiberize::graph::{Graph, GraphError, TaskId};
 use fiberize::{block_on, yield_now};
 
 use crate::idle_tasks;
-use crate::support::{MILLION, Rig, assert_mentions, on_a_small_stack};
+use crate::support::{Rig, assert_mentions, many, on_a_small_stack};
 
 #[test]
 fn a_chain_of_a_million_is_built_from_either_end_and_runs_or_is_skipped() {
@@ -14,16 +14,16 @@ fn a_chain_of_a_million_is_built_from_either_end_and_runs_or_is_skipped() {
         for is_backwards in [false, true] {
             let mut rig = Rig::new();
             let graph = Graph::new(rig.send_spawner());
-            let mut tasks = idle_tasks(&graph, MILLION);
+            let mut tasks = idle_tasks(&graph, many());
             tasks[0] = graph.create(async move || if is_backwards { Err("first".into()) } else { Ok(()) });
-            for at in (1..MILLION).map(|at| if is_backwards { MILLION - at } else { at }) {
+            for at in (1..many()).map(|at| if is_backwards { many() - at } else { at }) {
                 graph.blocked_by(tasks[at].id(), tasks[at - 1].id()).unwrap();
             }
             tasks.iter().for_each(|task| graph.start(task.id()).unwrap());
             let skipped = rig.finish(async move { graph.finished().await }).err().map(|report| report.skipped.len());
             assert_eq!(
-                (skipped, tasks[MILLION - 1].output().is_none()),
-                (is_backwards.then_some(MILLION - 1), is_backwards)
+                (skipped, tasks[many() - 1].output().is_none()),
+                (is_backwards.then_some(many() - 1), is_backwards)
             );
         }
     });

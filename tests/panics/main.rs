@@ -125,6 +125,10 @@ fn run(seed: u64, plan: Plan) -> usize {
             note_failure(&error);
         }
     }
+    // A graph prints the failures that nobody has asked for, past the test's capture. One program keeps that path.
+    if seed > 0 {
+        host_call(|| drop(futures_lite::future::block_on(futures_lite::future::poll_once(world.graph.finished()))));
+    }
     host_call(|| drop((roots, world, tasks, clock)));
 
     assert_eq!(semaphore.available(), PERMITS, "{context}: a permit was lost");

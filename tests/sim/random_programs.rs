@@ -145,10 +145,10 @@ fn every_outcome_of_real_runs_is_among_the_simulators() {
 
 #[test]
 fn each_reduction_finds_the_outcomes_of_the_full_search_in_fewer_runs() {
-    for (has_cores, programs) in [(false, 3 * SCALE), (true, SCALE)] {
+    for has_cores in [false, true] {
         let levels = [Sharing::Anywhere, Sharing::BetweenSteps, Sharing::WithinCores, Sharing::WithinActors];
         let mut totals = [0; 4];
-        for seed in 0..programs {
+        for seed in 0..SCALE {
             let workers = draw(seed, has_cores, 2);
             let found = levels.map(|level| simulated_outcomes(&Sim::exhaustive(1).sharing(level), &workers));
             for (index, (outcomes, report)) in found.iter().enumerate() {

@@ -146,3 +146,30 @@ fn the_first_releases_schedules_replay_the_same_runs() {
         assert_eq!((run.schedule.to_string().as_str(), run.message.as_str()), (schedule, expected), "program {seed}");
     }
 }
+
+/// Recurses by `run` through polls that each take `FRAME` more bytes of native stack, as those of another build might.
+fn nest<const FRAME: usize>(depth: u32) -> Pin<Box<dyn Future<Output = ()>>> {
+    let mut call = Box::pin(async move {
+        if depth > 0 {
+            run(nest::<FRAME>(depth - 1)).await
+        }
+    });
+    Box::pin(std::future::poll_fn(move |cx| {
+        let frame = [0_u8; FRAME];
+        std::hint::black_box(&frame);
+        call.as_mut().poll(cx)
+    }))
+}
+
+#[test]
+fn the_steps_of_a_run_do_not_depend_on_the_size_of_its_frames() {
+    let runs = |nest: fn(u32) -> _| {
+        let program = async move || {
+            let other = spawn(checkpoint()).await;
+            nest(3).await;
+            other.await.unwrap();
+        };
+        Sim::exhaustive(2).check(program).runs
+    };
+    assert_eq!(runs(nest::<16>), runs(nest::<{ 34 << 10 }>));
+}

@@ -26,6 +26,11 @@ pub use wasm_bindgen_test::wasm_bindgen_test as test;
 
 pub const MILLION: usize = 1_000_000;
 
+/// The size of the slowest tests. A million takes minutes in a debug build, so they have a tenth unless `FULL_SIZE` is set.
+pub fn many() -> usize {
+    if std::env::var_os("FULL_SIZE").is_some() { MILLION } else { MILLION / 10 }
+}
+
 pub const fn us(micros: u64) -> Duration {
     Duration::from_micros(micros)
 }

@@ -182,7 +182,8 @@ pub fn enter(kernel: &Rc<Kernel>) {
     if let Some(outer) = &outer {
         outer.budget.interrupt();
     }
-    kernel.outer.replace(Some(Outer { kernel: outer, _calls: OuterCalls::set_aside(kernel.host.stack_limit) }));
+    let calls = OuterCalls::set_aside(kernel.host.stack_limit, kernel.host.is_simulated.get());
+    kernel.outer.replace(Some(Outer { kernel: outer, _calls: calls }));
 }
 
 /// Takes `kernel` off the list, so that the thread is running what it was before.

@@ -6,7 +6,7 @@ use fiberize::actor::{AskError, Builder, Exit, Link, Mailbox, Pid, Reply};
 use fiberize::{Status, checkpoint};
 
 use crate::stage::{note, request, runner};
-use crate::support::{MILLION, Rig, Tally, hold, ms, on_a_small_stack, on_drop, us};
+use crate::support::{Rig, Tally, hold, many, ms, on_a_small_stack, on_drop, us};
 
 /// A value whose drop takes a microsecond, and is counted.
 fn slow(rig: &Rig, drops: &Tally) -> impl Sized + use<> {
@@ -25,22 +25,22 @@ fn a_chain_of_a_million_linked_actors_dies() {
             let state = slow(&rig, &drops);
             options.spawn_on(&rig.spawner(), async move |_: Mailbox<()>| hold(state).await)
         };
-        let last = (1..MILLION).fold(start(Builder::new()), |last, _| start(Builder::new().link(&last, Link::Failure)));
+        let last = (1..many()).fold(start(Builder::new()), |last, _| start(Builder::new().link(&last, Link::Failure)));
         last.kill();
         assert!(rig.worst_overshoot(ms(1)) <= us(1));
-        assert_eq!((drops.get(), rig.step()), (MILLION, Status::Done));
+        assert_eq!((drops.get(), rig.step()), (many(), Status::Done));
     });
 }
 
 #[test]
 fn a_mailbox_of_a_million_is_dropped_in_pieces() {
-    for options in [Builder::new(), Builder::new().capacity(MILLION)] {
+    for options in [Builder::new(), Builder::new().capacity(many())] {
         let (mut rig, drops) = (Rig::new(), Tally::default());
         let actor = options.spawn_on(&rig.spawner(), hold);
-        (0..MILLION).for_each(|_| actor.send(slow(&rig, &drops)).unwrap());
+        (0..many()).for_each(|_| actor.send(slow(&rig, &drops)).unwrap());
         actor.kill();
         assert!(rig.worst_overshoot(ms(1)) <= us(128));
-        assert_eq!((drops.get(), actor.info().undelivered), (MILLION, MILLION));
+        assert_eq!((drops.get(), actor.info().undelivered), (many(), many()));
     }
 }
 
@@ -66,7 +66,7 @@ fn a_chain_of_a_million_steps_is_got_or_runs_by_itself_or_is_dropped() {
     on_a_small_stack(|| {
         for way in ["get", "loop", "drop"] {
             let (mut rig, drops) = (Rig::new(), Tally::default());
-            let (actor, mut states) = (rig.finish(runner()), Vec::from_iter((0..MILLION).map(|_| slow(&rig, &drops))));
+            let (actor, mut states) = (rig.finish(runner()), Vec::from_iter((0..many()).map(|_| slow(&rig, &drops))));
             let build = request(async move |state, cx| {
                 let mut chain = cx.pid().ask(note(0));
                 while let Some(kept) = states.pop() {
@@ -75,7 +75,7 @@ fn a_chain_of_a_million_steps_is_got_or_runs_by_itself_or_is_dropped() {
                 }
                 let chain = chain.shared();
                 match way {
-                    "get" => assert_eq!(cx.get(state, chain.promise()).await, Ok(MILLION as u64)),
+                    "get" => assert_eq!(cx.get(state, chain.promise()).await, Ok(many() as u64)),
                     "drop" => cx.pid().kill(),
                     _ => {}
                 }
@@ -83,13 +83,13 @@ fn a_chain_of_a_million_steps_is_got_or_runs_by_itself_or_is_dropped() {
             });
             let mut chain = actor.ask(build);
             assert!(rig.worst_overshoot(ms(1)) <= us(128));
-            let expected = if way == "drop" { Err(AskError::Dead(Exit::Killed)) } else { Ok(MILLION as u64) };
+            let expected = if way == "drop" { Err(AskError::Dead(Exit::Killed)) } else { Ok(many() as u64) };
             assert_eq!(
                 (chain.try_take().unwrap().unwrap().promise().try_take(), drops.get()),
-                (Some(expected), MILLION)
+                (Some(expected), many())
             );
             // A handful of reductions for each step.
-            assert!(rig.totals().steps < 6 * MILLION as u64);
+            assert!(rig.totals().steps < 6 * many() as u64);
         }
     });
 }
@@ -108,7 +108,7 @@ fn idler(rig: &Rig) -> Pid<Vec<u8>> {
 fn a_million_monitors_or_links_that_are_removed_leak_nothing() {
     let rig = Rig::new();
     let (watcher, target) = (idler(&rig), idler(&rig));
-    assert_eq!(growth(MILLION, || watcher.demonitor(&watcher.monitor(&target))), 0);
+    assert_eq!(growth(many(), || watcher.demonitor(&watcher.monitor(&target))), 0);
     assert_eq!(growth(1000, || watcher.link(&target, Link::Failure).map(|()| target.unlink(&watcher)).unwrap()), 0);
     assert_eq!(growth(1000, || drop(target.exited())), 0);
 }

@@ -8,8 +8,8 @@ use fiberize::time::sleep;
 use fiberize::{JoinHandle, Stack, Status, checkpoint, park, run, spawn, with_stack};
 
 use crate::support::{
-    IDLE, MILLION, Rig, Tally, after, hold, ms, on_a_small_stack, on_another_thread, on_drop, panic_in, poll_with,
-    result, us, waker_fn, was_cancelled,
+    IDLE, Rig, Tally, after, hold, many, ms, on_a_small_stack, on_another_thread, on_drop, panic_in, poll_with, result,
+    us, waker_fn, was_cancelled,
 };
 
 /// The most items that may be done past a deadline.
@@ -38,19 +38,19 @@ async fn chain(depth: usize, on_exit: impl Fn() + Clone + 'static, bottom: fn())
 fn unwind_a_chain(bottom: fn(), begin: fn(&JoinHandle<usize>), check: fn(JoinHandle<usize>)) {
     on_a_small_stack(move || {
         let (mut rig, drops) = (Rig::striding(), Tally::default());
-        let fiber = rig.spawn(chain(MILLION, item_of_work(&rig, &drops), bottom));
+        let fiber = rig.spawn(chain(many(), item_of_work(&rig, &drops), bottom));
         assert_eq!(rig.settle(), IDLE);
         begin(&fiber);
         let worst = rig.worst_overshoot(ms(2));
         assert!(worst <= ONE_PIECE, "{worst:?}");
-        assert_eq!(drops.get(), MILLION + 1);
+        assert_eq!(drops.get(), many() + 1);
         check(fiber);
     });
 }
 
 #[test]
 fn depth_one_million_completes() {
-    unwind_a_chain(|| (), |fiber| fiber.fiber().unpark(), |mut fiber| assert_eq!(result(&mut fiber), MILLION));
+    unwind_a_chain(|| (), |fiber| fiber.fiber().unpark(), |mut fiber| assert_eq!(result(&mut fiber), many()));
 }
 
 #[test]
@@ -68,10 +68,10 @@ fn depth_one_million_panics() {
 fn depth_one_million_is_dropped_with_the_executor() {
     on_a_small_stack(|| {
         let (mut rig, drops) = (Rig::striding(), Tally::default());
-        rig.spawn(chain(MILLION, item_of_work(&rig, &drops), || ())).detach();
+        rig.spawn(chain(many(), item_of_work(&rig, &drops), || ())).detach();
         rig.settle();
         drop(rig);
-        assert_eq!(drops.get(), MILLION + 1);
+        assert_eq!(drops.get(), many() + 1);
     });
 }
 
@@ -85,7 +85,7 @@ fn with_stack_goes_a_million_deep_and_is_dropped_there() {
         let mut rig = Rig::striding();
         let [mut completed, mut cancelled] = [(); 2].map(|()| {
             rig.spawn(async {
-                let data = vec![0; MILLION];
+                let data = vec![0; many()];
                 with_stack(async |stack| down(stack, &data).await).await
             })
         });
@@ -93,7 +93,7 @@ fn with_stack_goes_a_million_deep_and_is_dropped_there() {
         completed.fiber().unpark();
         cancelled.cancel();
         rig.settle();
-        assert!(result(&mut completed) == MILLION && was_cancelled(&mut cancelled));
+        assert!(result(&mut completed) == many() && was_cancelled(&mut cancelled));
     });
 }
 
@@ -103,17 +103,17 @@ fn a_million_children_are_paused_and_cancelled_in_pieces() {
         let (mut rig, drops) = (Rig::striding(), Tally::default());
         let item = item_of_work(&rig, &drops);
         let parent = rig.spawn(async move {
-            for _ in 0..MILLION {
+            for _ in 0..many() {
                 spawn(hold(on_drop(item.clone()))).await.detach();
             }
         });
         rig.settle();
         parent.fiber().pause();
         let pieces = (1..).find(|_| rig.step() == IDLE).unwrap();
-        assert!(pieces >= MILLION / 300, "{pieces}");
+        assert!(pieces >= many() / 300, "{pieces}");
         parent.cancel();
         assert!(rig.worst_overshoot(ms(2)) <= ONE_PIECE);
-        assert_eq!((drops.get(), rig.fiber_count()), (MILLION, 0));
+        assert_eq!((drops.get(), rig.fiber_count()), (many(), 0));
     });
 }
 
@@ -131,7 +131,7 @@ fn a_million_generations_are_cancelled_and_pass_up_a_failure() {
     on_a_small_stack(|| {
         for cancel in [true, false] {
             let (mut rig, drops) = (Rig::striding(), Tally::default());
-            let mut eldest = rig.spawn(lineage(MILLION, item_of_work(&rig, &drops)));
+            let mut eldest = rig.spawn(lineage(many(), item_of_work(&rig, &drops)));
             rig.settle();
             if cancel {
                 eldest.cancel()
@@ -139,7 +139,7 @@ fn a_million_generations_are_cancelled_and_pass_up_a_failure() {
                 rig.clock.advance(ms(1))
             }
             assert!(rig.worst_overshoot(ms(2)) <= ONE_PIECE);
-            assert_eq!(drops.get(), MILLION + 1);
+            assert_eq!(drops.get(), many() + 1);
             let expected = if cancel { "the fiber was cancelled" } else { "the fiber panicked: the youngest" };
             assert_eq!(eldest.try_join().unwrap().unwrap_err().to_string(), expected);
         }
@@ -152,7 +152,7 @@ fn wake_a_million<F: Future + Unpin + 'static>(wait: fn() -> F, release: fn(&Rig
     let waker = waker_fn(item_of_work(&rig, &wakes));
     let fiber = rig.spawn(async move {
         let mut waiting = Vec::new();
-        for _ in 0..MILLION {
+        for _ in 0..many() {
             checkpoint().await;
             let mut future = wait();
             // The first poll may only yield for budget.
@@ -165,7 +165,7 @@ fn wake_a_million<F: Future + Unpin + 'static>(wait: fn() -> F, release: fn(&Rig
     wakes.take();
     release(&rig, &fiber);
     assert!(rig.worst_overshoot(ms(2)) <= ONE_PIECE);
-    assert_eq!(wakes.get(), MILLION);
+    assert_eq!(wakes.get(), many());
 }
 
 #[test]
@@ -183,10 +183,10 @@ fn a_million_letters_are_opened_in_pieces() {
     let (mut rig, ran) = (Rig::striding(), Tally::default());
     let (spawner, item) = (rig.send_spawner(), item_of_work(&rig, &ran));
     on_another_thread(|| {
-        std::iter::repeat_n(item, MILLION).for_each(|item| spawner.spawn(async move || item()).detach())
+        std::iter::repeat_n(item, many()).for_each(|item| spawner.spawn(async move || item()).detach())
     });
     assert_eq!(rig.step(), Status::OutOfTime);
     assert!(rig.fiber_count() <= 300);
     assert!(rig.worst_overshoot(ms(2)) <= ONE_PIECE);
-    assert_eq!(ran.get(), MILLION);
+    assert_eq!(ran.get(), many());
 }
