@@ -148,7 +148,7 @@ fn each_reduction_finds_the_outcomes_of_the_full_search_in_fewer_runs() {
     for has_cores in [false, true] {
         let levels = [Sharing::Anywhere, Sharing::BetweenSteps, Sharing::WithinCores, Sharing::WithinActors];
         let mut totals = [0; 4];
-        for seed in 0..SCALE {
+        for seed in 1..=2 * SCALE {
             let workers = draw(seed, has_cores, 2);
             let found = levels.map(|level| simulated_outcomes(&Sim::exhaustive(1).sharing(level), &workers));
             for (index, (outcomes, report)) in found.iter().enumerate() {
