@@ -95,7 +95,7 @@ pub(crate) fn may_be_heard() -> bool {
 /// Whether this thread is in a simulation.
 #[inline(always)]
 pub(crate) fn is_heard() -> bool {
-    may_be_heard() && PROBE.try_with(|probe| probe.borrow().is_some()).unwrap_or(false)
+    may_be_heard() && own_probe().is_some()
 }
 
 /// Gives 0 outside a simulation.
@@ -122,5 +122,11 @@ pub(crate) fn effect(object: Object) {
 #[cold]
 #[inline(never)]
 fn tell(note: Note) -> usize {
-    PROBE.try_with(|probe| probe.borrow().clone()).ok().flatten().map_or(0, |probe| probe(note))
+    own_probe().map_or(0, |probe| probe(note))
+}
+
+#[cold]
+#[inline(never)]
+fn own_probe() -> Option<Probe> {
+    PROBE.try_with(|probe| probe.borrow().clone()).ok().flatten()
 }

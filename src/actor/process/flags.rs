@@ -54,14 +54,10 @@ impl Flags {
 }
 
 /// Only the actor's thread writes it, so a change is a plain load and store. It orders no memory.
+#[derive(Default)]
 pub(super) struct FlagsCell(AtomicU32);
 
 impl FlagsCell {
-    #[inline(always)]
-    pub(super) fn new(flags: Flags) -> Self {
-        Self(AtomicU32::new(flags.bits()))
-    }
-
     #[inline(always)]
     pub(super) fn get(&self) -> Flags {
         Flags::from_bits_retain(self.0.load(Relaxed))

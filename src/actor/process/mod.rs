@@ -128,7 +128,7 @@ impl Process {
             queue,
             sent: AtomicU64::new(0),
             taken: AtomicU32::new(0),
-            flags: FlagsCell::new(if probe::is_heard() { Flags::SIMULATED } else { Flags::empty() }),
+            flags: FlagsCell::default(),
         }
     }
 

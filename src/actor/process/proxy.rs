@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Action, Item, LocalQueue, Phase, Process, Rare, Seq, Shared, SystemMessage, teardown};
+use super::{Action, Flags, Item, LocalQueue, Phase, Process, Rare, Seq, Shared, SystemMessage, teardown};
 use crate::actor::remote::{Control, RemoteActor};
 use crate::actor::{ActorId, AnyPid, Exit, Pid, Refused};
 use crate::kernel::ext::Handle;
@@ -24,7 +24,9 @@ impl Process {
             None => (shared.phase, shared.ties().reason) = (Phase::Dead, Some(Exit::NoActor)),
         }
         let rare = Rare::new(id.node(), self.priority(), shared);
-        Self::new(id.serial(), self.executor().clone(), Some(rare), LocalQueue::unclaimed())
+        let process = Self::new(id.serial(), self.executor().clone(), Some(rare), LocalQueue::unclaimed());
+        process.flags.set(Flags::SIMULATED, self.is_simulated());
+        process
     }
 }
 

@@ -31,7 +31,7 @@ pub(super) fn take_or_make(executor: &Handle) -> AnyPid {
         process.queue = LocalQueue::of_thread(thread_number());
         process.sent.store(0, Relaxed);
         process.taken.store(0, Relaxed);
-        process.flags.replace(process.flags.get() & Flags::SIMULATED);
+        process.flags.replace(Flags::empty());
         return spare;
     }
     make(executor)
