@@ -28,9 +28,13 @@ fn frame_times(mut work: impl FnMut() -> bool) -> Vec<f64> {
         times.push(began.elapsed().as_secs_f64() * 1e3);
         is_done
     };
-    (0..QUIET_FRAMES).for_each(|_| _ = frame(&mut || true));
+    for _ in 0..QUIET_FRAMES {
+        _ = frame(&mut || true);
+    }
     while !frame(&mut work) {}
-    (0..QUIET_FRAMES).for_each(|_| _ = frame(&mut || true));
+    for _ in 0..QUIET_FRAMES {
+        _ = frame(&mut || true);
+    }
     times
 }
 

@@ -35,8 +35,11 @@ async fn run_boss<K: FnOnce()>(transport: impl Transport, start_worker: impl Asy
     let boss = node.clone();
     let child = Child::remote("counter", async move || boss.connect("worker").await?.spawn("counter", 0_u64).await);
     let counter = child.address();
-    let plan = Supervisor::new(Strategy::OneForOne)
-        .on_exit(|name, info| info.exit.iter().for_each(|reason| println!("supervisor: {name} has ended ({reason})")));
+    let plan = Supervisor::new(Strategy::OneForOne).on_exit(|name, info| {
+        if let Some(reason) = &info.exit {
+            println!("supervisor: {name} has ended ({reason})");
+        }
+    });
 
     let kill_worker = start_worker().await?;
     let supervisor = plan.child(child).start().await?;

@@ -41,10 +41,6 @@
 //! | `instant` | deadlines from that crate's instants |
 #![cfg_attr(docsrs, feature(doc_cfg), doc(auto_cfg(hide(loom))))]
 #![warn(clippy::disallowed_methods)]
-#![cfg_attr(
-    target_family = "wasm",
-    allow(dead_code, unused_imports, reason = "the kernel's hooks for threads go unused")
-)]
 
 #[cfg(not(target_has_atomic = "64"))]
 compile_error!("fiberize needs 64-bit atomics, which this target lacks");

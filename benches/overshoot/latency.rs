@@ -125,7 +125,9 @@ fn cancel(scene: &mut Scene) {
 fn dead_mail(scene: &mut Scene) {
     let ignore_mail = async |_: Mailbox<String>| park().await;
     let actor = actor::Builder::new().priority(Priority::Low).spawn_on(&scene.executor.spawner(), ignore_mail);
-    (0..CROWD).for_each(|number| actor.send(number.to_string()).unwrap());
+    for number in 0..CROWD {
+        actor.send(number.to_string()).unwrap();
+    }
     let urgent = scene.urgent(park());
     scene.settle();
     actor.kill();

@@ -126,7 +126,9 @@ fn link_cascade(host: &mut Host) {
 
 fn drop_mailbox(host: &mut Host) {
     let actor = Builder::new().spawn_on(&host.executor.spawner(), idle);
-    (0..MILLION).for_each(|_| actor.send(0_u64).unwrap());
+    for _ in 0..MILLION {
+        actor.send(0_u64).unwrap();
+    }
     actor.kill();
     host.settle();
 }
@@ -172,7 +174,9 @@ fn slow_children(host: &mut Host) {
 
 fn slow_mail(host: &mut Host) {
     let actor = Builder::new().spawn_on(&host.executor.spawner(), idle);
-    (0..SLOW_COUNT).for_each(|_| actor.send(Slow).unwrap());
+    for _ in 0..SLOW_COUNT {
+        actor.send(Slow).unwrap();
+    }
     actor.kill();
     host.settle();
 }

@@ -23,7 +23,9 @@ pub async fn counter(mut mailbox: Mailbox<Option<Reply<u64>>>) {
     let mut total = 0;
     while let Event::Message(request) = mailbox.recv().await {
         total += 1;
-        request.into_iter().for_each(|reply| reply.send(total));
+        if let Some(reply) = request {
+            reply.send(total);
+        }
     }
 }
 
@@ -55,7 +57,9 @@ fn ask_from_actors<const PAIRS: u64>() -> Duration {
 fn send() -> Duration {
     in_slices(timed(async {
         let pid = actor::spawn(counter).await;
-        (0..MILLION).for_each(|_| pid.send(None).unwrap());
+        for _ in 0..MILLION {
+            pid.send(None).unwrap();
+        }
         assert_eq!(pid.ask(Some).await, Ok(MILLION + 1));
     }))
 }
@@ -88,7 +92,9 @@ async fn subtree(mut mailbox: Mailbox<u64>, first: u64, leaves: u64) -> u64 {
     if leaves == 1 {
         return first;
     }
-    (0..10).for_each(|child| branch(mailbox.pid(), first + child * leaves / 10, leaves / 10));
+    for child in 0..10 {
+        branch(mailbox.pid(), first + child * leaves / 10, leaves / 10);
+    }
     let mut sum = 0;
     for _ in 0..10 {
         let Event::Message(part) = mailbox.recv().await else { unreachable!() };

@@ -95,7 +95,9 @@ fn wavefront() -> Duration {
         }
         tasks.push(task);
     }
-    tasks.iter().rev().for_each(|task| graph.start(task.id()).unwrap());
+    for task in tasks.iter().rev() {
+        graph.start(task.id()).unwrap();
+    }
     block_on(graph.finished()).unwrap();
     began.elapsed()
 }

@@ -18,8 +18,11 @@ const ROOMS: [&str; 2] = ["lobby", "rust"];
 
 /// Children stop in reverse: first the door shuts, then clients are told, and then the rooms go.
 fn server(listener: Async<TcpListener>) -> Supervisor {
-    let log =
-        |name: &str, info: &fiberize::actor::Info| info.exit.iter().for_each(|reason| println!("{name}: {reason}"));
+    let log = |name: &str, info: &fiberize::actor::Info| {
+        if let Some(reason) = &info.exit {
+            println!("{name}: {reason}");
+        }
+    };
     let (mut plan, mut rooms) = (Supervisor::new(Strategy::OneForOne).on_exit(log), Rooms::new());
     for name in ROOMS {
         let room = Child::new(name, |mailbox| serve(Room::default(), mailbox)).options(|options| options.capacity(16));

@@ -172,7 +172,7 @@ impl<M> Pid<M> {
     /// # Safety
     /// Either `actor` takes no message, or its message type is `M` and this is its thread unless `M` is `Send`.
     /// That is rule TYPED of `process::thread_bound`.
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     pub(super) unsafe fn assume(actor: AnyPid) -> Self {
         Self(actor, PhantomData)
     }

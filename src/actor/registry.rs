@@ -116,7 +116,7 @@ impl Registry {
             Some(Entry { thread: Some(thread), .. }) if *thread != thread_number() => {
                 Err(RegistryError::OtherThread { name: name.into() })
             }
-            #[allow(unsafe_code)]
+            #[expect(unsafe_code)]
             // SAFETY: the arms above have checked the type, and the thread unless the type is `Send`.
             Some(entry) => Ok(unsafe { Pid::assume(entry.actor.clone()) }),
         }
@@ -183,25 +183,45 @@ impl Drop for NameWaiter<'_> {
 /// Why a [`Registry`] refused.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each field's name says it all")]
 pub enum RegistryError {
     /// An actor has that name.
     #[non_exhaustive]
-    Taken { name: String, by: AnyPid },
+    Taken {
+        /// The name that was asked for.
+        name: String,
+        /// The actor that has it.
+        by: AnyPid,
+    },
     /// The actor has this other name.
     #[non_exhaustive]
-    AlreadyNamed { name: String },
+    AlreadyNamed {
+        /// The name that it has.
+        name: String,
+    },
     /// The actor has ended.
     Dead,
     /// No actor has that name.
     #[non_exhaustive]
-    Unknown { name: String },
+    Unknown {
+        /// The name that was asked for.
+        name: String,
+    },
     /// The actor receives another type.
     #[non_exhaustive]
-    WrongType { name: String, wanted: &'static str, actual: &'static str },
+    WrongType {
+        /// The name that was asked for.
+        name: String,
+        /// The type of message that was asked for.
+        wanted: &'static str,
+        /// The type that the actor receives.
+        actual: &'static str,
+    },
     /// The name was registered with [`Registry::register_local`], on another thread.
     #[non_exhaustive]
-    OtherThread { name: String },
+    OtherThread {
+        /// The name that was asked for.
+        name: String,
+    },
 }
 
 impl fmt::Display for RegistryError {

@@ -50,7 +50,7 @@ pub(crate) fn proxy(beside: &AnyPid, node: u64, serial: u64, remote: Arc<dyn Rem
 }
 
 /// A pid for an actor of this heap that has ended and been forgotten.
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub(crate) fn ended<M>(beside: &AnyPid, serial: u64) -> Pid<M> {
     let dead = AnyPid::new(beside.process().without_fiber(ActorId::of(0, serial), None));
     // SAFETY: a process that is made dead takes no message.
@@ -58,7 +58,7 @@ pub(crate) fn ended<M>(beside: &AnyPid, serial: u64) -> Pid<M> {
 }
 
 /// Gives a message type to `actor`, if it is a proxy. A proxy holds no mail, so it can have any type.
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub(crate) fn typed<M>(actor: AnyPid) -> Option<Pid<M>> {
     // SAFETY: a proxy takes no message.
     actor.is_remote().then(|| unsafe { Pid::assume(actor) })

@@ -7,7 +7,7 @@
 //!    So until then the `W` that it was filled with is that of its methods,
 //!    and `W::Output` is the `T` of each of its `Reader`s and of its `Writer`.
 //! 3. OUTPUT: in the stage `OUTPUT`, readers share the contents. Whoever brings about that stage with no reader takes them.
-#![allow(unsafe_code)]
+#![expect(unsafe_code)]
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;

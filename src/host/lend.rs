@@ -9,7 +9,7 @@
 //! 3. UNBORROWED: a `lend` never returns or unwinds while its loan is borrowed. It aborts the process instead.
 //! 4. TYPED: a loan of the kind `S` points to a `NonNull<S>`, and one of the kind `Scoped<L>` to a `NonNull<L::At<'a>>`. That
 //!    was made from a reference which outlives the loan, and which is `&mut` unless the loan `is_shared`.
-#![allow(unsafe_code)]
+#![expect(unsafe_code)]
 
 use std::any::TypeId;
 use std::cell::{Cell, RefCell};

@@ -12,6 +12,7 @@ use crate::platform::{Instant, StoredWaker};
 /// Runs an executor's slices, and is what the executor notifies for as long as it lives.
 pub struct Driver<'a>(&'a mut Executor);
 
+#[cfg_attr(target_family = "wasm", allow(dead_code, reason = "some of it is for hosts that sleep on a thread"))]
 impl<'a> Driver<'a> {
     pub fn new(executor: &'a mut Executor) -> Self {
         Self(executor)
@@ -53,7 +54,7 @@ impl<'a> Driver<'a> {
 }
 
 /// What a driver needs where a panic is a trap, which runs no destructor.
-#[cfg(target_family = "wasm")]
+#[cfg(all(target_family = "wasm", feature = "web"))]
 impl Driver<'_> {
     /// Whether a slice has neither returned nor unwound.
     pub fn was_cut_off(&self) -> bool {

@@ -24,6 +24,7 @@ use super::error::JoinError;
 use super::nested;
 use super::sched::context::{self, START_A_FIBER};
 use super::sched::{BoxedBody, Fiber, FiberRef, Kernel, PIECE, Requests, WeakRef, WithCallback, WithHooks};
+#[cfg(not(target_family = "wasm"))]
 use super::send_handle::SendHandle;
 use super::snapshot::{FiberInfo, WakeSources};
 use super::spawn::{SendSpawner, Spawner, Target};
@@ -207,6 +208,7 @@ impl Handle {
     }
 
     /// Makes a handle that no fiber is behind, and the function with which any thread gives it its output.
+    #[cfg(not(target_family = "wasm"))]
     pub fn handle_for_thread<T: Send + 'static>() -> (SendHandle<T>, impl FnOnce(T) + Send) {
         let (handle, mut sender) = SendHandle::new();
         (handle, move |output| sender.deliver(Ok(output), None))
@@ -218,11 +220,13 @@ impl Handle {
     }
 
     /// How much native stack the executor lets nested calls use.
+    #[cfg(not(target_family = "wasm"))]
     pub fn stack_limit(&self) -> usize {
         self.kernel.host.stack_limit
     }
 
     /// How many fibers the executor has ever started.
+    #[cfg(not(target_family = "wasm"))]
     pub fn spawned(&self) -> u64 {
         self.kernel.spawned()
     }

@@ -57,7 +57,7 @@ fn fork_boxing_if_large<F: Future<Output: Send> + 'static>(
 }
 
 #[inline(always)]
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 fn fork<F: Future<Output: Send> + 'static>(
     site: &'static Location<'static>,
     work: impl FnOnce() -> F + Send + 'static,

@@ -136,7 +136,7 @@ impl<T> JoinHandle<T> {
     }
 
     #[inline(always)]
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     fn take_result(&mut self) -> Result<T, JoinError> {
         let body = self.raw.take_outcome()?.expect("only the root of `block_on` has no body");
         // SAFETY: only a `NewFiber<T>` makes a `JoinHandle<T>`, and for its own body, whose output is a `T`.

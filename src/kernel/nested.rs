@@ -2,7 +2,7 @@
 //!
 //! A child that ends in that turn has cost no place in the run queue, and its parent no suspension. Any other goes on as an
 //! ordinary fiber. The turn is part of the parent's: it ends when that would, and its reductions count as the parent's.
-#![allow(unsafe_code)]
+#![expect(unsafe_code)]
 
 use std::hint::cold_path;
 use std::pin::Pin;

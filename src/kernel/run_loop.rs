@@ -192,7 +192,7 @@ impl RunLoop {
         }
         self.sparse_batches = if kernel.records.is_sparse() { self.sparse_batches + 1 } else { 0 };
         let is_time_to_trim = self.sparse_batches > if work.any().is_empty() { 0 } else { BATCHES_BEFORE_TRIM };
-        #[allow(unsafe_code)]
+        #[expect(unsafe_code)]
         // SAFETY: it is called only here and as the executor's own work, both of which are between turns.
         let trim = |kernel: &Kernel| unsafe { kernel.records.trim() };
         if is_time_to_trim && !kernel.is_closed() && trim(kernel) {

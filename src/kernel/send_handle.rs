@@ -89,7 +89,7 @@ impl<T: Send + 'static> SendHandle<T> {
     /// # Safety
     /// Rule FORK holds for `fork`, and this is its one handle.
     #[inline(always)]
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     pub(super) unsafe fn of_fork(fork: RemoteFiber) -> Self {
         let ticket = Some(Ticket { fork, claim: Exchange::of_fork });
         Self { shared: OnceLock::new(), ticket, coop: Coop::default(), is_result_taken: false }
@@ -116,7 +116,7 @@ impl<T> SendHandle<T> {
 
     /// Runs a fork that has not started to its end, in the caller's turn, if that can be done.
     #[inline(never)]
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     fn try_join_in_place(&self) -> Option<T> {
         let ticket = self.ticket.as_ref()?;
         let kernel = context::active()?;

@@ -23,7 +23,7 @@ const STACK_TO_RESUME: usize = STACK_TO_CALL / 2;
 const STACK_TO_NEST: usize = STACK_TO_CALL / 8;
 
 /// A weak reference to frames that a cancel drops a few at a time, innermost first.
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 pub trait DropInSteps {
     /// Whether the frames have all gone, for good.
     fn is_gone(&self) -> bool;

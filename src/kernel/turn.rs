@@ -142,7 +142,7 @@ struct Turn<'a> {
 
 impl Turn<'_> {
     #[inline(always)]
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     fn begin(self) {
         // SAFETY: the fiber came from this kernel's run queue, and `end` is called before it finishes.
         unsafe { self.kernel.set_running(self.fiber) };
@@ -224,7 +224,7 @@ impl Turn<'_> {
     }
 
     /// Ends the turn, and suspends or finishes the fiber.
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     fn end_in_general(self, polled: Polled, spare_waker: &mut FiberWaker, mut root: Option<&mut Root>) {
         let Self { kernel, fiber, .. } = self;
         let can_finish =
@@ -293,7 +293,7 @@ impl Turn<'_> {
     }
 
     /// Runs the fiber's destructors, innermost first. Returns false if that takes another turn.
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     fn drop_frames(self, code: Pin<&mut dyn Coroutine>) -> bool {
         self.fiber.state.end_body();
         while let Some(deep_call) = self.next_deep_call(code.as_ref()) {
@@ -310,7 +310,7 @@ impl Turn<'_> {
     }
 
     /// Finds the next of the fiber's deep calls that still has frames, and forgets those that it passes over.
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     fn next_deep_call(self, code: Pin<&dyn Coroutine>) -> Option<Rc<dyn DropInSteps>> {
         self.fiber.peek_extra(|extra| {
             for calls in &mut extra.deep_calls {

@@ -8,23 +8,51 @@ use crate::actor::{AskError, Exit, Refusal};
 /// What [`NodeBuilder::on_event`](super::NodeBuilder::on_event) is told.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each field's name says it all")]
 pub enum NodeEvent {
     /// Both ends know of a connection.
     #[non_exhaustive]
-    Connected { peer: String },
+    Connected {
+        /// The other node's name.
+        peer: String,
+    },
     /// A connection is over.
     #[non_exhaustive]
-    Lost { peer: String, reason: Loss },
-    /// This node has refused something. A packet that cannot be read may have no known sender. The `detail` may be empty.
+    Lost {
+        /// The other node's name.
+        peer: String,
+        /// Why it is over.
+        reason: Loss,
+    },
+    /// This node has refused something.
     #[non_exhaustive]
-    Refused { peer: Option<String>, reason: Refusal, detail: String },
+    Refused {
+        /// The sender's name, which a packet that cannot be read may lack.
+        peer: Option<String>,
+        /// Why it was refused.
+        reason: Refusal,
+        /// What serde said, which may be empty.
+        detail: String,
+    },
     /// A peer has refused a message or an answer of this node's.
     #[non_exhaustive]
-    RefusedBy { peer: String, reason: Refusal, detail: String },
+    RefusedBy {
+        /// The other node's name.
+        peer: String,
+        /// Why it was refused.
+        reason: Refusal,
+        /// What serde said, which may be empty.
+        detail: String,
+    },
     /// This node could not encode a value for a peer, or had no room for an answer. The sender or the asker has the `reason` too.
     #[non_exhaustive]
-    NotSent { peer: String, reason: Refusal, detail: String },
+    NotSent {
+        /// The other node's name.
+        peer: String,
+        /// Why it was not sent.
+        reason: Refusal,
+        /// What serde said, which may be empty.
+        detail: String,
+    },
     /// Another live node has this one's name. Both go on, and a `connect` finds whichever answers first.
     NameClash,
     /// The transport gave this error. If that was in receiving, the node stops.

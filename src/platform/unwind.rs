@@ -135,7 +135,7 @@ pub(crate) fn postpone<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// Runs `code`, inside which a trap may skip the ends of calls of `collect`.
-#[cfg(target_family = "wasm")]
+#[cfg(all(target_family = "wasm", feature = "web"))]
 pub(crate) fn survive_trap<T>(code: impl FnOnce() -> T) -> T {
     let depth = POSTPONED.with(|postponed| postponed.depth.get());
     let outcome = code();

@@ -147,7 +147,9 @@ fn a_body_that_asks_itself_is_told_unless_it_or_a_child_is_receiving() {
 #[test]
 fn a_select_loop_that_is_preempted_is_not_blocked() {
     let body = async |mut mailbox: Mailbox<Option<Reply<()>>>| {
-        (0..10_000).for_each(|_| mailbox.pid().send(None).unwrap());
+        for _ in 0..10_000 {
+            mailbox.pid().send(None).unwrap();
+        }
         let mut promise = mailbox.pid().ask(Some);
         loop {
             match or(async { Ok((&mut promise).await) }, async { Err(mailbox.recv().await) }).await {

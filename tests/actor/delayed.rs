@@ -53,12 +53,16 @@ fn a_high_actors_message_waits_neither_for_other_messages_nor_for_busy_fibers() 
     let sink = Builder::new().priority(Priority::Low).spawn_on(&rig.spawner(), hold::<Mailbox<()>>);
     let urgent = collector(&rig, Builder::new().priority(Priority::High), &log);
     let sender = async move {
-        (0..10_000).for_each(|_| _ = sink.send_after((), ms(10)));
+        for _ in 0..10_000 {
+            _ = sink.send_after((), ms(10));
+        }
         urgent.send_after("tick".into(), ms(11));
     };
     at(Priority::Low).spawn_on(&rig.spawner(), sender).detach();
     rig.settle();
-    (0..200).for_each(|_| rig.spawn(rig.busy(us(100), &Tally::default())).detach());
+    for _ in 0..200 {
+        rig.spawn(rig.busy(us(100), &Tally::default())).detach();
+    }
     rig.clock.advance(ms(16));
     assert!(rig.steps_until(|| log.take() == "tick") <= 5);
 }

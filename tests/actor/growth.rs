@@ -112,7 +112,9 @@ fn rest_for_one_when_many_children_end_within_one_back_off() {
         let addresses: Vec<_> = children.iter().map(Child::address).collect();
         let plan = Supervisor::new(RestForOne).intensity(size, secs(60)).backoff(ms(100), ms(100));
         let supervisor = rig.finish(children.into_iter().fold(plan, Supervisor::child).start()).unwrap();
-        addresses.iter().rev().for_each(|address| address.pid().unwrap().kill());
+        for address in addresses.iter().rev() {
+            address.pid().unwrap().kill();
+        }
         rig.play_out();
         let children = rig.finish(supervisor.children()).unwrap();
         assert_eq!(children.iter().filter(|(_, status)| matches!(status, ChildStatus::Running(_))).count(), size);

@@ -134,7 +134,9 @@ fn a_delegate_answers_after_the_asked_actor_has_ended() {
             let asked = asked.await;
             let promise = asked.ask(|reply| reply);
             asked.exited().await;
-            answer.zip(Some(handed_over.take())).into_iter().for_each(|(answer, reply)| reply.send(answer));
+            for (answer, reply) in answer.zip(Some(handed_over.take())) {
+                reply.send(answer);
+            }
             assert_eq!((promise.producer().id(), promise.await), (asked.id(), answer.ok_or(AskError::NoReply)));
         }
     });
@@ -149,7 +151,9 @@ fn an_actor_with_a_full_mailbox_cannot_hog_the_executor() {
             clock.advance(us(300));
         }
     });
-    (0..100).rev().for_each(|number| busy.send(number).unwrap());
+    for number in (0..100).rev() {
+        busy.send(number).unwrap();
+    }
     let other = rig.spawn(async {});
     rig.run_for(ms(1));
     assert_eq!((other.is_finished(), rig.worst_overshoot(ms(1))), (true, us(200)));
@@ -162,7 +166,9 @@ fn info_and_a_snapshot_show_an_actor() {
     let options = Builder::new().name("picky").link(&t, Link::Failure).monitored_by(&t);
     let picky = options
         .spawn_on(&stage.rig.spawner(), async |mut mailbox: Mailbox<u8>| drop(mailbox.recv_matching(|_| false).await));
-    (1..=3).for_each(|number| picky.send(number).unwrap());
+    for number in 1..=3 {
+        picky.send(number).unwrap();
+    }
     stage.rig.settle();
 
     let (info, snapshot, t) = (picky.info(), stage.rig.snapshot(), vec![(*t.pid).clone()]);

@@ -52,7 +52,9 @@ fn a_scan_keeps_the_deadline_and_looks_at_each_message_once() {
         mailbox.recv_matching(slowly).await;
     });
     for batch in [50..100, 0..50] {
-        batch.rev().for_each(|number| picky.send(number).unwrap());
+        for number in batch.rev() {
+            picky.send(number).unwrap();
+        }
         assert_eq!(rig.worst_overshoot(ms(1)), us(200));
     }
     assert_eq!((looks.get(), picky.is_alive()), (100, false));

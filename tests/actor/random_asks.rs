@@ -120,7 +120,9 @@ fn every_run_ends_each_step_runs_once_and_only_real_cycles_are_deadlocks() {
         let (nodes, waits, count) = Default::default();
         let world = Rc::new(World { random, actors, nodes, waits, deadlocks: count });
         WORLD.set(Rc::downgrade(&world));
-        (0..3).for_each(|_| world.ask());
+        for _ in 0..3 {
+            world.ask();
+        }
         rig.settle();
         assert_eq!(rig.failures.take(), "", "seed {seed}");
         let is_done = |node: &Node| node.runs == 1 && node.promise.promise().try_take() == Some(Ok(()));

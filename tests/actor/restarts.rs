@@ -34,7 +34,9 @@ fn nothing_hears_of_a_killed_supervisors_end_until_its_whole_subtree_has_let_go(
         let inner = nested.handle();
         let root = rig.finish(Supervisor::new(OneForOne).intensity(1, secs(5)).child(nested).start()).unwrap();
         let old = registry.lookup::<()>("store").unwrap();
-        (0..5000).for_each(|_| old.send(()).unwrap());
+        for _ in 0..5000 {
+            old.send(()).unwrap();
+        }
         inner.pid().unwrap().kill();
         rig.play_out();
         assert!(root.pid().unwrap().is_alive());
@@ -49,7 +51,9 @@ fn nor_of_a_killed_dynamic_supervisors() {
         let names = registry.clone();
         let supervisor = DynamicSupervisor::new(move |()| store(&names)).start().await.unwrap();
         let child = supervisor.start_child(()).await.unwrap().unwrap();
-        (0..5000).for_each(|_| child.send(()).unwrap());
+        for _ in 0..5000 {
+            child.send(()).unwrap();
+        }
         supervisor.pid().unwrap().kill();
         assert_eq!(supervisor.pid().unwrap().exited().await, Exit::Killed);
         assert!(registry.entries().is_empty());

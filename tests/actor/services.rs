@@ -89,17 +89,23 @@ fn a_pool_takes_turns_among_the_living_and_keeps_a_key_with_its_worker() {
         let workers = [actor::spawn(idle).await, actor::spawn(idle).await, actor::spawn(idle).await];
         let pool = Pool::new(Routing::RoundRobin, workers.clone());
         let queued = || workers.each_ref().map(|worker| worker.info().activity.map_or(0, |activity| activity.queued));
-        (0..6).for_each(|_| pool.send(()).unwrap());
+        for _ in 0..6 {
+            pool.send(()).unwrap();
+        }
         assert_eq!(queued(), [2, 2, 2]);
         let by_key: Vec<_> = (0..30).map(|key| pool.for_key(&key).clone()).collect();
         assert!(pool.workers().iter().all(|worker| by_key.contains(worker)));
 
         workers[0].kill();
         workers[0].exited().await;
-        (0..6).for_each(|_| pool.send(()).unwrap());
+        for _ in 0..6 {
+            pool.send(()).unwrap();
+        }
         assert_eq!(queued(), [0, 5, 5]);
         assert!((0..30).all(|key| *pool.for_key(&key) == by_key[key as usize]));
-        workers.iter().for_each(|worker| worker.kill());
+        for worker in workers.iter() {
+            worker.kill();
+        }
         assert!(pool.send(()).is_err());
     });
 }

@@ -84,7 +84,9 @@ fn earlier_mail_is_handled_for_half_the_limit_and_later_mail_is_not() {
     for (before, handled) in [(2, 2), (100, 3)] {
         let (mut rig, log) = (Rig::new(), Log::default());
         let tidy = start(&mut rig, &log);
-        (0..before).for_each(|_| tidy.send(Order::Work(secs(1))).unwrap());
+        for _ in 0..before {
+            tidy.send(Order::Work(secs(1))).unwrap();
+        }
         tidy.signal(&tidy, Exit::Shutdown);
         tidy.send(Order::Work(secs(1))).unwrap();
         assert_eq!(rig.finish(tidy.exited()), Exit::Shutdown);

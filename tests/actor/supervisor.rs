@@ -35,7 +35,9 @@ fn an_address_reaches_the_replacement_and_queued_mail_is_reported() {
         one_for_one().child(child).on_exit(move |name, info| seen.push(format!("{name} left {}", info.undelivered)));
     let supervisor = rig.finish(plan.start()).unwrap();
     for (reasons, report) in [(vec![boom(); 3], "a left 2"), (vec![Exit::Normal], "a left 0")] {
-        reasons.into_iter().for_each(|reason| address.send(reason).unwrap());
+        for reason in reasons {
+            address.send(reason).unwrap();
+        }
         rig.settle();
         assert_eq!(log.take(), report);
     }
@@ -55,7 +57,9 @@ fn a_replacement_starts_only_after_its_predecessors_clean_up() {
     let address = child.address();
     rig.finish(one_for_one().child(child).start()).unwrap();
     address.send(Box::new(())).unwrap();
-    (0..1000).for_each(|_| address.send(Box::new(())).unwrap());
+    for _ in 0..1000 {
+        address.send(Box::new(())).unwrap();
+    }
     address.send(Box::new(log.guard("mail dropped"))).unwrap();
     rig.settle();
     assert_eq!(log.take(), "start, child dropped, mail dropped, start");

@@ -76,7 +76,9 @@ fn a_cancelled_sort_drops_each_item_once() {
         let (mut rig, drops) = (Rig::new(), Tally::default());
         let job =
             rig.spawn(sort_by_key((0..20_000).map(|at| (at * 1777 % 20_000, drops.guard())).collect(), |item| item.0));
-        (0..steps).for_each(|_| _ = rig.step());
+        for _ in 0..steps {
+            _ = rig.step();
+        }
         assert!(!job.is_finished());
         drop(rig);
         assert_eq!(drops.get(), 20_000);

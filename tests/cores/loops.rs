@@ -128,7 +128,9 @@ fn a_loop_that_fails_returns_only_when_no_core_has_its_items() {
             let both_running = Barrier::new(2);
             let first_fails = move |&item: &u8| {
                 both_running.wait();
-                (0..item).for_each(|_| std::thread::yield_now());
+                for _ in 0..item {
+                    std::thread::yield_now();
+                }
                 if item == 0 { Err(()) } else { Ok(()) }
             };
             assert!(

@@ -12,7 +12,9 @@ mod threads;
 use fiberize::cores::Cores;
 
 fn with_each_count(test: impl Fn(Cores)) {
-    [1, 2, 8, 16].into_iter().for_each(|count| test(Cores::with_threads(count).unwrap()));
+    for count in [1, 2, 8, 16] {
+        test(Cores::with_threads(count).unwrap());
+    }
 }
 
 fn thread_name() -> String {

@@ -70,7 +70,9 @@ fn a_busy_core_takes_spawns_and_forks_of_a_higher_priority_from_one_that_is_bloc
         let release = block(&cores, 0);
         let spawns =
             Vec::from_iter((0..8).map(|_| Builder::new().priority(urgent).spawn_via(&cores.spawner(), async || ())));
-        spawns.into_iter().for_each(|spawn| block_on(spawn).unwrap());
+        for spawn in spawns {
+            block_on(spawn).unwrap();
+        }
         drop(release);
 
         let fork_and_block = async || {

@@ -172,7 +172,9 @@ fn an_edge_is_refused_exactly_if_it_closes_a_cycle_whatever_the_order() {
                 }
                 Ok(()) if !closes_a_cycle => {
                     let gained = needs[predecessor];
-                    needs.iter_mut().filter(|needs| **needs >> task & 1 == 1).for_each(|needs| *needs |= gained);
+                    for needs in needs.iter_mut().filter(|needs| **needs >> task & 1 == 1) {
+                        *needs |= gained;
+                    }
                 }
                 wrong => panic!("seed {seed}: {wrong:?}"),
             }

@@ -19,7 +19,9 @@ fn a_chain_of_a_million_is_built_from_either_end_and_runs_or_is_skipped() {
             for at in (1..many()).map(|at| if is_backwards { many() - at } else { at }) {
                 graph.blocked_by(tasks[at].id(), tasks[at - 1].id()).unwrap();
             }
-            tasks.iter().for_each(|task| graph.start(task.id()).unwrap());
+            for task in tasks.iter() {
+                graph.start(task.id()).unwrap();
+            }
             let skipped = rig.finish(async move { graph.finished().await }).err().map(|report| report.skipped.len());
             assert_eq!(
                 (skipped, tasks[many() - 1].output().is_none()),
@@ -97,7 +99,9 @@ fn waits_for(
 fn random_graphs_run_as_the_model_says() {
     for (threads, seeds) in [(1, 0..150), (2, 150..450), (16, 450..500)] {
         let cores = Cores::with_threads(threads).unwrap();
-        seeds.for_each(|seed| check_a_random_graph(&cores, seed));
+        for seed in seeds {
+            check_a_random_graph(&cores, seed);
+        }
     }
 }
 

@@ -17,11 +17,15 @@ fn finish(rig: &mut Rig, graph: &Graph) -> Result<(), Incomplete> {
 }
 
 fn chain<T>(graph: &Graph, tasks: &[&Task<T>]) {
-    tasks.windows(2).for_each(|pair| graph.blocked_by(pair[1].id(), pair[0].id()).unwrap());
+    for pair in tasks.windows(2) {
+        graph.blocked_by(pair[1].id(), pair[0].id()).unwrap();
+    }
 }
 
 fn start<T>(graph: &Graph, tasks: &[&Task<T>]) {
-    tasks.iter().for_each(|task| graph.start(task.id()).unwrap());
+    for task in tasks.iter() {
+        graph.start(task.id()).unwrap();
+    }
 }
 
 #[test]
@@ -94,7 +98,9 @@ fn stuck_tasks_are_reported_and_run_once_their_predecessor_is_started_or_discard
     for release in [Graph::start, Graph::discard] {
         let (mut rig, graph) = setting();
         let [a, b, c] = &idle_tasks(&graph, 3)[..] else { unreachable!() };
-        (0..3).for_each(|_| chain(&graph, &[a, b, c]));
+        for _ in 0..3 {
+            chain(&graph, &[a, b, c]);
+        }
         start(&graph, &[b, c]);
         assert_eq!(finish(&mut rig, &graph).unwrap_err().stuck, ids(&[b, c]));
         release(&graph, a.id()).unwrap();
@@ -176,7 +182,9 @@ fn dot_has_each_edge_once_and_a_name_stays_text() {
     let (_rig, graph) = setting();
     let [a, b] = &idle_tasks(&graph, 2)[..] else { unreachable!() };
     graph.set_name(a.id(), "\"]; x -> y \\N\n&lt;").unwrap();
-    (0..2).for_each(|_| chain(&graph, &[a, b]));
+    for _ in 0..2 {
+        chain(&graph, &[a, b]);
+    }
     let expected = r#"digraph {
   1 [label="\"]; x -> y \\N\\n&amp;lt;\nCreated", color=black];
   1 -> 2;
@@ -191,7 +199,9 @@ fn errors_and_the_drawing_say_what_became_of_a_task() {
     let (mut rig, graph) = setting();
     let (done, failed) = (graph.create(async || Ok(())), graph.create::<()>(async || Err("no".into())));
     let skipped = graph.after(failed.clone(), async |_| Ok(())).unwrap();
-    [&done, &failed].iter().for_each(|task| graph.start(task.id()).unwrap());
+    for task in [&done, &failed].iter() {
+        graph.start(task.id()).unwrap();
+    }
     assert_eq!(finish(&mut rig, &graph).unwrap_err().skipped, [skipped.id()]);
     assert_mentions(&graph.to_dot(), &["Done\", color=darkgreen", "Failed\", color=red", "Skipped\", color=gray"]);
     assert_eq!(graph.start(done.id()).unwrap_err().to_string(), "task 1 has already been started");

@@ -32,7 +32,9 @@ fn ready_tokio_messages_all_arrive_without_spinning_and_a_sibling_advances() {
     in_each_tokio_host(|| async {
         let (mut rig, polls) = (Rig::new(), Tally::default());
         let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
-        (0..10_000).for_each(|number| sender.send(number).unwrap());
+        for number in 0..10_000 {
+            sender.send(number).unwrap();
+        }
         let sibling = tokio::spawn(async move { sender.send(10_000).unwrap() });
         let reader = rig.spawn(polls.polls_of(async move {
             for expected in 0..=10_000 {
@@ -203,7 +205,9 @@ fn the_host_hears_of_a_timer_that_is_left() {
 fn tokios_budget_stalls_neither_run_for_nor_block_on_inside_a_task() {
     async fn drain() -> usize {
         let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
-        (0..1000).for_each(|_| sender.send(()).unwrap());
+        for _ in 0..1000 {
+            sender.send(()).unwrap();
+        }
         drop(sender);
         let mut count = 0;
         while receiver.recv().await.is_some() {

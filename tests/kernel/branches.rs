@@ -95,9 +95,13 @@ fn busy_branches_all_advance_whatever_the_budget() {
             let branches = steps[..count].iter().map(|steps| -> Branch { Box::pin(rig.busy(us(100), steps)) });
             let _all = rig.spawn(combine(branches.collect()));
             // The first poll begins every branch, whose first step no syscall comes before.
-            (0..count).for_each(|_| _ = rig.run_for(budget));
+            for _ in 0..count {
+                _ = rig.run_for(budget);
+            }
             for _ in 0..3 {
-                steps.iter().for_each(|steps| _ = steps.take());
+                for steps in steps.iter() {
+                    _ = steps.take();
+                }
                 for _ in 0..20 * count {
                     assert!(rig.timed(budget).1 <= budget + us(100));
                 }
@@ -133,7 +137,9 @@ fn racing_receiver(rig: &Rig, between: impl AsyncFn(&ManualClock) + 'static) -> 
         panic!("only {expected} messages came");
     };
     let pid = actor::Builder::new().spawn_on(&rig.spawner(), body);
-    (0..100).for_each(|number| pid.send(number).unwrap());
+    for number in 0..100 {
+        pid.send(number).unwrap();
+    }
     pid.into()
 }
 
@@ -194,7 +200,9 @@ fn draining_a_mailbox_by_polling_once_keeps_the_deadline() {
         }
     };
     let pid = actor::Builder::new().spawn_on(&rig.spawner(), drain);
-    (0..1000).for_each(|_| pid.send(()).unwrap());
+    for _ in 0..1000 {
+        pid.send(()).unwrap();
+    }
     assert!(rig.worst_overshoot(us(1050)) <= us(100));
     assert_eq!(pid.info().activity.unwrap().queued, 0);
 }

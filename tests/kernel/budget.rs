@@ -60,7 +60,9 @@ fn yield_now_goes_to_the_back_at_any_depth() {
             rig.spawn(under(depth, rounds)).fiber()
         });
         rig.settle();
-        fibers.iter().for_each(|fiber| fiber.unpark());
+        for fiber in fibers.iter() {
+            fiber.unpark();
+        }
         rig.settle();
         assert_eq!(log.take(), "a, b, c, a, b, c, a, b, c");
     }
@@ -104,10 +106,14 @@ fn priorities_share_time_16_to_4_to_1_whatever_their_steps_cost() {
     for mut rig in [Rig::new(), Rig::striding()] {
         let loads = [(Priority::High, 2), (Priority::Normal, 50), (Priority::Low, 10)].map(|(priority, cost)| {
             let steps = Tally::default();
-            (0..3).for_each(|_| at(priority).spawn_on(&rig.spawner(), rig.busy(us(cost), &steps)).detach());
+            for _ in 0..3 {
+                at(priority).spawn_on(&rig.spawner(), rig.busy(us(cost), &steps)).detach();
+            }
             (steps, cost as usize)
         });
-        (0..250).for_each(|_| _ = rig.run_for(ms(4)));
+        for _ in 0..250 {
+            _ = rig.run_for(ms(4));
+        }
         let times = loads.map(|(steps, cost)| (steps.get() * cost) as f64);
         for (time, share) in times.iter().zip([16.0, 4.0, 1.0]) {
             assert!((time / times.iter().sum::<f64>() * 21.0 / share - 1.0).abs() < 0.05, "{times:?}");
@@ -119,7 +125,9 @@ fn priorities_share_time_16_to_4_to_1_whatever_their_steps_cost() {
 fn a_newly_woken_high_fiber_runs_before_a_thousand_low_ones() {
     for mut rig in [Rig::new(), Rig::striding()] {
         let (low_steps, log) = (Tally::default(), Log::default());
-        (0..1000).for_each(|_| at(Priority::Low).spawn_on(&rig.spawner(), rig.busy(us(1), &low_steps)).detach());
+        for _ in 0..1000 {
+            at(Priority::Low).spawn_on(&rig.spawner(), rig.busy(us(1), &low_steps)).detach();
+        }
         let watcher = with!(low_steps, log => loop { park().await; log.push(low_steps.get()) });
         let high = at(Priority::High).spawn_on(&rig.spawner(), watcher).fiber();
         for _ in 0..20 {

@@ -120,7 +120,9 @@ fn a_finished_fibers_handle_and_waker_do_not_reach_its_successor() {
     let successor = rig.spawn(polls.polls_of(park()));
     rig.settle();
     waker.wake();
-    [Fiber::unpark, Fiber::pause, Fiber::cancel].iter().for_each(|request| request(&old));
+    for request in [Fiber::unpark, Fiber::pause, Fiber::cancel].iter() {
+        request(&old);
+    }
     assert_eq!((rig.settle(), polls.get()), (IDLE, 1));
     assert!(old.is_finished() && !successor.is_finished());
 }

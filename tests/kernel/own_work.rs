@@ -78,7 +78,9 @@ fn each_message_of_a_dead_actor_is_a_step_apart_from_its_own_destructors() {
     let mut rig = Rig::new();
     let state = rig.slow_to_drop(COST);
     let pid = actor::Builder::new().spawn_on(&rig.spawner(), async |mailbox| hold((state, mailbox)).await);
-    (0..100).for_each(|_| assert!(pid.send(rig.slow_to_drop(COST)).is_ok()));
+    for _ in 0..100 {
+        assert!(pid.send(rig.slow_to_drop(COST)).is_ok());
+    }
     rig.settle();
     pid.kill();
     assert_eq!(rig.timed(us(1)).1, COST);
@@ -123,7 +125,9 @@ fn an_unwanted_output_and_a_joiners_waker_are_steps_after_the_fibers_last() {
 fn a_flood_of_one_kind_starves_neither_another_kind_nor_the_fibers() {
     let mut rig = Rig::new();
     let pid = actor::Builder::new().spawn_on(&rig.spawner(), hold);
-    (0..CROWD).for_each(|_| assert!(pid.send(rig.slow_to_drop(us(10))).is_ok()));
+    for _ in 0..CROWD {
+        assert!(pid.send(rig.slow_to_drop(us(10))).is_ok());
+    }
     let sleeper = rig.spawn(async { (sleep(ms(1)).await, checkpoint().await) });
     rig.settle();
     pid.kill();
@@ -205,7 +209,9 @@ fn a_high_descendant_takes_no_step_while_a_change_is_on_its_way_to_it() {
         }
         steps.take();
         root.fiber().pause();
-        (0..5).for_each(|_| _ = rig.step());
+        for _ in 0..5 {
+            _ = rig.step();
+        }
         root.fiber().resume();
         root.fiber().pause();
         rig.settle();
@@ -278,7 +284,9 @@ fn a_high_waiter_does_not_wait_for_the_share_of_the_low_fiber_that_wakes_it() {
 fn cleaning_up_after_a_low_actor_takes_the_share_of_low() {
     let (mut rig, steps, drops) = (Rig::new(), Tally::default(), Tally::default());
     let pid = actor::Builder::new().priority(Priority::Low).spawn_on(&rig.spawner(), hold);
-    (0..CROWD).for_each(|_| assert!(pid.send((rig.slow_to_drop(us(10)), drops.guard())).is_ok()));
+    for _ in 0..CROWD {
+        assert!(pid.send((rig.slow_to_drop(us(10)), drops.guard())).is_ok());
+    }
     rig.settle();
     pid.kill();
     at(Priority::High).spawn_on(&rig.spawner(), rig.busy(us(10), &steps)).detach();

@@ -134,7 +134,9 @@ fn two_senders_lose_no_letter_and_call_on_wake_once_per_sleep() {
         settle(&mut executor);
         let before = wakes.get();
         let senders = fibers.map(|fiber| spawn(move || fiber.unpark()));
-        senders.into_iter().for_each(|sender| sender.join().unwrap());
+        for sender in senders {
+            sender.join().unwrap();
+        }
         assert_eq!((wakes.get() - before, settle(&mut executor)), (1, Status::Done));
     });
 }
@@ -256,7 +258,9 @@ fn a_wake_a_wakers_drop_and_the_executors_drop_leak_nothing() {
         let (sender, wakers) = std::sync::mpsc::channel();
         let idler = poll_fn(move |cx| {
             let _guard = &in_fiber;
-            (0..2).for_each(|_| sender.send(cx.waker().clone()).unwrap());
+            for _ in 0..2 {
+                sender.send(cx.waker().clone()).unwrap();
+            }
             Poll::<()>::Pending
         });
         executor.spawn(idler).detach();
@@ -264,7 +268,9 @@ fn a_wake_a_wakers_drop_and_the_executors_drop_leak_nothing() {
         let [woken, dropped] = [(); 2].map(|()| wakers.try_recv().unwrap());
         let threads = [spawn(move || woken.wake()), spawn(move || drop(dropped))];
         drop(executor);
-        threads.into_iter().for_each(|thread| thread.join().unwrap());
+        for thread in threads {
+            thread.join().unwrap();
+        }
         assert_eq!(drops.get(), 2);
     });
 }

@@ -318,7 +318,9 @@ fn a_spawned_actor_reads_what_was_sent_before_its_peers_shutdown() {
             }
         });
         let worker = peer.spawn::<u64>("slow", ()).await.unwrap();
-        (0..100).for_each(|number| worker.send(number).unwrap());
+        for number in 0..100 {
+            worker.send(number).unwrap();
+        }
         cluster.node().shutdown().await;
         sleep(10 * SECOND).await;
         assert_eq!(std::iter::from_fn(|| handled.try_recv()).count(), 100);

@@ -182,7 +182,9 @@ fn bulk_transfers_to_many_peers_share_a_buffered_line_and_lose_no_peer() {
         }
         // A peer that never acknowledges must not hold up the others.
         cluster.network.cut("slow", "sink-0");
-        sinks.iter().for_each(|(sink, _)| sink.send("x".repeat(100_000)).unwrap());
+        for (sink, _) in sinks.iter() {
+            sink.send("x".repeat(100_000)).unwrap();
+        }
         for (_, mailbox) in &mut sinks[1..] {
             let asked = now();
             notes(&bystander).await;

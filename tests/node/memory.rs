@@ -65,7 +65,9 @@ impl Memory {
 
     /// Without this, the heartbeats would go on for ever.
     pub fn stop(&self) {
-        self.others.borrow().iter().chain([&self.home]).for_each(|node| node.pid().kill());
+        for node in self.others.borrow().iter().chain([&self.home]) {
+            node.pid().kill();
+        }
     }
 }
 
@@ -80,7 +82,9 @@ impl Cluster for Memory {
     }
 
     fn crash(&self, peer: &Peer) {
-        self.others.borrow().iter().filter(|node| node.name() == peer.name()).for_each(|node| node.pid().kill());
+        for node in self.others.borrow().iter().filter(|node| node.name() == peer.name()) {
+            node.pid().kill();
+        }
     }
 }
 

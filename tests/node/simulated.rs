@@ -89,7 +89,9 @@ async fn start(name: &str, network: &Network, ledger: &Rc<Ledger>) -> (Node, Any
         loop {
             if let Event::Message((stream, number, _, reply)) = mailbox.recv().await {
                 assert_eq!(std::mem::replace(&mut ledger.arrived.borrow_mut()[stream], number + 1), number);
-                reply.into_iter().for_each(|reply| reply.send(number));
+                if let Some(reply) = reply {
+                    reply.send(number);
+                }
             }
         }
     });
@@ -162,7 +164,9 @@ fn among_delays_cuts_and_restarts_each_stream_is_a_prefix_and_each_ask_and_link_
                 sleep(ms(random.u64(..10))).await;
             }
             sleep(ms(500)).await;
-            nodes.iter().for_each(|(_, sink)| sink.kill());
+            for (_, sink) in nodes.iter() {
+                sink.kill();
+            }
             for stream in streams {
                 timeout(ms(2000), stream).await.expect("an ask or a link has not ended").unwrap();
             }

@@ -100,8 +100,12 @@ fn a_graph_on_simulated_cores_accounts_for_every_task_whichever_is_cancelled() {
                 })
             });
             let diamond = [(1, 0), (2, 0), (3, 1), (3, 2)];
-            diamond.iter().for_each(|&(task, before)| graph.blocked_by(tasks[task].id(), tasks[before].id()).unwrap());
-            tasks.iter().for_each(|task| graph.set_name(task.id(), "task").and(graph.start(task.id())).unwrap());
+            for &(task, before) in diamond.iter() {
+                graph.blocked_by(tasks[task].id(), tasks[before].id()).unwrap();
+            }
+            for task in tasks.iter() {
+                graph.set_name(task.id(), "task").and(graph.start(task.id())).unwrap();
+            }
 
             let (report, ran) = (graph.finished().await.err().unwrap_or_default(), ran.lock().unwrap());
             let done = tasks.iter().filter(|task| graph.status(task.id()) == Ok(TaskStatus::Done)).count();

@@ -61,7 +61,9 @@ macro_rules! workloads {
                 let mut total = 0;
                 while let Some(request) = mailbox.recv().await {
                     total += 1;
-                    request.into_iter().for_each(|reply| reply.send(total).unwrap());
+                    if let Some(reply) = request {
+                        reply.send(total).unwrap();
+                    }
                 }
             });
             address
@@ -128,7 +130,9 @@ macro_rules! workloads {
             }
             spawn(async move {
                 let ((me, mut mailbox), mut sum) = (channel(), 0);
-                (0..10).for_each(|child| branch(me.clone(), first + child * leaves / 10, leaves / 10));
+                for child in 0..10 {
+                    branch(me.clone(), first + child * leaves / 10, leaves / 10);
+                }
                 for _ in 0..10 {
                     sum += mailbox.recv().await.unwrap();
                 }

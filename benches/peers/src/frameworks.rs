@@ -139,7 +139,9 @@ pub mod on_stakker {
 
         fn add(&mut self, _: CX![], request: Option<Ret<u64>>) {
             self.0 += 1;
-            request.into_iter().for_each(|reply| ret!([reply], self.0));
+            if let Some(reply) = request {
+                ret!([reply], self.0);
+            }
         }
 
         fn total(&mut self, _: CX![]) -> u64 {

@@ -140,7 +140,9 @@ fn timeouts() -> Duration {
         }
     };
     Tokio::block_on(async |peer| {
-        (0..MILLION).for_each(|_| drop(tokio::spawn(tokio::time::sleep(HOUR))));
+        for _ in 0..MILLION {
+            drop(tokio::spawn(tokio::time::sleep(HOUR)));
+        }
         peer.spawn(timed(rounds)).await.output()
     })
 }

@@ -86,7 +86,9 @@ fn wavefront() -> Duration {
         tokio::spawn(async move {
             let successors = [(at + SIDE < SIDE * SIDE).then_some(at + SIDE), (at % SIDE + 1 < SIDE).then_some(at + 1)];
             let ready = successors.into_iter().flatten().filter(|&next| square.0[next].fetch_sub(1, AcqRel) == 1);
-            ready.for_each(|next| start(square.clone(), next));
+            for next in ready {
+                start(square.clone(), next);
+            }
             if at + 1 == SIDE * SIDE {
                 square.1.notify_one();
             }

@@ -48,7 +48,7 @@ impl<M: 'static> Unstarted<M> {
             new_actor.process().flags.insert(Flags::SIMULATED);
             probe::note(|| Note::MadeActor(new_actor.process().serial));
         }
-        #[allow(unsafe_code)]
+        #[expect(unsafe_code)]
         // SAFETY: the process is new, or is a spare that holds no mail and has no other pid. Only `start_remotely` starts it on another thread, and needs `M: Send`.
         Self(Some(unsafe { Pid::assume(new_actor) }))
     }

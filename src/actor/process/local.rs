@@ -1,5 +1,5 @@
 //! The part of an actor that only its own thread touches: the mailbox's queue, and both ends of a local send.
-#![allow(unsafe_code)]
+#![expect(unsafe_code)]
 
 use std::any::Any;
 use std::cell::RefMut;

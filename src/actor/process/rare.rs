@@ -4,7 +4,7 @@
 //!
 //! 4. FINAL: the word is one of four small numbers, or owns a `Box<Rare>`. Once it owns one, it never changes again, and
 //!    the box is freed only with the word.
-#![allow(unsafe_code)]
+#![expect(unsafe_code)]
 
 use std::ptr;
 use std::sync::atomic::AtomicU64;

@@ -5,7 +5,7 @@
 //! 5. CURRENT: `RUNNING` is null, or points to the pid that an unfinished call of `run_as` has borrowed. Calls need not end
 //!    in the reverse order of their beginning, since a thread can switch between stacks. One that ends out of order leaves
 //!    null, and so then does each that had begun before that.
-#![allow(unsafe_code)]
+#![expect(unsafe_code)]
 
 use std::cell::Cell;
 use std::ptr;

@@ -71,7 +71,7 @@ impl SharedQueue {
     fn typed<M: 'static>(&mut self) -> &mut TypedQueue<M> {
         let typed: &mut dyn Any = &mut **self.typed.get_or_insert_with(|| {
             let typed = Box::new(TypedQueue::<M> { queue: Fifo::default(), senders: WaitList::default() });
-            #[allow(unsafe_code)]
+            #[expect(unsafe_code)]
             // SAFETY: messages enter only through the methods of `Pid<M>`, and leave only through this file.
             unsafe {
                 AssertSend::new(typed)

@@ -12,7 +12,7 @@
 //!    happen on the actor's thread, unless the actor was sent to an executor that never started it, and then `M` is
 //!    `Send`. Other threads only add system messages and count. Any thread may drop the process, so an `AssertSend` that still
 //!    holds a message then is leaked. The teardown leaves none, but nothing here relies on its having finished.
-#![allow(unsafe_code)]
+#![expect(unsafe_code)]
 
 use std::cell::{Cell, RefCell, RefMut, UnsafeCell};
 use std::mem::ManuallyDrop;

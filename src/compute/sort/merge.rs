@@ -5,7 +5,7 @@
 //!
 //! 1. HOLE: counting from the end at which the shorter run lay, the slice holds the merged items, then a hole as long as
 //!    what is left aside, and then the rest of the other run. Dropping a `Merge` fills the hole.
-#![allow(unsafe_code)]
+#![expect(unsafe_code)]
 
 use std::cmp::Ordering;
 use std::hint::select_unpredictable;

@@ -97,7 +97,7 @@ pub async fn sort_by<T>(mut items: Vec<T>, compare: impl FnMut(&T, &T) -> Orderi
         let next = run.end..run.end + next_run(&mut items[run.end..], &mut comparator).await;
         let depth = if next.is_empty() { 0 } else { merge_depth(&run, &next, items.len()) };
         while let Some((start, _)) = pending.pop_if(|&mut (_, earlier_depth)| earlier_depth >= depth) {
-            #[allow(unsafe_code)]
+            #[expect(unsafe_code)]
             // SAFETY: this future owns the items, so forgetting it forgets them too.
             unsafe { merge::merge(&mut items[start..run.end], run.start - start, &mut scratch, &mut comparator) }.await;
             run.start = start;

@@ -6,7 +6,7 @@
 //! 1. DISJOINT: each place of a buffer belongs to at most one `Part` or `Room`. Those are made only of a whole buffer, by
 //!    splitting one, or by joining neighbours.
 //! 2. FILLED: the places of a `Part` hold values, which it owns. No other place holds one.
-#![allow(unsafe_code)]
+#![expect(unsafe_code)]
 
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -37,7 +37,6 @@ impl<T> Drop for Buffer<T> {
 }
 
 /// Values in a row. Dropping it drops them one at a step.
-#[expect(missing_debug_implementations, reason = "users cannot name it")]
 pub struct Part<T: 'static> {
     buffer: Arc<Buffer<T>>,
     /// A copy of the buffer's, which saves a load for each value.
@@ -45,6 +44,12 @@ pub struct Part<T: 'static> {
     places: Range<usize>,
     /// Makes it invariant, since a `Room` writes through it.
     _owns: PhantomData<Cell<T>>,
+}
+
+impl<T> std::fmt::Debug for Part<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Part").finish_non_exhaustive()
+    }
 }
 
 // SAFETY: rule DISJOINT.

@@ -64,10 +64,15 @@ impl<T: Send + 'static> Source for Part<T> {
     }
 }
 
-#[expect(missing_debug_implementations, reason = "users cannot name it")]
 pub struct Lent<T> {
     items: Arc<[T]>,
     indices: Counted<Range<usize>>,
+}
+
+impl<T> std::fmt::Debug for Lent<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Lent").finish_non_exhaustive()
+    }
 }
 
 impl<T: Send + Sync + 'static> Items for Arc<[T]> {

@@ -10,7 +10,7 @@
 //! 3. WEAK: a `WeakRef` or a `SharedRef` may outlive its page or the arena, cross threads, and meet another arena. So each
 //!    names its arena, which checks that name before it follows the pointer.
 //! 4. EMPTIED: a `SharedRef` is emptied before its record is freed.
-#![allow(unsafe_code)]
+#![expect(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;

@@ -4,7 +4,7 @@
 //!
 //! 1. TYPED: the pointer is a `Pooled<Block<B>>` given up by `into_raw`, and the block begins with the table for `B`.
 //! 2. ONCE: a function that takes the block back, by `from_raw`, is reached only by giving up the `BoxedBody`.
-#![allow(unsafe_code)]
+#![expect(unsafe_code)]
 
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::Range;

@@ -8,7 +8,7 @@
 //!    writes it. So both pointers are valid until this thread next runs user code, which may end any slice.
 //! 2. COUNTED: whoever may run user code while it uses the kernel holds an `Rc` of its own. The few paths that run
 //!    none skip that count, which is part of what `docs/performance.md` measures.
-#![allow(unsafe_code)]
+#![expect(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
 use std::hint::cold_path;

@@ -31,6 +31,7 @@ pub trait ForkQueue {
 }
 
 /// The work of a fork that has not started, which any executor may take.
+#[cfg_attr(target_family = "wasm", allow(dead_code, reason = "only `Cores` steals"))]
 pub trait Fork: Send + Sync {
     /// Whether nobody seems to have taken the work. The answer may be stale; `start` decides.
     fn is_on_offer(&self) -> bool;

@@ -159,7 +159,7 @@ impl Drop for RawJoinHandle {
     #[inline(always)]
     fn drop(&mut self) {
         if self.fiber.state.get() & (Flags::RESULT_TAKEN | Flags::HAS_EXTRA) == Flags::RESULT_TAKEN {
-            #[allow(unsafe_code)]
+            #[expect(unsafe_code)]
             // SAFETY: only a finished fiber's result can be taken, and this handle is all that has kept its record in use.
             unsafe {
                 self.kernel.records.free(self.fiber)
@@ -273,7 +273,7 @@ impl Kernel {
     pub fn finish_unwatched(&self, fiber: FiberRef, flags: Flags) {
         assert!(!fiber.is(Flags::JOIN_INTEREST | Flags::HAS_EXTRA), "a fiber that is watched must be announced");
         self.leave_tree(fiber, flags);
-        #[allow(unsafe_code)]
+        #[expect(unsafe_code)]
         // SAFETY: the fiber has finished and has no handle, and only an extra part holds a `SharedRef`.
         unsafe {
             self.records.free(fiber)
@@ -351,7 +351,7 @@ impl Kernel {
             self.escalate(fiber, error);
         }
         let extra = fiber.take_extra();
-        #[allow(unsafe_code)]
+        #[expect(unsafe_code)]
         // SAFETY: the fiber has finished and has no handle, and `announce_end` has emptied its `SharedRef`s.
         unsafe {
             self.records.free(fiber)
@@ -408,7 +408,7 @@ impl Kernel {
     }
 
     #[cold]
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     fn create_handle(&self, fiber: FiberRef, name: Option<Cow<'static, str>>) -> Fiber {
         let identity = Identity { id: self.id_of(fiber), name, site: fiber.site.get() };
         let handle = Fiber::new(self.inbox.clone(), identity, fiber.priority());

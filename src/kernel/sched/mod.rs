@@ -233,7 +233,7 @@ impl Kernel {
     /// # Safety
     /// `fiber` is an unfinished fiber of this kernel, and the turn is ended before it finishes.
     #[inline(always)]
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     pub unsafe fn set_running(&self, fiber: FiberRef) {
         self.running.set(Some(fiber));
     }

@@ -1,5 +1,5 @@
 //! What nested turns need of the kernel: a spare waker for each depth, and a bound on the native stack.
-#![allow(unsafe_code)]
+#![expect(unsafe_code)]
 
 use std::cell::Cell;
 

@@ -59,7 +59,7 @@ impl FiberShared {
     /// # Safety
     /// `fiber` is an unfinished fiber of its executor. The caller puts it in that fiber's extra part, where the fiber's
     /// end finds it and calls `mark_finished`.
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     pub(super) unsafe fn attach(&self, fiber: FiberRef) {
         self.note_priority(fiber.priority());
         // SAFETY: the caller vouches for the arena, and for rule EMPTIED.
@@ -124,7 +124,7 @@ impl FiberShared {
 
     /// Serves the requests at once, if the fiber's own executor is the active one and `may_ask`. Returns whether it did.
     #[inline(always)]
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     fn try_request_in_slice(&self, requests: Requests, may_ask: fn(&Kernel) -> bool) -> bool {
         // SAFETY: neither `may_ask` nor `apply_requests` runs user code.
         let served = unsafe {
@@ -222,7 +222,7 @@ impl FiberWaker {
     /// # Safety
     /// That one exists.
     #[inline(always)]
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     pub unsafe fn is_cloned_at(address: *const ()) -> bool {
         // SAFETY: the address of a waker that is made of an `Arc` is that of `Arc::into_raw`, and this `Arc` is not dropped.
         Arc::strong_count(&ManuallyDrop::new(unsafe { Arc::from_raw(address.cast::<FiberShared>()) })) > 2
@@ -232,7 +232,7 @@ impl FiberWaker {
     ///
     /// # Safety
     /// `fiber` is an unfinished fiber of the kernel whose spare this is, and has no waker of its own.
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     pub unsafe fn give_to(self, fiber: FiberRef) {
         // SAFETY: the caller vouches for the fiber, and the waker goes into its extra part.
         unsafe { self.shared.attach(fiber) };

@@ -1,5 +1,5 @@
 //! Ways to wake a fiber from its own executor that allocate nothing and count no reference.
-#![allow(unsafe_code)]
+#![expect(unsafe_code)]
 
 use std::task::Waker;
 

@@ -16,7 +16,7 @@
 //!
 //! A frame gets its position as an argument and not from a thread-local, so none of this rests on a thread having one
 //! stack. With a box for each frame instead, a call costs about three times as much; `docs/performance.md` has the figures.
-#![allow(unsafe_code)]
+#![expect(unsafe_code)]
 
 mod boxed;
 mod chain;

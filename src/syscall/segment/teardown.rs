@@ -98,7 +98,7 @@ impl Segments<'static> {
 }
 
 // Segments borrow nothing, so they need none of what the callers of these methods vouch for.
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 impl DropInSteps for Weak<Segments<'static>> {
     fn is_gone(&self) -> bool {
         self.strong_count() == 0

@@ -248,7 +248,7 @@ impl Owned {
         self.subtrees.extend(earlier.subtrees.into_iter().filter(is_hidden));
     }
 
-    #[allow(unsafe_code)]
+    #[expect(unsafe_code)]
     fn poll_drop<F>(&mut self, future: Pin<&mut F>, waker: &Waker) -> Poll<()> {
         for subtree in &mut self.subtrees {
             subtree.stop_polling();

@@ -5,7 +5,7 @@
 //!    another crate's coroutines.
 //! 2. BEFORE EXIT: a suspended job may borrow a thread-local, so it is neither resumed nor unwound once its thread is seen
 //!    to be destroying those.
-#![allow(unsafe_code)]
+#![expect(unsafe_code)]
 
 use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};

@@ -6,7 +6,7 @@
 //! 2. LAYOUT: the block came from `blocks::take` with the layout of that value, and goes back with the same. A
 //!    `Pooled` is not `Send`, so that happens on the same thread.
 //! 3. PINNED: a `Pooled` exists only inside a `Pin`, and its value is dropped in place before the block is reused.
-#![allow(unsafe_code)]
+#![expect(unsafe_code)]
 
 // The pool reuses a block at once, after which a sanitizer cannot see a use of its earlier value.
 #[cfg(any(loom, fiberize_no_pool))]

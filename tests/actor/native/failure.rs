@@ -36,7 +36,9 @@ fn a_panic_that_nothing_sees_goes_to_on_failure_as_do_those_of_destructors() {
     options("a").spawn_on(&rig.spawner(), async |_: Mailbox<()>| -> () { panic!("unseen") });
     let local = bomb("local");
     let killed = options("b").spawn_on(&rig.spawner(), async |mailbox: Mailbox<_>| hold((mailbox, local)).await);
-    [bomb("mail"), bomb("more mail")].into_iter().for_each(|mail| killed.send(mail).unwrap());
+    for mail in [bomb("mail"), bomb("more mail")] {
+        killed.send(mail).unwrap();
+    }
     rig.settle();
     let exited = killed.exited();
     killed.kill();

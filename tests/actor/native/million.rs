@@ -37,7 +37,9 @@ fn a_mailbox_of_a_million_is_dropped_in_pieces() {
     for options in [Builder::new(), Builder::new().capacity(many())] {
         let (mut rig, drops) = (Rig::new(), Tally::default());
         let actor = options.spawn_on(&rig.spawner(), hold);
-        (0..many()).for_each(|_| actor.send(slow(&rig, &drops)).unwrap());
+        for _ in 0..many() {
+            actor.send(slow(&rig, &drops)).unwrap();
+        }
         actor.kill();
         assert!(rig.worst_overshoot(ms(1)) <= us(128));
         assert_eq!((drops.get(), actor.info().undelivered), (many(), many()));
@@ -96,7 +98,9 @@ fn a_chain_of_a_million_steps_is_got_or_runs_by_itself_or_is_dropped() {
 
 /// By how many bytes `rounds` leave the heap larger, once it has warmed up.
 fn growth(rounds: usize, mut round: impl FnMut()) -> i64 {
-    (0..100).for_each(|_| round());
+    for _ in 0..100 {
+        round();
+    }
     allocation_counter::measure(|| (0..rounds).for_each(|_| round())).bytes_current
 }
 

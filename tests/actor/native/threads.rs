@@ -71,7 +71,9 @@ fn asks_links_and_shared_promises_cross_threads() {
             for shared in vec![shared; 3] {
                 scope.spawn(|| {
                     assert_eq!(block_on(shared), Ok(42));
-                    (1..200).for_each(|n| assert_eq!(block_on(doubler.ask_wait(|reply| (n, reply))), Ok(2 * n)));
+                    for n in 1..200 {
+                        assert_eq!(block_on(doubler.ask_wait(|reply| (n, reply))), Ok(2 * n));
+                    }
                 });
             }
         });

@@ -9,7 +9,9 @@ use crate::stage::{Puppet, Stage, boom, crash, message, note, request, runner};
 use crate::support::{Rig, Shelf, finish, ms, test};
 
 fn link(pairs: &[(&Puppet, &Puppet)]) {
-    pairs.iter().for_each(|(one, other)| one.link(other, Failure).unwrap());
+    for (one, other) in pairs.iter() {
+        one.link(other, Failure).unwrap();
+    }
 }
 
 #[test]
@@ -141,7 +143,9 @@ fn trap_own_exit_with_reason_kill() {
 fn trap_normal_signal() {
     let mut stage = Stage::new();
     let [x, a, t, b] = stage.cast("XATB");
-    [(&x, &a), (&x, &t), (&b, &b)].iter().for_each(|(from, to)| from.signal(to, Exit::Normal));
+    for (from, to) in [(&x, &a), (&x, &t), (&b, &b)].iter() {
+        from.signal(to, Exit::Normal);
+    }
     assert_eq!(
         [stage.fates(&[&a, &b]), stage.mail(&a), stage.mail(&t)],
         ["A=alive; B=dead(normal)", "[]", "[exit(X,normal)]"]
@@ -199,7 +203,9 @@ fn monitor_demonitor() {
     let [w, a, b, c] = stage.cast("WABC");
     let [m1, m2, m3] = [&a, &b, &c].map(|target| stage.monitor(&w, target));
     w.demonitor(&m1);
-    [&a, &b, &c].iter().for_each(|target| stage.quit(target, boom()));
+    for target in [&a, &b, &c].iter() {
+        stage.quit(target, boom());
+    }
     w.demonitor(&m2);
     let mailbox = w.mailbox.clone();
     stage.rig.finish(async move { mailbox.borrow_mut().demonitor(&m3).await });
@@ -223,7 +229,9 @@ fn order_messages_before_death() {
     let [w, t] = stage.cast("WT");
     let listeners = [w.pid.clone(), t.pid.clone()];
     let a = Builder::new().link(&t, Failure).spawn_on(&stage.rig.spawner(), async move |_: Mailbox<()>| {
-        ["1", "2", "3"].iter().for_each(|text| listeners.iter().for_each(|listener| listener.send(text).unwrap()));
+        for text in ["1", "2", "3"].iter() {
+            listeners.iter().for_each(|listener| listener.send(text).unwrap());
+        }
         boom()
     });
     stage.name(&a, "A");
@@ -293,7 +301,9 @@ fn take(stage: &mut Stage, from: &Puppet, tags: &'static str) -> Option<&'static
 fn receive_skipped_keep_order() {
     let mut stage = Stage::new();
     let [r] = stage.cast("R");
-    ["a1", "b1", "a2", "c1", "b2"].iter().for_each(|text| r.send(text).unwrap());
+    for text in ["a1", "b1", "a2", "c1", "b2"].iter() {
+        r.send(text).unwrap();
+    }
     assert_eq!([take(&mut stage, &r, "cb"), take(&mut stage, &r, "b")], [Some("b1"), Some("b2")]);
     assert_eq!(stage.mail(&r), "[a1,a2,c1]");
 }
@@ -303,7 +313,9 @@ fn receive_timeout_zero() {
     let mut stage = Stage::new();
     let [r] = stage.cast("R");
     assert_eq!(take(&mut stage, &r, "b"), None);
-    ["a1", "a2", "b1"].iter().for_each(|text| r.send(text).unwrap());
+    for text in ["a1", "a2", "b1"].iter() {
+        r.send(text).unwrap();
+    }
     assert_eq!([take(&mut stage, &r, "c"), take(&mut stage, &r, "b")], [None, Some("b1")]);
     assert_eq!(stage.mail(&r), "[a1,a2]");
 }

@@ -157,7 +157,9 @@ fn a_panic_in_on_failure_reaches_the_host_and_loses_no_later_failure() {
             panic!("hook")
         })
     });
-    ["a", "b"].into_iter().for_each(|name| named(name).spawn_on(&rig.spawner(), boom()).detach());
+    for name in ["a", "b"] {
+        named(name).spawn_on(&rig.spawner(), boom()).detach();
+    }
     let mut bystander = rig.spawn(ready(7));
     assert_eq!([panic_of(|| rig.settle()), panic_of(|| rig.settle())], ["hook", "hook"]);
     assert_eq!((rig.settle(), result(&mut bystander), log.take()), (Status::Done, 7, "a, b".into()));

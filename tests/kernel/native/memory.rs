@@ -23,7 +23,9 @@ fn assert_memory_goes_back<T>(burst: impl FnOnce(&mut Rig) -> T) {
 fn after_a_burst_of_fibers_and_timers() {
     assert_memory_goes_back(|rig| {
         let survivor = rig.spawn(park());
-        (0..BURST).for_each(|_| rig.spawn(sleep(ms(1))).detach());
+        for _ in 0..BURST {
+            rig.spawn(sleep(ms(1))).detach();
+        }
         rig.play_out();
         survivor.fiber().unpark();
         assert_eq!(rig.settle(), Status::Done);
@@ -34,8 +36,12 @@ fn after_a_burst_of_fibers_and_timers() {
 fn after_a_burst_on_an_executor_that_is_never_idle() {
     assert_memory_goes_back(|rig| {
         rig.spawn(rig.busy(us(100), &Tally::default())).detach();
-        (0..BURST).for_each(|_| rig.spawn(async {}).detach());
-        (0..1000).for_each(|_| _ = rig.run_for(ms(4)));
+        for _ in 0..BURST {
+            rig.spawn(async {}).detach();
+        }
+        for _ in 0..1000 {
+            _ = rig.run_for(ms(4));
+        }
     });
 }
 
@@ -54,12 +60,16 @@ fn once_the_handles_of_finished_fibers_are_dropped() {
 #[test]
 fn after_a_burst_of_letters_waiters_and_frames() {
     assert_memory_goes_back(|rig| {
-        (0..BURST).for_each(|_| rig.send_spawner().spawn(async || ()).detach());
+        for _ in 0..BURST {
+            rig.send_spawner().spawn(async || ()).detach();
+        }
         rig.settle();
     });
     assert_memory_goes_back(|rig| {
         let semaphore = Semaphore::new(0);
-        (0..BURST).for_each(|_| rig.spawn(semaphore.acquire()).detach());
+        for _ in 0..BURST {
+            rig.spawn(semaphore.acquire()).detach();
+        }
         rig.settle();
         rig.spawn(async move { semaphore.add_permits(1) }).detach();
         rig.settle();
@@ -81,7 +91,9 @@ fn after_a_burst_of_mail_for_an_actor_that_lives_on() {
                 }
             };
             let pid = options.spawn_on(&rig.spawner(), reader);
-            (0..BURST).for_each(|_| pid.send(0).unwrap());
+            for _ in 0..BURST {
+                pid.send(0).unwrap();
+            }
             rig.settle();
             pid
         });
@@ -92,7 +104,9 @@ fn after_a_burst_of_mail_for_an_actor_that_lives_on() {
 fn after_a_burst_of_tasks_on_a_graph_that_lives_on() {
     assert_memory_goes_back(|rig| {
         let graph = Graph::new(rig.send_spawner());
-        (0..BURST).for_each(|_| graph.start(graph.create(async || Ok(())).id()).unwrap());
+        for _ in 0..BURST {
+            graph.start(graph.create(async || Ok(())).id()).unwrap();
+        }
         rig.settle();
         graph
     });
@@ -102,7 +116,9 @@ fn after_a_burst_of_tasks_on_a_graph_that_lives_on() {
 fn after_a_burst_of_tasks_of_which_one_waits_on() {
     assert_memory_goes_back(|rig| {
         let graph = Graph::new(rig.send_spawner());
-        (0..BURST / 5).for_each(|_| graph.start(graph.create(async || Ok(())).id()).unwrap());
+        for _ in 0..BURST / 5 {
+            graph.start(graph.create(async || Ok(())).id()).unwrap();
+        }
         graph.start(graph.create::<()>(std::future::pending).id()).unwrap();
         rig.settle();
         graph

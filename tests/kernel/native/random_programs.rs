@@ -55,7 +55,9 @@ fn generate(random: &mut fastrand::Rng) -> Vec<Vec<Op>> {
         let release = if random.bool() { Op::Join(child) } else { Op::Detach(child) };
         script.insert(random.usize(at + 1..=script.len()), release);
     }
-    scripts.iter_mut().for_each(|script| script.push(Op::Return));
+    for script in scripts.iter_mut() {
+        script.push(Op::Return);
+    }
     scripts
 }
 
@@ -146,7 +148,9 @@ impl Model {
             });
             self.escalate(id);
         }
-        (0..self.fibers.len()).for_each(|id| self.require(!has_finished(self, id), id, "finished too early"));
+        for id in 0..self.fibers.len() {
+            self.require(!has_finished(self, id), id, "finished too early");
+        }
     }
 
     fn escalate(&mut self, id: Id) {
@@ -293,7 +297,9 @@ fn check(seed: u64) -> Option<Outcome> {
     let (model, failures) = (&mut *model.borrow_mut(), rig.failures.clone());
     model.observe();
     let live: Vec<_> = (0..model.fibers.len()).filter(|&id| model.is_live(id)).collect();
-    live.iter().for_each(|&id| model.require(!model.may_step(id) && !model.may_finish(id), id, "was left waiting"));
+    for &id in live.iter() {
+        model.require(!model.may_step(id) && !model.may_finish(id), id, "was left waiting");
+    }
     assert_eq!(rig.fiber_count(), live.len(), "seed {seed}");
 
     drop(rig);
@@ -309,6 +315,8 @@ fn check(seed: u64) -> Option<Outcome> {
 #[test]
 fn random_programs_keep_the_rules() {
     let mut endings = HashMap::new();
-    (0..3000).for_each(|seed| *endings.entry(check(seed)).or_insert(0) += 1);
+    for seed in 0..3000 {
+        *endings.entry(check(seed)).or_insert(0) += 1;
+    }
     assert!(endings.len() == 4 && endings.values().all(|&count| count > 100), "too narrow a test: {endings:?}");
 }

@@ -95,7 +95,9 @@ fn block_on_and_drive_finish_an_actors_clean_up_before_they_return() {
     for drive in drivers {
         let (mut rig, drops) = (Rig::new(), Tally::default());
         let pid = actor::Builder::new().spawn_on(&rig.spawner(), hold);
-        (0..WAITERS).for_each(|_| assert!(pid.send((rig.slow_to_drop(us(100)), drops.guard())).is_ok()));
+        for _ in 0..WAITERS {
+            assert!(pid.send((rig.slow_to_drop(us(100)), drops.guard())).is_ok());
+        }
         let mut exited = pid.exited();
         let root = rig.spawn(with!(drops =>
             pid.kill();

@@ -90,7 +90,9 @@ fn generated() -> [File; 2] {
     let mut lines: Vec<_> = (0..60_000).map(|number| format!("entry {}\n", number % 1000)).collect();
     let old = File { name: "old".into(), bytes: lines.concat().into() };
     let mut random = fastrand::Rng::with_seed(1);
-    (0..2000).for_each(|_| lines.swap(random.usize(..60_000), random.usize(..60_000)));
+    for _ in 0..2000 {
+        lines.swap(random.usize(..60_000), random.usize(..60_000));
+    }
     [old, File { name: "new".into(), bytes: lines.concat().into() }]
 }
 

@@ -1,12 +1,12 @@
 //! The cost of each operation: `cargo bench -p speed`. One element is one operation.
 
 mod compute;
-#[path = "../../examples/interpreter/eval.rs"]
+#[path = "../../../examples/interpreter/eval.rs"]
 mod eval;
 mod interpreter;
-#[path = "../../examples/interpreter/parser.rs"]
+#[path = "../../../examples/interpreter/parser.rs"]
 mod parser;
-#[path = "../workloads/mod.rs"]
+#[path = "../../workloads/mod.rs"]
 mod workloads;
 
 use criterion::{Criterion, SamplingMode, Throughput};
