@@ -134,7 +134,7 @@ fn a_delegate_answers_after_the_asked_actor_has_ended() {
             let asked = asked.await;
             let promise = asked.ask(|reply| reply);
             asked.exited().await;
-            for (answer, reply) in answer.zip(Some(handed_over.take())) {
+            if let Some((answer, reply)) = answer.zip(Some(handed_over.take())) {
                 reply.send(answer);
             }
             assert_eq!((promise.producer().id(), promise.await), (asked.id(), answer.ok_or(AskError::NoReply)));

@@ -2,7 +2,7 @@
 //!
 //! Unmapping a stack that has been used to a great depth takes tens of milliseconds. So on Unix its pages are given back
 //! first, a piece at a time, as the executor's own work.
-#![expect(unsafe_code)]
+#![cfg_attr(unix, expect(unsafe_code))]
 
 use std::cell::RefCell;
 
