@@ -32,6 +32,10 @@ run_readme() (
 run_readme from_package --path "$elsewhere/package"
 run_readme from_git --git "file://$elsewhere/repository"
 
+# A new user gets the newest dependencies, and not those of Cargo.lock.
+cd "$elsewhere/from_git"
+cargo check -q --target wasm32-unknown-unknown --features fiberize/nats
+
 # What only the tests need would raise the versions.
 cd "$elsewhere/package"
 awk '/^\[/ { is_kept = !/dev-dependencies/ } is_kept' Cargo.toml >trimmed && mv trimmed Cargo.toml
@@ -39,3 +43,4 @@ mv "$elsewhere/macros" macros
 printf '\n[workspace]\nmembers = ["macros"]\n[patch.crates-io]\nfiberize-macros = { path = "macros" }\n' >>Cargo.toml
 RUSTC_BOOTSTRAP=1 cargo generate-lockfile -q -Zdirect-minimal-versions
 cargo check -q --locked --all-features
+cargo check -q --locked --all-features --target wasm32-unknown-unknown

@@ -61,6 +61,14 @@ use_rust_source() {
     use_part "$(rustc --print sysroot)/lib/rustlib/src/rust/library" component add rust-src
 }
 
+# Debian 12's own Node is too old for nodes on workers.
+use_node() {
+    PATH=$tools/node/bin:$PATH
+    command -v npm >/dev/null && printf 'v20.16\n%s\n' "$(node --version)" | sort -VC && return
+    command -v micromamba >/dev/null || { echo "install Node 20.16 or later with npm, or else micromamba" && exit 1; }
+    alone micromamba create -q -y -p "$tools/node" -c conda-forge nodejs=20
+}
+
 use_wasm_toolchain() {
     use_target wasm32-unknown-unknown
     local version
@@ -69,7 +77,7 @@ use_wasm_toolchain() {
         alone cargo install -q wasm-bindgen-cli --version "$version" --no-default-features --root "$tools/wasm-bindgen-$version"
     export PATH=$tools/wasm-bindgen-$version/bin:$PATH CARGO_TARGET_DIR=$PWD/target/wasm
     export CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER=wasm-bindgen-test-runner WASM_BINDGEN_TEST_TIMEOUT=300
-    command -v node >/dev/null || need_packages nodejs
+    use_node
 }
 
 use_nats_server() {
@@ -78,7 +86,7 @@ use_nats_server() {
 }
 
 need_npm_packages() {
-    command -v npm >/dev/null || need_packages npm
+    use_node
     for package; do
         [ -d "$tools/node_modules/${package%@*}" ] || alone npm install --silent --prefix "$tools" "$package"
     done

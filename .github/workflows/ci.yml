@@ -12,7 +12,7 @@ jobs:
   # `.ci/run` installs Debian's packages, and Ubuntu has no Chromium among its own.
   every-check:
     runs-on: ubuntu-latest
-    container: rust:bookworm
+    container: rust:1.95-bookworm
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4

@@ -168,7 +168,7 @@ pub(super) mod sealed {
     pub struct Key(pub(in crate::actor) ());
 
     pub trait Reason {
-        /// Whether `serve` gives this type.
+        /// Whether this type can hold what `serve` gives.
         const MAY_BE_SERVED: bool = false;
 
         fn reason(self, _: Key) -> Exit;
@@ -196,6 +196,8 @@ pub(super) mod sealed {
     }
 
     impl Reason for Result<(), Exit> {
+        const MAY_BE_SERVED: bool = true;
+
         fn reason(self, _: Key) -> Exit {
             self.err().unwrap_or(Exit::Normal)
         }

@@ -99,7 +99,6 @@ impl<M: 'static> Mailbox<M> {
 
     /// Whether exit signals arrive as [`Event::Exit`], instead of ending the actor. Only a kill cannot be trapped.
     pub fn trap_exits(&mut self, on: bool) {
-        self.pid.decide_to_be_plain();
         self.pid.process().trap_exits(on);
     }
 

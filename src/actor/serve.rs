@@ -80,8 +80,8 @@ pub trait Actor: Sized + 'static {
 
 /// Runs `actor` on `mailbox` until one of its methods returns an error, or a signal stops it.
 ///
-/// The actor stops in order from its spawn on, if its body returns what this gives and awaits nothing before it. Any other body
-/// is a plain one until it gets here.
+/// Return its result from the body, as `|mailbox| serve(actor, mailbox)` does. That is the actor's reason, and the actor then stops
+/// in order from its spawn on. A body that returns `()`, or awaits something else first, is a plain one until it gets here.
 ///
 /// [`Actor`] has an example. Dropping the future drops the state, and does not call `stopping`.
 pub async fn serve<A: Actor>(mut actor: A, mailbox: Mailbox<A::Message>) -> Exit {

@@ -44,7 +44,7 @@ use crate::util::boxing_if_large;
 /// assert_eq!(sum.try_join().unwrap().unwrap(), 499_999_500_000);
 /// ```
 ///
-/// Dropping it cancels every fiber and runs their destructors, which is the one call that no deadline bounds.
+/// Dropping it cancels every fiber and runs their destructors, and no deadline bounds that.
 pub struct Executor {
     pub(super) run_loop: RunLoop,
     /// The options of the host's own calls, which change once it begins the frames itself.

@@ -170,7 +170,7 @@ impl fmt::Display for Call {
 /// Why a slice ended, and so when the host should call again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Status {
-    /// No fiber exists.
+    /// No fiber exists, and nothing is left to clean up.
     Done,
     /// There is more to run: call again soon. No `on_wake` will say so.
     OutOfTime,

@@ -42,7 +42,7 @@ impl Behaviour {
             let (body, (may_start, go_ahead)) = (body.clone(), remote::promise(&node.pid));
             let actor = Builder::new().name(name.clone()).spawn_on(&spawner(), async move |mailbox: Mailbox<M>| {
                 let _permit = permit;
-                if may_start.await.is_err() {
+                if mailbox.pid().before_body(may_start).await.is_err() {
                     mailbox.pid().kill();
                     std::future::pending::<()>().await;
                 }

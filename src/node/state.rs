@@ -153,7 +153,7 @@ impl NodeState {
             (peers.beats, peers.connects.keys().cloned().collect())
         };
         for name in names {
-            let is_overdue = |(began, _): &(u64, PendingConnect)| now - began > self.settings.patience.into();
+            let is_overdue = |(began, _): &(u64, PendingConnect)| now - began > u64::from(self.settings.patience);
             let overdue = {
                 let all = &mut self.peers.lock().connects;
                 let mut connects = all.remove(&name).unwrap_or_default();

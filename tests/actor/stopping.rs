@@ -103,7 +103,14 @@ fn a_signal_before_the_first_turn_loses_no_mail() {
     }
 
     let (mut rig, log) = (Rig::new(), LOG.with(Log::clone));
-    let spawns: [fn(&Rig) -> Pid<Order>; 3] = [
+    let spawns: [fn(&Rig) -> Pid<Order>; 5] = [
+        |rig| Builder::new().spawn_on(&rig.spawner(), async |mailbox| Err(serve(tidy(), mailbox).await)),
+        |rig| {
+            Builder::new().spawn_on(&rig.spawner(), async |mut mailbox: Mailbox<Order>| {
+                mailbox.trap_exits(true);
+                serve(tidy(), mailbox).await
+            })
+        },
         |rig| Builder::new().spawn_on(&rig.spawner(), |mailbox| serve(tidy(), mailbox)),
         |rig| Builder::new().spawn_on(&rig.spawner(), async |mailbox| serve(tidy(), mailbox).await),
         |rig| Builder::new().spawn_via(&rig.executor.send_spawner(), |mailbox| serve(tidy(), mailbox)),
@@ -114,6 +121,29 @@ fn a_signal_before_the_first_turn_loses_no_mail() {
         tidy.signal(&tidy, Exit::Shutdown);
         assert_eq!((rig.finish(tidy.exited()), log.take()), (Exit::Shutdown, "worked, a:shutdown".into()));
     }
+}
+
+#[test]
+fn an_actor_that_never_gets_its_first_turn_is_killed_at_its_limit() {
+    let mut rig = Rig::new();
+    let group = fiberize::Group::new(rig.spawner());
+    group.pause();
+    let tidy = Builder::new().spawn_on(&group.spawner(), |mailbox| serve(Tidy("a", Log::default()), mailbox));
+    tidy.signal(&tidy, Exit::Shutdown);
+    assert_eq!(rig.finish(tidy.exited()), Exit::Killed);
+}
+
+#[test]
+fn a_plain_body_that_signals_itself_in_its_first_turn_takes_no_further_step() {
+    let (mut rig, log) = (Rig::new(), Log::default());
+    let steps = log.clone();
+    let plain = Builder::new().spawn_on(&rig.spawner(), async move |mailbox: Mailbox<()>| {
+        mailbox.pid().signal(&mailbox.pid(), Exit::Shutdown);
+        fiberize::checkpoint().await;
+        steps.push("went on");
+        Exit::Normal
+    });
+    assert_eq!((rig.finish(plain.exited()), log.take()), (Exit::Shutdown, String::new()));
 }
 
 #[test]

@@ -10,5 +10,6 @@ mod links;
 mod load;
 mod memory;
 mod simulated;
+mod stopping;
 mod transport;
 mod upgrades;

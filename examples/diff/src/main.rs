@@ -1,7 +1,7 @@
 //! A diff that never drops a frame: `cargo run --release -p diff -- OLD NEW`.
 //!
 //! The comparison is a recursive fiber, and a 60 Hz loop gives it 4 ms of each frame. With no arguments, it compares
-//! two generated texts. It exits as `diff` does: 0 if the files are the same, 1 if they differ, 2 on trouble.
+//! two generated texts, and prints only how that went. It exits as `diff` does: 0 if the files are the same, 1 if they differ, 2 on trouble.
 
 mod lines;
 mod myers;
@@ -53,7 +53,9 @@ fn diff_in_frames([old, new]: [File; 2]) -> Result<bool, String> {
     }
 
     let patch = job.try_join().expect("the executor is done").map_err(|error| error.to_string())?;
-    io::stdout().write_all(&patch).map_err(|error| format!("standard output: {error}"))?;
+    if std::env::args_os().len() > 1 {
+        io::stdout().write_all(&patch).map_err(|error| format!("standard output: {error}"))?;
+    }
     eprintln!("{frames} frames, {missed} missed, worst overshoot {} µs", worst_overshoot.as_micros());
     Ok(!patch.is_empty())
 }

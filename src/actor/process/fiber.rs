@@ -260,7 +260,9 @@ impl AnyPid {
             self.list_for_sweep();
         }
         if flags.has(Flags::HAS_PENDING_WORK) {
-            self.decide_to_be_plain();
+            if !flags.has(Flags::BEFORE_BODY) {
+                self.decide_to_be_plain();
+            }
             self.process().do_pending_work();
         }
     }

@@ -40,6 +40,8 @@ bitflags::bitflags! {
         const HAS_GIVEN_IN_ASK = 1 << 16;
         /// The actor was made in a simulation. It keeps to the slow paths, since only those tell the simulator what they touch.
         const SIMULATED = 1 << 17;
+        /// The library's own code is waiting ahead of the user's body, so a suspension says nothing of what that body is.
+        const BEFORE_BODY = 1 << 18;
     }
 }
 

@@ -102,7 +102,7 @@ enum Action {
     },
     /// The receiver has mail, and the actor's fiber is woken whatever it waits for.
     Interrupt,
-    /// The receiver has been sent `SystemMessage::Stop`, and has so long to end.
+    /// The actor has had an orderly signal, and has so long to end.
     Stop,
     Cancel,
 }

@@ -14,6 +14,17 @@ impl AnyPid {
         self.process().flags.insert(Flags::HAS_PENDING_WORK);
         promise
     }
+
+    /// Awaits `wait` ahead of the user's body, which then finds the actor as if it had just been spawned.
+    #[cfg(feature = "node")]
+    pub(crate) async fn before_body<T>(&self, wait: impl Future<Output = T>) -> T {
+        let flags = &self.process().flags;
+        flags.insert(Flags::BEFORE_BODY);
+        let outcome = wait.await;
+        flags.remove(Flags::BEFORE_BODY);
+        flags.insert(Flags::HAS_PENDING_WORK);
+        outcome
+    }
 }
 
 impl Process {

@@ -24,7 +24,7 @@ pub(in crate::actor) const DEFAULT_STOP_LIMIT: Duration = Duration::from_secs(5)
 pub(in crate::actor) enum Stopping {
     #[default]
     AtOnce = 0,
-    /// The body returns an `Exit` and has yet to suspend, so it may be about to call `serve`.
+    /// The body can return an `Exit` and has yet to suspend, so it may be about to call `serve`.
     Undecided = 1,
     /// The actor wants to hear of the signal, as `serve` and supervisors do.
     InOrder = 2,
@@ -51,10 +51,11 @@ impl AnyPid {
             }
         } else if is_normal && !normal_ends_it {
             Action::Nothing
-        } else if shared.stopping == Stopping::AtOnce || !reason.is_orderly() {
+        } else if !reason.is_orderly() || process.ends_at_once(shared) {
             process.begin_to_end(shared, reason)
         } else if shared.note_stop(reason) {
-            process.obey_stop(shared, reason)
+            _ = process.obey_stop(shared, reason);
+            Action::Stop
         } else {
             Action::Nothing
         }
@@ -114,15 +115,17 @@ impl Shared {
 }
 
 impl Process {
+    /// Whether an orderly signal ends the actor now. An undecided one that signals itself has shown that it is plain.
+    fn ends_at_once(&self, shared: &Shared) -> bool {
+        shared.stopping == Stopping::AtOnce || (shared.stopping == Stopping::Undecided && self.fiber.is_running())
+    }
+
     /// Acts on the first orderly signal that the actor does not trap.
     fn obey_stop(&self, shared: &mut Shared, reason: &Exit) -> Action {
         match shared.stopping {
             Stopping::AtOnce => self.begin_to_end(shared, reason),
             Stopping::Undecided => Action::Nothing,
-            Stopping::InOrder => {
-                _ = self.push_system_message(shared, SystemMessage::Stop(reason.clone()));
-                Action::Stop
-            }
+            Stopping::InOrder => self.push_system_message(shared, SystemMessage::Stop(reason.clone())),
         }
     }
 
@@ -130,8 +133,9 @@ impl Process {
         // A signal that was trapped has been dealt with, and must not hide a later one.
         let _trapped = {
             let mut shared = self.lock();
+            let is_undecided = shared.stopping == Stopping::Undecided;
             let was_on = std::mem::replace(&mut shared.traps_exits, on);
-            shared.ties.as_mut().and_then(|ties| ties.stop.take_if(|_| was_on && !on))
+            shared.ties.as_mut().and_then(|ties| ties.stop.take_if(|_| was_on && !on && !is_undecided))
         };
     }
 
@@ -145,6 +149,6 @@ impl Process {
 
     /// The reason of the first signal to stop, if the actor stops in order and has had one.
     pub(in crate::actor) fn stop_reason(&self) -> Option<Exit> {
-        self.lock_if_any()?.ties.as_ref()?.stop.clone()
+        self.lock_if_any().filter(|shared| shared.stopping == Stopping::InOrder)?.ties.as_ref()?.stop.clone()
     }
 }

@@ -51,6 +51,8 @@ pub(super) async fn supervise(
     mailbox.trap_exits(true);
     let specs = std::mem::take(&mut plan.children);
     let mut this = Running::new(plan, mailbox.pid());
+    // A supervisor has no use for a `Stop`, and nothing to stop in order yet.
+    this.me.decide_to_be_plain();
     this.me.set_stopping(Stopping::InOrder);
     this.me.process().set_starting(true);
     for spec in specs {

@@ -294,7 +294,10 @@ impl RemoteHandle {
 
     /// Wakes one of the executor's fibers, from any thread. Unlike a job, that allocates nothing.
     pub(super) fn wake(&self, fiber: WeakRef, priority: Priority) {
-        let Some(kernel) = context::local_kernel(&self.0) else { return self.0.post(priority, Message::Wake(fiber)) };
+        let Some(kernel) = context::local_kernel(&self.0) else {
+            probe::touch(Object::Handles);
+            return self.0.post(priority, Message::Wake(fiber));
+        };
         kernel.wake_if_unfinished(fiber);
         kernel.tell_host();
     }

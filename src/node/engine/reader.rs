@@ -73,7 +73,7 @@ impl Reader {
     }
 
     fn has_a_duplicate(&self) -> bool {
-        self.duplicate_heard.is_some_and(|then| self.node.beats() - then <= self.node.settings.patience.into())
+        self.duplicate_heard.is_some_and(|then| self.node.beats() - then <= u64::from(self.node.settings.patience))
     }
 
     fn session_of(&self, from: &Name, life: u64, stamp: Stamp) -> Option<Arc<Session>> {

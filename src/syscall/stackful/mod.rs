@@ -29,12 +29,12 @@
 //! from C if the job may be cancelled.
 //!
 //! Under `panic = "abort"` nothing can unwind, so a cancel leaks the stack and all that it owns. Have the code return
-//! early on a flag there. A job that a thread-local's destructor drops is leaked too.
+//! early on a flag there. A job that is dropped once its thread is seen to be exiting is leaked too.
 //!
 //! # Thread-locals
 //! Do not put a checkpoint inside the `with` of a thread-local, or the `set` of a scoped one, such as `scoped-tls` has.
 //! Those assume that nothing else runs on the thread until they return, which no coroutine with a stack can promise, and
-//! a reference that they gave out could then outlive its value.
+//! a reference that they gave out could then outlive its value. That is undefined behaviour, and the compiler cannot catch it.
 
 mod checkpointed;
 mod job;
