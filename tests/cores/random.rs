@@ -7,7 +7,7 @@ use fiberize::time::timeout;
 use fiberize::{JoinError, checkpoint, current, run, spawn, yield_now};
 use futures_util::future::join_all;
 
-use crate::support::finish;
+use crate::support::{finish, is_full_size};
 
 /// The seeds of the parts that the program `seed` consists of.
 fn parts(seed: u64, depth: u32) -> Vec<u64> {
@@ -75,7 +75,7 @@ fn random_programs_give_the_serial_result() {
         for reductions in [3, 50, 2000] {
             let options = Cores::builder().threads(threads);
             let cores = options.executor(move |_, options| options.reductions_per_turn(reductions)).build().unwrap();
-            for seed in 0..12 {
+            for seed in 0..if is_full_size() { 12 } else { 4 } {
                 assert_eq!(cores.block_on(move || parallel(seed, 7)), serial(seed, 7), "seed {seed}");
             }
             assert_eq!(cores.shutdown(std::time::Duration::MAX), Ok(()));

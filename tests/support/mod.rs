@@ -26,9 +26,13 @@ pub use wasm_bindgen_test::wasm_bindgen_test as test;
 
 pub const MILLION: usize = 1_000_000;
 
-/// The size of the slowest tests. A million takes minutes in a debug build, so they have a tenth unless `FULL_SIZE` is set.
+/// Whether the slowest tests have their full size, which takes minutes in a debug build or under a sanitizer.
+pub fn is_full_size() -> bool {
+    std::env::var_os("FULL_SIZE").is_some()
+}
+
 pub fn many() -> usize {
-    if std::env::var_os("FULL_SIZE").is_some() { MILLION } else { MILLION / 10 }
+    if is_full_size() { MILLION } else { MILLION / 10 }
 }
 
 pub const fn us(micros: u64) -> Duration {

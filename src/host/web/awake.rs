@@ -1,7 +1,6 @@
 //! Keeping a paused executor awake enough to answer its node's peers.
 
 use std::cell::Cell;
-use std::rc::Rc;
 
 use crate::Executor;
 use crate::kernel::ext::Handle;
@@ -10,10 +9,11 @@ use crate::kernel::ext::Handle;
 struct Holders(Cell<usize>);
 
 /// While there is one, the executor's `High` fibers go on under [`WhenHidden::Pause`](super::WhenHidden::Pause).
-pub(crate) struct StayAwake(Rc<Holders>);
+#[cfg(feature = "node")]
+pub(crate) struct StayAwake(std::rc::Rc<Holders>);
 
+#[cfg(feature = "node")]
 impl StayAwake {
-    #[cfg(feature = "node")]
     pub(crate) fn new() -> Self {
         let holders = Handle::current("a node was started", "start it in a fiber").local::<Holders>();
         holders.0.update(|count| count + 1);
@@ -21,6 +21,7 @@ impl StayAwake {
     }
 }
 
+#[cfg(feature = "node")]
 impl Drop for StayAwake {
     fn drop(&mut self) {
         self.0.0.update(|count| count - 1);

@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use fiberize::{Builder, Fiber, JoinError, JoinHandle, checkpoint, park, unpark, yield_now};
 
-use crate::support::{Rig, Tally, under, with};
+use crate::support::{Rig, Tally, is_full_size, under, with};
 
 type Id = usize;
 
@@ -315,8 +315,9 @@ fn check(seed: u64) -> Option<Outcome> {
 #[test]
 fn random_programs_keep_the_rules() {
     let mut endings = HashMap::new();
-    for seed in 0..3000 {
+    let seeds = if is_full_size() { 3000 } else { 600 };
+    for seed in 0..seeds {
         *endings.entry(check(seed)).or_insert(0) += 1;
     }
-    assert!(endings.len() == 4 && endings.values().all(|&count| count > 100), "too narrow a test: {endings:?}");
+    assert!(endings.len() == 4 && endings.values().all(|&count| count > seeds / 40), "too narrow a test: {endings:?}");
 }
