@@ -319,5 +319,5 @@ fn random_programs_keep_the_rules() {
     for seed in 0..seeds {
         *endings.entry(check(seed)).or_insert(0) += 1;
     }
-    assert!(endings.len() == 4 && endings.values().all(|&count| count > seeds / 40), "too narrow a test: {endings:?}");
+    assert!(endings.len() == 4 && endings.values().all(|&count| count > seeds / 30), "too narrow a test: {endings:?}");
 }
